@@ -1,0 +1,1 @@
+"""Gaussian components in the 14 covariance families."""

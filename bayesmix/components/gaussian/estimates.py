@@ -1,0 +1,134 @@
+"""The Gaussian M-step, and the rules that tell a degenerate fit from a real one."""
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayesmix.components.base import COUNT, OK, SINGULAR, SPURIOUS, TIED, TOO_FEW_ROWS, WEIGHT
+from bayesmix.components.gaussian.covariances import estimate_covariances
+from bayesmix.components.gaussian.layout import (
+    COVARIANCE,
+    FACTOR,
+    LOG_PEAK,
+    MEAN,
+    SCATTER,
+    matrix_of,
+)
+from bayesmix.components.gaussian.matrices import (
+    add,
+    add_outer,
+    assign,
+    cholesky,
+    diagonal_entry,
+    factorize,
+    set_identity,
+    whitened_trace,
+)
+from bayesmix.runtime.arrays import Floats
+from bayesmix.runtime.compiled import inner, kernel
+
+if TYPE_CHECKING:
+    from bayesmix.components.gaussian.model import Gaussian
+
+# A component is thin where its variance in some direction is under this share of the pooled one.
+THIN = 0.01
+
+
+@inner
+def add_prior(
+    model: "Gaussian", statistics: Floats, counts: Floats, scatters: Floats, parameters: Floats
+) -> None:
+    """Join the prior's imaginary rows to the real ones, and write the means to `parameters`."""
+    for k in range(len(statistics)):
+        count, mean = statistics[k, COUNT, 0], statistics[k, MEAN]
+        pull = model.shrinkage / (model.shrinkage + count)
+        counts[k] = count + model.prior_count
+        assign(scatters[k], 1.0, statistics[k, SCATTER:])
+        if model.shrinkage > 0.0:
+            add(scatters[k], 1.0, model.prior_scatter)
+            add_outer(scatters[k], pull * count, mean, model.prior_mean)
+        for j in range(len(mean)):
+            parameters[k, MEAN, j] = mean[j] + pull * (model.prior_mean[j] - mean[j])
+
+
+@inner
+def complete(parameters: Floats, k: int) -> float:
+    """Derive component k's factor and peak from its covariance. Returns log |Σ|, or NaN."""
+    log_determinant = factorize(
+        matrix_of(parameters, k, COVARIANCE), matrix_of(parameters, k, FACTOR)
+    )
+    parameters[k, LOG_PEAK, 0] = -0.5 * (
+        log_determinant + parameters.shape[2] * math.log(2 * math.pi)
+    )
+    return log_determinant
+
+
+@kernel
+def maximize(model: "Gaussian", statistics: Floats, parameters: Floats) -> tuple[int, float]:
+    n_components, lines, d = statistics.shape
+    for k in range(n_components):
+        if not statistics[k, COUNT, 0] >= model.least_count:
+            return TOO_FEW_ROWS, 0.0
+    counts, scatters = np.empty(n_components), np.empty((n_components, lines - SCATTER, d))
+    add_prior(model, statistics, counts, scatters, parameters)
+    estimate_covariances(model, counts, scatters, parameters)
+
+    log_prior = 0.0
+    for k in range(n_components):
+        log_determinant = complete(parameters, k)
+        covariance = matrix_of(parameters, k, COVARIANCE)
+        for j in range(d):
+            if n_components > 1 and diagonal_entry(covariance, j) < model.floors[j]:
+                return TIED, 0.0
+        if math.isnan(log_determinant):
+            return SINGULAR, 0.0
+        if model.shrinkage > 0.0:
+            assign(scatters[k], 1.0, model.prior_scatter)
+            add_outer(scatters[k], model.shrinkage, parameters[k, MEAN], model.prior_mean)
+            misfit = whitened_trace(scatters[k], matrix_of(parameters, k, FACTOR))
+            log_prior -= 0.5 * (model.prior_count * log_determinant + misfit)
+    return OK, log_prior
+
+
+@kernel
+def inspect(model: "Gaussian", statistics: Floats, parameters: Floats) -> int:
+    """A component is spurious when it is thin, and also small or no wider than the rounding."""
+    n_components, lines, d = statistics.shape
+    pooled, excess = np.empty((lines - SCATTER, d)), np.empty((lines - SCATTER, d))
+    set_identity(pooled, 0.0)
+    for k in range(n_components):
+        add(pooled, parameters[k, WEIGHT, 0], matrix_of(parameters, k, COVARIANCE))
+    for k in range(n_components):
+        assign(excess, 1.0, matrix_of(parameters, k, COVARIANCE))
+        add(excess, -THIN, pooled)
+        if not math.isnan(cholesky(excess, excess)):
+            continue
+        assign(excess, 1.0, matrix_of(parameters, k, COVARIANCE))
+        for j in range(d):
+            excess[j if len(excess) > 1 else 0, j] -= model.floors[j]
+        if statistics[k, COUNT, 0] < model.small_count or math.isnan(cholesky(excess, excess)):
+            return SPURIOUS
+    return OK
+
+
+@kernel
+def squared_length(model: "Gaussian", change: Floats, parameters: Floats) -> float:
+    """The Fisher information of the change, as if the features were uncorrelated."""
+    n_components, lines, d = change.shape
+    n_rows, length = model.n_rows, 0.0
+    precisions = np.empty(d)
+    for k in range(n_components):
+        count, covariance = n_rows * parameters[k, WEIGHT, 0], matrix_of(parameters, k, COVARIANCE)
+        for j in range(d):
+            precisions[j] = 1.0 / diagonal_entry(covariance, j)
+            length += count * change[k, MEAN, j] * change[k, MEAN, j] * precisions[j]
+        spread = 0.0
+        for i in range(lines - SCATTER):
+            for j in range(d):
+                entry = change[k, SCATTER + i, j] - change[k, COUNT, 0] * covariance[i, j]
+                spread += (entry * precisions[j]) * (
+                    entry * precisions[i if len(covariance) > 1 else j]
+                )
+        length += (change[k, COUNT, 0] * change[k, COUNT, 0] + 0.5 * spread) / count
+    return length

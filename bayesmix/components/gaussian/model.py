@@ -1,0 +1,59 @@
+"""One Gaussian candidate: its family, its prior and its limits, as kernels take them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesmix.components.gaussian import estimates, kernels, moves
+from bayesmix.components.gaussian.layout import MATRICES, SCATTER
+from bayesmix.runtime.arrays import Floats
+
+
+class Gaussian(NamedTuple):
+    """A `bayesmix.components.base.Model` of Gaussian components."""
+
+    volume: int
+    shape: int
+    orientation: int
+    equal_weights: bool
+
+    n_rows: float
+    least_count: float  # A component with less weight than this cannot be estimated.
+    small_count: float  # One with less than this must not also be thin.
+    units: Floats  # Each feature's standard deviation.
+    floors: Floats  # The least variance that each feature's recorded digits can show.
+
+    # The prior, as imaginary rows in each component. A shrinkage of 0 means that there is none.
+    concentration: float
+    shrinkage: float
+    prior_count: float
+    prior_mean: Floats
+    prior_scatter: Floats
+
+    log_densities = kernels.log_densities
+    accumulate = kernels.accumulate
+    merge = kernels.merge
+    maximize = estimates.maximize
+    inspect = estimates.inspect
+    squared_length = estimates.squared_length
+
+    adopt = moves.adopt
+    rescaled = moves.rescaled
+    expected_statistics = moves.expected_statistics
+    halves = moves.halves
+    seeds = moves.seeds
+    separations = moves.separations
+
+    @property
+    def lines(self) -> int:
+        """The lines that a matrix takes."""
+        return len(self.prior_scatter)
+
+    def new_statistics(self, *leading: int) -> Floats:
+        return np.zeros((*leading, SCATTER + self.lines, len(self.units)))
+
+    def new_parameters(self, *leading: int) -> Floats:
+        return np.zeros((*leading, MATRICES + 3 * self.lines, len(self.units)))
+
+    def pass_cost(self) -> float:
+        return 20.0 + len(self.units) * (5.0 + self.lines)

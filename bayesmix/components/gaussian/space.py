@@ -1,0 +1,94 @@
+"""The Gaussian candidates for one data set."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesmix.components.gaussian.family import EQUAL, VARYING, Family
+from bayesmix.components.gaussian.model import Gaussian
+from bayesmix.components.gaussian.prior import Prior, imaginary_rows
+from bayesmix.runtime.arrays import Floats
+
+# The d x d matrices of a search stay within a few gigabytes up to here.
+MAX_FULL_FEATURES = 500
+
+
+def plain_model(family: Family, n_features: int) -> Gaussian:
+    """A model with no prior and no limits: enough to evaluate densities and gather statistics."""
+    zeros, ones = np.zeros(n_features), np.ones(n_features)
+    scatter = np.zeros((1 if family.diagonal else n_features, n_features))
+    parts = family.volume, family.shape, family.orientation
+    return Gaussian(*parts, False, 1.0, 0.0, 0.0, ones, zeros, 1.0, 0.0, 0.0, zeros, scatter)
+
+
+def variance_floors(means: Floats, variances: Floats, steps: Floats) -> Floats:
+    """The variance under which a component rests on tied values of a feature.
+
+    Below step²/2π its density would give one recorded value a probability over 1. A feature with
+    few values, whose whole variance may be that small, may fall to a quarter of it.
+    """
+    rounding = (1e3 * np.spacing(np.abs(means) + np.sqrt(variances))) ** 2
+    return np.minimum(np.maximum(steps**2 / (2 * np.pi), rounding), variances / 4)
+
+
+@dataclass(frozen=True)
+class GaussianSpace:
+    """A `bayesmix.components.base.ModelSpace` of covariance families."""
+
+    families: tuple[str, ...]
+    n_rows: float
+    units: Floats
+    floors: Floats
+    equal_weights: bool = False
+    prior: Callable[[Family, int], Prior] | None = None
+
+    def model(self, family: str, n_components: int) -> Gaussian:
+        parts, d = Family.named(family), len(self.units)
+        # A component that can turn its narrow side to a few rows needs more of them to be believed.
+        turns = not parts.diagonal and VARYING in (parts.shape, parts.orientation)
+        model = plain_model(parts, d)._replace(
+            equal_weights=self.equal_weights,
+            n_rows=self.n_rows,
+            least_count=parts.rows_per_component(d) - 0.5,
+            small_count=2.0 * (d + 1 if turns else 2) + 2.5,
+            units=self.units,
+            floors=self.floors,
+        )
+        if self.prior is None:
+            return model
+        prior = self.prior(parts, n_components)
+        assert prior.concentration is not None and prior.shrinkage is not None
+        _, count, scatter = imaginary_rows(prior, parts, n_components)
+        return model._replace(
+            least_count=max(0.5, 1.5 - prior.concentration),
+            concentration=float(prior.concentration),
+            shrinkage=float(prior.shrinkage),
+            prior_count=float(count),
+            prior_mean=np.array(prior.mean),
+            prior_scatter=np.array(scatter, order="C"),
+        )
+
+    def n_parameters(self, family: str, n_components: int) -> int:
+        d = len(self.units)
+        weights = 0 if self.equal_weights else n_components - 1
+        return weights + n_components * d + Family.named(family).n_parameters(n_components, d)
+
+    def obstacle(self, family: str, n_components: int) -> str | None:
+        parts, d = Family.named(family), len(self.units)
+        if not parts.diagonal and d > MAX_FULL_FEATURES:
+            return f"full covariances are limited to {MAX_FULL_FEATURES} features"
+        needed = max(
+            n_components * parts.rows_per_component(d),
+            n_components + (d if parts.orientation == EQUAL else 1),
+        )
+        if self.prior is None and self.n_rows < needed:
+            return f"too few rows: it needs {needed} for {d} feature(s)"
+        return None
+
+    def contains(self, family: str, other: str) -> bool:
+        return family != other and Family.named(family).contains(Family.named(other))
+
+    def learns_from(self, family: str, other: str) -> bool:
+        # A start that depends on the columns' units would make a scale-free family depend on them.
+        return Family.named(other).scale_free or not Family.named(family).scale_free

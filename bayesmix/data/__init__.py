@@ -1,0 +1,1 @@
+"""Input, checked once, and what a fit needs to know about it."""

@@ -1,0 +1,71 @@
+"""Columns that add nothing, and the precision that each was recorded to."""
+
+import numpy as np
+
+from bayesmix.data.sample import Sample, standardized
+from bayesmix.runtime.arrays import Floats
+
+# A column is a combination of others when they leave this little of its standard deviation, which
+# allows for sums stored in float32 or printed to seven digits.
+_RESIDUAL = 1e-5
+_CHUNK = 10_000
+
+
+def redundant_columns(
+    values: Floats, weights: Floats, sample: Sample
+) -> dict[int, tuple[int, ...]]:
+    """Each redundant column with the earlier ones that it is a combination of: none if constant."""
+    n_distinct, d = sample.values.shape
+    redundant: dict[int, tuple[int, ...]] = {}
+    first = sample.values[0]
+    rounding = 4 * np.spacing(np.abs(first))
+    for j in np.flatnonzero(np.ptp(sample.values, axis=0) <= rounding).tolist():
+        if sample.complete or np.ptp(values[weights > 0, j]) <= rounding[j]:
+            redundant[j] = ()
+    if d < 2 or n_distinct < 3 * d:
+        return redundant
+
+    # Differences between neighbouring rows, each of unit length, show the spread inside clusters.
+    # Without them, clusters very far apart along a line would pass for dependent columns.
+    kept = [j for j in range(d) if j not in redundant]
+    rows = sample.thinned(max(1000, 3 * d))
+    z = standardized(rows.values[:, kept], rows.weights)
+    steps = np.diff(z, axis=0)
+    steps /= np.maximum(np.linalg.norm(steps, axis=1, keepdims=True), 1e-300)
+    lengths = np.linalg.norm(steps, axis=0)
+    left = np.abs(np.linalg.qr(steps, mode="r").diagonal())
+    for position in np.flatnonzero((left < 100 * _RESIDUAL * lengths) & (lengths > 0)).tolist():
+        j = kept[position]
+        earlier = [i for i in kept[:position] if i not in redundant]
+        if sources := _explained_by(values, weights, rows, j, earlier):
+            redundant[j] = sources
+    return dict(sorted(redundant.items()))
+
+
+def _explained_by(
+    values: Floats, weights: Floats, rows: Sample, j: int, earlier: list[int]
+) -> tuple[int, ...]:
+    """The columns of a linear formula for column j that holds in every row, if there is one."""
+    centre, spread = rows.values.mean(axis=0), rows.values.std(axis=0)
+    spread[spread == 0] = 1
+    z = (rows.values - centre) / spread
+    slopes = np.linalg.lstsq(z[:, earlier], z[:, j])[0]
+    for start in range(0, len(values), _CHUNK):
+        place = slice(start, start + _CHUNK)
+        z = (values[place][weights[place] > 0] - centre) / spread
+        if (np.abs(z[:, j] - z[:, earlier] @ slopes) > 3 * _RESIDUAL * (1 + np.abs(z[:, j]))).any():
+            return ()
+    return tuple(
+        i for i, slope in zip(earlier, slopes, strict=True) if abs(slope) > 100 * _RESIDUAL
+    )
+
+
+def recording_steps(values: Floats) -> Floats:
+    """The least gap between different values in each column: 0.1 for data with one decimal."""
+    steps = np.zeros(values.shape[1])
+    for j in range(0, values.shape[1], width := max(1, 100_000 // len(values))):
+        ordered = np.sort(values[:, j : j + width], axis=0)
+        gaps = np.diff(ordered, axis=0)
+        real = gaps > 8 * np.spacing(np.abs(ordered[1:]))
+        steps[j : j + width] = gaps.min(axis=0, where=real, initial=np.inf)
+    return np.where(np.isfinite(steps), steps, 0)

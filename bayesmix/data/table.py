@@ -1,0 +1,158 @@
+"""Turn what users pass into checked arrays, keeping the names of rows and columns."""
+
+import numbers
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_array
+
+from bayesmix.runtime.arrays import Floats
+
+# Squares and their sums must stay inside float64.
+LARGEST_VALUE = 1e140
+
+
+@dataclass(frozen=True)
+class Table:
+    """Finite float64 values, (rows, features), with a frame's column names and index if any."""
+
+    values: Floats
+    columns: tuple[Any, ...] | None = None
+    index: Any = None
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """A name for every column: its own, or x0, x1 and so on."""
+        if self.columns is None:
+            return tuple(f"x{j}" for j in range(self.values.shape[1]))
+        return tuple(map(str, self.columns))
+
+    def select(self, positions: Sequence[int]) -> "Table":
+        """The columns at `positions`, in that order."""
+        if list(positions) == list(range(self.values.shape[1])):
+            return self
+        columns = None if self.columns is None else tuple(self.columns[j] for j in positions)
+        return replace(self, values=self.values[:, positions], columns=columns)
+
+    def place(self, row: int, column: int) -> str:
+        """A cell's position in the user's terms."""
+        row_name = row if self.index is None else self.index[row : row + 1].tolist()[0]
+        return (
+            f"row {row_name!r}, column {column if self.columns is None else self.columns[column]!r}"
+        )
+
+
+def column_names(X: Any) -> tuple[Any, ...] | None:
+    """The column names of a pandas or Polars frame or Series."""
+    if hasattr(X, "columns"):
+        return tuple(X.columns)
+    return (X.name,) if getattr(X, "name", None) not in (None, "") else None
+
+
+def as_table(X: Any) -> Table:
+    """Check `X`, copying it only if it is not float64 already. A 1-D `X` is one feature."""
+    columns = column_names(X)
+    index = getattr(X, "index", None) if hasattr(X, "iloc") else None
+    repeated = [name for name, count in Counter(columns).items() if count > 1]
+    if repeated:
+        raise ValueError(f"X has several columns named {repeated[0]!r}. Rename or drop one.")
+    _refuse_times(X, columns)
+    if np.ma.isMaskedArray(X):
+        X = X.astype(float).filled(np.nan)
+    try:
+        values = check_array(
+            X,
+            dtype=np.float64,
+            ensure_2d=False,
+            allow_nd=True,
+            ensure_all_finite=False,
+            ensure_min_samples=0,
+        )
+    except ValueError:
+        _refuse_text(X, columns, index)
+        raise
+    if values.ndim not in (1, 2):
+        raise ValueError(f"X must be rows x features, but has shape {values.shape}. Reshape it.")
+    if len(values) == 0:
+        raise ValueError("X has no rows (0 samples). Check the file or filter that made it.")
+    table = Table(values.reshape(len(values), -1), columns, index)
+    if not -LARGEST_VALUE < values.min() <= values.max() < LARGEST_VALUE:
+        row, column = np.argwhere(~(np.abs(table.values) < LARGEST_VALUE))[0].tolist()
+        value = table.values[row, column]
+        what, remedy = (
+            ("a missing value (NaN)", "Drop such rows or fill them in.")
+            if np.isnan(value)
+            else ("infinity", "Drop such rows or correct the values.")
+            if np.isinf(value)
+            else (f"{value:g}", f"Rescale the data to lie within ±{LARGEST_VALUE:g}.")
+        )
+        raise ValueError(f"X has {what} at {table.place(row, column)}. {remedy}")
+    return table
+
+
+def _refuse_times(X: Any, columns: tuple[Any, ...] | None) -> None:
+    """Dates would be read as counts of some tiny unit, and swamp every other column."""
+    kinds = (
+        X.dtypes if hasattr(X, "columns") and hasattr(X, "dtypes") else [getattr(X, "dtype", "")]
+    )
+    for position, kind in enumerate(kinds):
+        if getattr(kind, "kind", "f") in "mM" or getattr(kind, "is_temporal", bool)():
+            where = f"Column {columns[position]!r}" if columns else "X"
+            raise ValueError(
+                f"{where} holds dates or times. Drop it, or convert it to a number such as days."
+            )
+
+
+def _refuse_text(X: Any, columns: tuple[Any, ...] | None, index: Any) -> None:
+    cells = np.asarray(X, dtype=object)
+    if cells.ndim not in (1, 2) or cells.size == 0:
+        return
+    cells = cells.reshape(len(cells), -1)
+    for (row, column), cell in np.ndenumerate(cells):
+        if not isinstance(cell, str):
+            continue
+        try:
+            float(cell)
+        except ValueError:
+            place = Table(cells, columns, index).place(row, column)
+            raise ValueError(
+                f"X has the text {cell!r} at {place}. Correct the cell, or leave the column out."
+            ) from None
+
+
+def as_weights(sample_weight: Any, table: Table) -> Floats:
+    """One weight a row, which counts as that many copies of it. Unweighted rows take no memory."""
+    n_rows = len(table.values)
+    if sample_weight is None or isinstance(sample_weight, numbers.Real):
+        weights = np.broadcast_to(np.float64(1 if sample_weight is None else sample_weight), n_rows)
+    else:
+        weights = np.asarray(aligned(sample_weight, table, "sample_weight"), dtype=np.float64)
+    if weights.shape != (n_rows,):
+        raise ValueError(
+            f"sample_weight has shape {weights.shape}. Give one weight for each of the {n_rows} rows."
+        )
+    if sample_weight is not None:
+        bad = np.flatnonzero(~((weights >= 0) & (weights < LARGEST_VALUE)))
+        if len(bad):
+            raise ValueError(
+                f"sample_weight is {weights[bad[0]]} at position {bad[0]}. Weights must be finite and not negative."
+            )
+        if not weights.any():
+            raise ValueError(
+                "All sample weights are zero. Give at least two rows a positive weight."
+            )
+    return weights
+
+
+def aligned(per_row: Any, table: Table, name: str) -> Any:
+    """Refuse a Series that names the table's rows in another order: position would mismatch them."""
+    if table.index is not None and hasattr(per_row, "iloc") and len(per_row) == len(table.index):
+        if not per_row.index.equals(table.index) and per_row.index.isin(table.index).all():
+            raise ValueError(
+                f"{name} lists the rows of X in another order. Pass {name}.loc[X.index] to match "
+                f"them by name, or {name}.to_numpy() to match them by position."
+            )
+    return per_row

@@ -1,0 +1,95 @@
+"""Checks of arguments and input that the estimators share."""
+
+import numbers
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from bayesmix.data.table import Table, as_table, as_weights, column_names
+from bayesmix.runtime.arrays import Floats
+
+
+def one_of(name: str, value: Any, choices: Sequence[str]) -> str:
+    """The choice that `value` spells, in any letter case."""
+    for choice in choices:
+        if isinstance(value, str) and value.lower() == choice.lower():
+            return choice
+    raise ValueError(f"{name}={value!r} is not known. Choose from {', '.join(map(repr, choices))}.")
+
+
+def whole_number(name: str, value: Any, least: int = 1, most: float = np.inf) -> int:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, numbers.Integral)
+        or not least <= int(value) <= most
+    ):
+        limits = f"of at least {least}" if most == np.inf else f"from {least} to {most}"
+        raise ValueError(f"{name} must be a whole number {limits}, not {value!r}.")
+    return int(value)
+
+
+def whole_numbers(name: str, value: Any, most: int) -> list[int]:
+    """One or several positive whole numbers, in rising order."""
+    given = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    checked = sorted({whole_number(name, number, 1, most) for number in given})
+    if not checked:
+        raise ValueError(f"{name} is empty. Give a number, or several such as range(1, 10).")
+    return checked
+
+
+def as_seed(random_state: Any) -> int:
+    """A seed from an int, a NumPy Generator or RandomState, or None for a fresh one."""
+    if random_state is None or isinstance(random_state, np.random.Generator):
+        return int(np.random.default_rng(random_state).integers(2**32))
+    if isinstance(random_state, numbers.Integral):
+        return whole_number("random_state", random_state, 0)
+    return int(check_random_state(random_state).randint(2**31))
+
+
+def training_rows(X: Any, y: Any, sample_weight: Any) -> tuple[Table, Floats]:
+    """The checked arguments of ``fit``."""
+    table = as_table(X)
+    if y is not None and table.values.shape[1] == 1 and np.asarray(X).ndim == 1:
+        raise ValueError(
+            "fit(X, y) was given a 1-D X and a y, but clustering ignores y. To cluster on both, "
+            "pass np.column_stack([X, y]); to cluster X alone, leave y out."
+        )
+    weights = as_weights(sample_weight, table)
+    if len(weights) == 1:
+        raise ValueError("X has one row (1 sample). Clustering needs several: is X transposed?")
+    return table, weights
+
+
+def remember_columns(estimator: Any, table: Table) -> None:
+    """Set scikit-learn's ``n_features_in_`` and ``feature_names_in_``."""
+    estimator.n_features_in_ = table.values.shape[1]
+    vars(estimator).pop("feature_names_in_", None)
+    estimator._columns = table.columns
+    if table.columns is not None and all(isinstance(name, str) for name in table.columns):
+        estimator.feature_names_in_ = np.array(table.columns, dtype=object)
+
+
+def matching_rows(estimator: Any, X: Any) -> Table:
+    """New rows with the columns of the fit: by name if both have names, otherwise by position."""
+    if isinstance(X, Table):
+        return X
+    check_is_fitted(estimator)
+    fitted, given = estimator._columns, column_names(X)
+    if fitted is not None and given is not None and given != fitted:
+        if missing := [name for name in fitted if name not in given]:
+            raise ValueError(
+                f"X lacks the columns {missing[:10]} that the model was fitted to. Add or rename them, "
+                "or pass X.to_numpy() to match columns by position."
+            )
+        X = X[list(fitted)]
+    table = as_table(X)
+    if table.values.shape[1] != estimator.n_features_in_:
+        raise ValueError(
+            f"X has {table.values.shape[1]} features, but {type(estimator).__name__} is expecting "
+            f"{estimator.n_features_in_} features as input. Reshape your data to rows x features; "
+            "one row is X.reshape(1, -1)."
+        )
+    return table

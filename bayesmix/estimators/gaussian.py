@@ -1,0 +1,289 @@
+"""Gaussian mixtures in the 14 covariance families."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+from typing import Any, Self
+
+import numpy as np
+
+from bayesmix.components.base import COUNT, WEIGHT
+from bayesmix.components.gaussian import prior as priors
+from bayesmix.components.gaussian.family import Family, resolve_families
+from bayesmix.components.gaussian.known import known_mixture
+from bayesmix.components.gaussian.layout import (
+    COVARIANCE,
+    MEAN,
+    SCATTER,
+    as_square,
+    stored_matrices,
+)
+from bayesmix.components.gaussian.prior import Prior
+from bayesmix.components.gaussian.space import (
+    MAX_FULL_FEATURES,
+    GaussianSpace,
+    plain_model,
+    variance_floors,
+)
+from bayesmix.data.columns import recording_steps, redundant_columns
+from bayesmix.data.sample import Sample, standard_sample
+from bayesmix.data.table import Table
+from bayesmix.estimators import checks
+from bayesmix.estimators.mixture import Mixture
+from bayesmix.fitting.rows import Rows
+from bayesmix.fitting.search import Settings, best_of, search
+from bayesmix.runtime.arrays import Floats
+
+# The default prior takes its scale from the best of these by maximum likelihood.
+_PILOT_FAMILIES = ("VII", "EEI", "VVI", "EEE", "VVV")
+
+
+class GaussianMixture(Mixture):
+    """Gaussian mixtures, with the covariance family and the number of components chosen for you.
+
+    Parameters
+    ----------
+    n_components : int or several, default 1 to 9
+    family : str or several, default all
+        EII, VII, EEI, VEI, EVI, VVI, EEE, VEE, EVE, VVE, EEV, VEV, EVV or VVV: the components'
+        volume, shape and orientation are Equal, Varying or the Identity. With one feature, E or V.
+        scikit-learn's "full", "tied", "diag" and "spherical" work too.
+    criterion : "bic", "icl" or "aic"
+        What picks the winner. Lower is better; mclust prints their negatives.
+    prior : None, "auto", "fraley-raftery" or Prior
+        None is maximum likelihood, and the others give the posterior mode. "fraley-raftery"
+        reproduces mclust's ``priorControl()``.
+    algorithm : "em" or "cem"
+        Classification EM gives each row wholly to its likeliest component while fitting.
+    init : "auto" or (n,) labels
+        "auto" races many starts. Labels are the only start, and set the number of components.
+    equal_weights : bool
+        Hold the mixing weights equal.
+    tol : float
+        The fit has converged once three passes raise the objective by less than this, per row.
+        0 runs to `max_iter`.
+    max_iter : int
+        The most passes over the data for one fit.
+    random_state : int, Generator or None
+
+    Attributes
+    ----------
+    n_components_, family_ : the winner
+    weights_ : (K,), falling
+    means_ : (K, d)
+    covariances_ : (K, d, d)
+    columns_ : names of the d columns used; constant and dependent ones are left out
+    prior_ : the Prior with its defaults filled in, or None
+    labels_, uncertainty_ : (n,), each row's likeliest component and 1 minus its probability
+    membership_ : (n, K)
+    log_likelihood_, n_parameters_, bic_, icl_, aic_, converged_, n_iter_
+    selection_ : a frame with one row per candidate
+    """
+
+    def __init__(
+        self,
+        n_components: Any = None,
+        *,
+        family: Any = None,
+        criterion: str = "bic",
+        prior: str | Prior | None = None,
+        algorithm: str = "em",
+        init: Any = "auto",
+        equal_weights: bool = False,
+        tol: float = 1e-8,
+        max_iter: int = 1000,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.family = family
+        self.criterion = criterion
+        self.prior = prior
+        self.algorithm = algorithm
+        self.init = init
+        self.equal_weights = equal_weights
+        self.tol = tol
+        self.max_iter = max_iter
+        self.random_state = random_state
+
+    @classmethod
+    def from_parameters(
+        cls,
+        weights: Any,
+        means: Any,
+        covariances: Any,
+        *,
+        family: str | None = None,
+        random_state: Any = 0,
+    ) -> Self:
+        """A known mixture, to sample from or to score rows with. Components keep their order.
+
+        `weights` is (K,), `means` (K, d) and `covariances` (K, d, d), or (d, d) if shared. With
+        one feature, `means` and the variances may be (K,). A `family` is checked against them.
+        """
+        name, model, parameters = known_mixture(weights, means, covariances, family)
+        n_components, _, d = parameters.shape
+        mixture = cls(n_components, family=name, random_state=random_state)
+        mixture._set_components(model, parameters)
+        table = Table(mixture.means_)
+        checks.remember_columns(mixture, table)
+        mixture.family_, mixture.prior_, mixture.columns_, mixture._used = (
+            name,
+            None,
+            table.names,
+            list(range(d)),
+        )
+        mixture.n_parameters_ = GaussianSpace((name,), 0, model.units, model.floors).n_parameters(
+            name, n_components
+        )
+        return mixture
+
+    def _fit(self, table: Table, weights: Floats, settings: Settings) -> None:
+        n_features = table.values.shape[1]
+        resolve_families(self.family, n_features)
+        sample = standard_sample(table.values, weights)
+        redundant = redundant_columns(table.values, weights, sample)
+        used = [j for j in range(n_features) if j not in redundant]
+        if not used:
+            raise ValueError(
+                "All rows of X are equal (1 distinct row), so there is nothing to cluster."
+            )
+        names = table.names
+        rows = Rows(table.select(used).values, weights)
+        if redundant:
+            sample = standard_sample(rows.values, weights)
+
+        space = gaussian_space(
+            rows, sample, resolve_families(self.family, len(used)), [names[j] for j in used]
+        )
+        space = replace(space, equal_weights=bool(self.equal_weights))
+        space = replace(
+            space, prior=self._prior_rule(space, rows, sample, settings, used, n_features)
+        )
+        candidates = search(space, rows, sample, replace(settings, nested=space.prior is None))
+        advice = "Try fewer components, a simpler family such as 'EII', or prior='auto'."
+        winner = self._adopt(candidates, rows, settings, advice)
+
+        self.family_ = winner.family
+        self.prior_ = None
+        if space.prior is not None:
+            self.prior_ = priors.for_users(
+                space.prior(Family.named(winner.family), winner.n_components)
+            )
+        self._used, self.columns_ = used, tuple(names[j] for j in used)
+        if redundant:
+            self._note(_left_out(redundant, names))
+
+    def _prior_rule(
+        self,
+        space: GaussianSpace,
+        rows: Rows,
+        sample: Sample,
+        settings: Settings,
+        used: list[int],
+        n_features: int,
+    ) -> Callable[[Family, int], Prior] | None:
+        """The prior of each family and number of components."""
+        if self.prior is None:
+            return None
+        given = self.prior
+        if not isinstance(given, Prior):
+            if checks.one_of("prior", given, ["auto", "fraley-raftery"]) == "auto":
+                given = Prior()
+            else:
+                full = len(used) <= MAX_FULL_FEATURES and not all(
+                    Family.named(f).diagonal for f in space.families
+                )
+                mean, covariance = _moments(rows, full)
+                return lambda family, k: priors.for_family(
+                    priors.fraley_raftery(mean, covariance, family, k), family, k
+                )
+        given = given.for_features(used, n_features)
+        if given.mean is None:
+            given = replace(given, mean=_moments(rows, False)[0])
+        if not given.needs_clusters:
+            return lambda family, k: priors.for_family(given, family, k)
+
+        pilot = replace(space, families=resolve_families(_PILOT_FAMILIES, len(used)))
+        counts = (
+            settings.counts
+            if settings.labels is not None
+            else sorted({*settings.counts, *range(1, min(settings.counts[-1], 12))})
+        )
+        candidates = search(
+            pilot, rows, sample, replace(settings, counts=counts, tol=1e-4, max_iter=200)
+        )
+
+        @cache
+        def from_pilot(n_components: int) -> Prior:
+            for k in range(n_components, 0, -1):
+                best = best_of([c for c in candidates if c.n_components == k], "bic")
+                if best is not None and best.fit is not None:
+                    found = best.fit.parameters
+                    covariances = stored_matrices(found, COVARIANCE)
+                    return priors.from_clusters(
+                        found[:, WEIGHT, 0], found[:, MEAN], covariances, rows.total, given
+                    )
+            mean, variances = _moments(rows, False)
+            return priors.from_clusters(np.ones(1), mean[None], variances[None], rows.total, given)
+
+        return lambda family, k: priors.for_family(from_pilot(k), family, k)
+
+    def _set_components(self, model: Any, parameters: Floats) -> None:
+        super()._set_components(model, parameters)
+        self.means_ = parameters[:, MEAN].copy()
+
+    @property
+    def covariances_(self) -> Floats:
+        """(K, d, d). Diagonal families build it on demand, since d can be very large there."""
+        return np.array(as_square(stored_matrices(self._parameters, COVARIANCE)))
+
+    def _draw(self, k: int, size: int, random: np.random.Generator) -> Floats:
+        noise = random.standard_normal((size, self.means_.shape[1]))
+        covariance = stored_matrices(self._parameters, COVARIANCE)[k]
+        spread = (
+            noise * np.sqrt(covariance)
+            if len(covariance) == 1
+            else noise @ np.linalg.cholesky(covariance).T
+        )
+        return self.means_[k] + spread
+
+    def _title(self) -> str:
+        words = Family.named(self.family_).describe(len(self._used))
+        method = "" if self.prior_ is None else ", posterior mode"
+        plural = "s" * (self.n_components_ > 1)
+        return f"Gaussian mixture {self.family_} ({words}) with {self.n_components_} component{plural}{method}"
+
+
+def _moments(rows: Rows, full: bool) -> tuple[Floats, Floats]:
+    """The mean and the covariance of all rows, as stored."""
+    model = plain_model(Family.named("VVV" if full else "VVI"), rows.values.shape[1])
+    (statistics,) = rows.tally(model, np.zeros(len(rows.values), np.int64), 1)
+    return statistics[MEAN], statistics[SCATTER:] / (statistics[COUNT, 0] - 1)
+
+
+def gaussian_space(
+    rows: Rows, sample: Sample, families: tuple[str, ...], names: list[str]
+) -> GaussianSpace:
+    """The candidates for these rows, by maximum likelihood."""
+    means, (variances,) = _moments(rows, False)
+    if variances.min() < 1e-280:
+        raise ValueError(
+            f"Column {names[variances.argmin()]!r} varies by less than 1e-140. Rescale it."
+        )
+    floors = variance_floors(means, variances, recording_steps(sample.values))
+    return GaussianSpace(families, rows.total, np.sqrt(variances), floors)
+
+
+def _left_out(redundant: dict[int, tuple[int, ...]], names: tuple[str, ...]) -> str:
+    def listed(columns: Any) -> str:
+        shown = ", ".join(repr(names[j]) for j in columns[:20])
+        return shown + (f" and {len(columns) - 20} more" if len(columns) > 20 else "")
+
+    constant = [j for j, sources in redundant.items() if not sources]
+    causes = [f"{listed(constant)} (constant)"] if constant else []
+    causes += [
+        f"{names[j]!r} (a linear combination of {listed(sources)})"
+        for j, sources in redundant.items()
+        if sources
+    ]
+    return f"Columns that add nothing were left out: {'; '.join(causes)}."

@@ -1,0 +1,57 @@
+"""A report that reads as text in a terminal and as tables in Jupyter."""
+
+import html
+import textwrap
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_MOST_ROWS = 40
+_MOST_COLUMNS = 14
+
+
+def format_number(value: float) -> str:
+    """Four significant digits, and more where a large number's decimals matter to a comparison."""
+    return f"{value:.2f}" if 100 <= abs(value) < 1e15 else f"{value:.4g}"
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Summary:
+    """A title, named facts, named tables (pandas frames) and notes in plain words."""
+
+    title: str
+    facts: dict[str, str] = field(default_factory=dict)
+    tables: "dict[str, pd.DataFrame]" = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+    def __repr__(self) -> str:
+        width = max(map(len, self.facts), default=0)
+        parts = [
+            self.title,
+            "\n".join(f"{name:<{width}}  {value}" for name, value in self.facts.items()),
+        ]
+        for name, table in self.tables.items():
+            text = table.to_string(
+                float_format=format_number, max_rows=_MOST_ROWS, max_cols=_MOST_COLUMNS
+            )
+            parts.append(f"{name}\n{text}")
+        parts += [textwrap.fill(f"Note: {note}", 100) for note in self.notes]
+        return "\n\n".join(filter(None, parts))
+
+    def _repr_html_(self) -> str:
+        facts = "".join(
+            f'<tr><th style="text-align:left">{html.escape(name)}</th>'
+            f'<td style="text-align:left">{html.escape(value)}</td></tr>'
+            for name, value in self.facts.items()
+        )
+        parts = [f"<h4>{html.escape(self.title)}</h4>", f"<table>{facts}</table>"]
+        for name, table in self.tables.items():
+            text = table.to_html(
+                float_format=format_number, max_rows=_MOST_ROWS, max_cols=_MOST_COLUMNS, border=0
+            )
+            parts.append(f"<p><b>{html.escape(name)}</b></p>{text}")
+        parts += [f"<p><b>Note:</b> {html.escape(note)}</p>" for note in self.notes]
+        # These classes keep MathJax from reading a name's dollar signs as a formula.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'

@@ -1,0 +1,16 @@
+"""Information criteria. Lower is better, unlike in mclust, which prints their negatives."""
+
+import math
+from typing import NamedTuple
+
+
+class Criteria(NamedTuple):
+    bic: float
+    icl: float
+    aic: float
+
+
+def criteria(log_likelihood: float, doubt: float, n_parameters: int, n_rows: float) -> Criteria:
+    """`doubt` is the sum over rows of -log(largest membership)."""
+    bic = -2 * log_likelihood + n_parameters * math.log(n_rows)
+    return Criteria(bic, bic + 2 * doubt, -2 * log_likelihood + 2 * n_parameters)

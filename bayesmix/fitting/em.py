@@ -1,0 +1,242 @@
+"""EM, accelerated, as a race between starts.
+
+The same lines run compiled on a small block, where the interpreter would be the cost, and
+interpreted on large data, where each pass is shared among threads.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayesmix.components.base import COUNT, OK, REASONS, WEIGHT, Model
+from bayesmix.fitting.rows import Rows
+from bayesmix.runtime.arrays import Floats
+from bayesmix.runtime.compiled import inner, kernel
+
+# Ctrl-C cannot stop compiled code, so a compiled race may take this many multiplications at most.
+_COMPILED_WORK = 5e10
+
+_RUN = np.dtype(
+    [
+        ("objective", "f8"),  # What EM raises: the log-likelihood, with the log prior under MAP.
+        ("log_likelihood", "f8"),
+        ("doubt", "f8"),
+        ("gain", "f8"),  # The objective's rise over the last cycle of three passes.
+        ("reach", "f8"),  # The longest extrapolation to try.
+        ("passes", "i8"),
+        ("status", "i8"),
+        ("raced", "i8"),
+    ]
+)
+
+
+class Rules(NamedTuple):
+    """How a race is run."""
+
+    tolerance: float  # A run has converged once a cycle gains less.
+    max_passes: int
+    hard: bool = False  # Classification EM.
+    trial_passes: int = 3  # What every start is given.
+    finalists: int = 1  # How many go on.
+    patience: float = 0.0  # A run is dropped if so many cycles at its pace would not take the lead.
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A mixture's parameters, with the statistics and scores of the rows under them."""
+
+    model: Any
+    parameters: Floats
+    statistics: Floats
+    objective: float
+    log_likelihood: float
+    doubt: float  # -Σ log(largest membership)
+    gain: float
+    passes: int
+
+
+@kernel
+def set_weights(model: Model, statistics: Floats, parameters: Floats) -> float:
+    """The M-step of the mixing weights. Returns their log prior density."""
+    n_components, extra = len(statistics), model.concentration - 1.0
+    pooled = log_prior = 0.0
+    for k in range(n_components):
+        pooled += statistics[k, COUNT, 0] + extra
+    for k in range(n_components):
+        weight = (
+            1.0 / n_components
+            if model.equal_weights
+            else (statistics[k, COUNT, 0] + extra) / pooled
+        )
+        parameters[k, WEIGHT, 0] = weight
+        if extra != 0.0:
+            log_prior += extra * math.log(weight)
+    return log_prior
+
+
+@kernel
+def _combine(out: Floats, trail: Floats, a: float, b: float, c: float) -> None:
+    """out = a x trail[0] + b x (its step to trail[1]) + c x (the change in that step)."""
+    for k in range(out.shape[0]):
+        for i in range(out.shape[1]):
+            for j in range(out.shape[2]):
+                step = trail[1, k, i, j] - trail[0, k, i, j]
+                bend = trail[2, k, i, j] - trail[1, k, i, j] - step
+                out[k, i, j] = a * trail[0, k, i, j] + b * step + c * bend
+
+
+@kernel
+def copy(out: Floats, source: Floats) -> None:
+    for k in range(out.shape[0]):
+        for i in range(out.shape[1]):
+            for j in range(out.shape[2]):
+                out[k, i, j] = source[k, i, j]
+
+
+@inner
+def _leap(
+    model: Model, trail: Floats, parameters: Floats, limit: float, statistics: Floats
+) -> float:
+    """Extrapolate three successive statistics (Varadhan and Roland's SQUAREM). Returns how far."""
+    _combine(statistics, trail, 0.0, 1.0, 0.0)
+    step = model.squared_length(statistics, parameters)
+    _combine(statistics, trail, 0.0, 0.0, 1.0)
+    bend = model.squared_length(statistics, parameters)
+    if not step > bend:
+        copy(statistics, trail[2])
+        return 1.0
+    reach = limit if step >= bend * limit * limit else math.sqrt(step / bend)
+    _combine(statistics, trail, 1.0, 2.0 * reach, reach * reach)
+    return reach
+
+
+@inner
+def _climb(
+    model: Model,
+    rows: Any,
+    statistics: Floats,
+    parameters: Floats,
+    run: Any,
+    rules: Rules,
+    limit: int,
+    lead: float,
+) -> None:
+    """Cycles of two EM steps and a leap, until convergence, failure, `limit` passes or no hope."""
+    trail, fallback = np.empty((3,) + statistics.shape), np.empty(parameters.shape)
+    phase, mark = 0, run["objective"]
+    while run["passes"] < limit and not abs(run["gain"]) < rules.tolerance:
+        if phase == 0 and rules.patience * abs(run["gain"]) < lead - mark:
+            return
+        copy(trail[phase], statistics)
+        before, reach = run["objective"], 1.0
+        if phase == 2 and not rules.hard and run["passes"] + 2 <= rules.max_passes:
+            copy(fallback, parameters)
+            reach = _leap(model, trail, parameters, run["reach"], statistics)
+            if reach == run["reach"]:
+                run["reach"] = 4.0 * reach
+        while True:
+            run["status"], log_prior = model.maximize(statistics, parameters)
+            if run["status"] == OK:
+                log_prior += set_weights(model, statistics, parameters)
+                log_likelihood, doubt = rows.sweep(model, parameters, rules.hard, statistics)
+                run["log_likelihood"], run["doubt"] = log_likelihood, doubt
+                run["objective"] = log_likelihood + log_prior - (doubt if rules.hard else 0.0)
+                run["passes"] += 1
+            if reach == 1.0 or (run["status"] == OK and run["objective"] >= before):
+                break
+            # The leap went downhill: take the plain step instead, so that the objective never falls.
+            copy(statistics, trail[2])
+            copy(parameters, fallback)
+            run["reach"], reach = (reach / 4.0 if reach > 4.0 else 1.0), 1.0
+        if run["status"] != OK:
+            return
+        phase = (phase + 1) % 3
+        if phase == 0 or rules.hard or abs(run["objective"] - before) < rules.tolerance / 100.0:
+            run["gain"], mark = run["objective"] - mark, run["objective"]
+
+
+def _race(
+    model: Model, rows: Any, starts: Floats, fits: Floats, runs: Any, rules: Rules, lead: float
+) -> int:
+    """Give each start a trial, then run the best on. Returns the one that beat `lead`, or -1."""
+    for index in range(len(runs)):
+        _climb(
+            model, rows, starts[index], fits[index], runs[index], rules, rules.trial_passes, -np.inf
+        )
+    winner, finished = -1, 0
+    while finished < rules.finalists:
+        index = -1
+        for other in range(len(runs)):
+            waiting = runs[other]["status"] == OK and not runs[other]["raced"]
+            if waiting and (index < 0 or runs[other]["objective"] > runs[index]["objective"]):
+                index = other
+        if index < 0:
+            break
+        run = runs[index]
+        run["raced"] = 1
+        _climb(model, rows, starts[index], fits[index], run, rules, rules.max_passes, lead)
+        if run["status"] == OK:
+            run["status"] = model.inspect(starts[index], fits[index])
+        if run["status"] == OK:
+            finished += 1
+            if run["objective"] > lead:
+                winner, lead = index, run["objective"]
+    return winner
+
+
+_compiled_race = kernel(_race)
+_FRESH = np.array([(-np.inf, -np.inf, 0.0, np.inf, 1.0, 0, OK, 0)], _RUN)
+
+
+def _run(
+    model: Model, rows: Rows, starts: Floats, fits: Floats, runs: Any, rules: Rules, lead: float
+) -> Fit | str:
+    work = rows.work(model, starts.shape[1])
+    if rules.trial_passes > rules.max_passes:
+        rules = rules._replace(trial_passes=rules.max_passes)
+    if rows.in_one_block(work) and work * rules.max_passes * rules.finalists < _COMPILED_WORK:
+        winner = _compiled_race(model, rows.whole, starts, fits, runs, rules, lead)
+    else:
+        winner = _race(model, rows, starts, fits, runs, rules, lead)
+    if winner < 0:
+        return REASONS[runs["status"].max()]
+    objective, log_likelihood, doubt, gain, _, passes, *_ = runs[winner].item()
+    return Fit(
+        model,
+        fits[winner].copy(),
+        starts[winner].copy(),
+        objective,
+        log_likelihood,
+        doubt,
+        gain,
+        passes,
+    )
+
+
+def race(
+    model: Model, rows: Rows, starts: Floats, rules: Rules, lead: float = -np.inf
+) -> Fit | str:
+    """The best fit from a stack of statistics, which it uses up.
+
+    Where no run ends above the objective `lead`, returns the gravest reason why one failed.
+    """
+    fits = model.new_parameters(*starts.shape[:2])
+    return _run(model, rows, starts, fits, _FRESH.repeat(len(starts)), rules, lead)
+
+
+def resume(fit: Fit, rows: Rows, rules: Rules) -> Fit | str:
+    """Carry a fit on, to a finer tolerance."""
+    runs = np.array(
+        [(fit.objective, fit.log_likelihood, fit.doubt, fit.gain, 4.0, fit.passes, OK, 0)], _RUN
+    )
+    return _run(
+        fit.model,
+        rows,
+        fit.statistics[None].copy(),
+        fit.parameters[None].copy(),
+        runs,
+        rules,
+        -np.inf,
+    )

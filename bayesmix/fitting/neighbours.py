@@ -1,0 +1,78 @@
+"""Starts made from a fit with one component fewer, one more, or as many."""
+
+from functools import cache
+
+import numpy as np
+
+from bayesmix.components.base import COUNT
+from bayesmix.fitting.em import Fit
+from bayesmix.fitting.rows import Rows
+from bayesmix.runtime.arrays import Floats, Ints
+
+_MOST_SPLITS = 9
+_MOST_MERGES = 3
+_MOST_SCANNED = 100_000
+
+
+def _with_splits(statistics: Floats, halves: Floats, which: Ints) -> Floats:
+    starts = np.empty((len(which), len(statistics) + 1, *statistics.shape[1:]))
+    starts[:, :-1] = statistics
+    starts[np.arange(len(which)), which] = halves[which, 0]
+    starts[:, -1] = halves[which, 1]
+    return starts
+
+
+def splits(fit: Fit, random: np.random.Generator | None = None) -> Floats:
+    """One start for each of the heaviest components, in which it is cut in two."""
+    heaviest = np.argsort(-fit.statistics[:, COUNT, 0])[:_MOST_SPLITS]
+    return _with_splits(fit.statistics, fit.model.halves(fit.statistics, random), heaviest)
+
+
+def insertions(fit: Fit, rows: Rows, count: int, random: np.random.Generator) -> Floats:
+    """Starts with a new component at the worst-fitted row, and at others among the worst 2%."""
+    step = -(-len(rows.values) // _MOST_SCANNED)
+    scanned = rows if step == 1 else Rows(rows.values[::step], rows.weights[::step])
+    density = scanned.classify(fit.model, fit.parameters, "log_density").log_density
+    density[scanned.weights == 0] = np.inf
+    worst = np.argsort(density)[: max(count, len(density) // 50)]
+    # Evenly spread in the logarithm of the rank, since the rarer a cluster, the worse it is fitted.
+    ranks = (len(worst) ** (np.arange(count) / count * random.uniform(0.7, 1))).astype(np.int64) - 1
+    starts = np.empty((count, len(fit.statistics) + 1, *fit.statistics.shape[1:]))
+    starts[:, :-1] = fit.statistics
+    starts[:, -1] = fit.model.seeds(fit.statistics, scanned.values[worst[ranks]])
+    return starts
+
+
+@cache
+def _pairs(n_components: int) -> tuple[Ints, Ints, Ints]:
+    """Every pair a < b, and for each component the list of the others."""
+    others = np.array([np.delete(np.arange(n_components), k) for k in range(n_components)])
+    first, second = np.triu_indices(n_components, 1)
+    return first, second, others
+
+
+def merges(fit: Fit, count: int = _MOST_MERGES) -> Floats:
+    """Starts in which one of the closest pairs is merged, and one without the lightest component."""
+    statistics = fit.statistics
+    first, second, others = _pairs(len(statistics))
+    closest = np.argsort(fit.model.separations(statistics)[first, second])[:count]
+    first, second = first[closest], second[closest]
+    pooled = statistics[first]
+    fit.model.merge(pooled, statistics[second])
+    starts = statistics[others[[*second, statistics[:, COUNT, 0].argmin()]]]
+    starts[np.arange(len(first)), first] = pooled
+    return starts
+
+
+def relocations(fit: Fit, rows: Rows, count: int, random: np.random.Generator) -> Floats:
+    """Starts in which a component moves: to a random row, or into half of another."""
+    statistics, model = fit.statistics, fit.model
+    starts = np.repeat(statistics[None], 2 * count, axis=0)
+    by_weight = np.argsort(statistics[:, COUNT, 0])
+    moved, parted = by_weight[random.random((2 * count, len(statistics))).argsort(axis=1)[:, :2].T]
+    picks = rows.values[random.integers(len(rows.values), size=count)]
+    starts[np.arange(count), moved[:count]] = model.seeds(statistics, picks)
+    halves = model.halves(statistics[parted[count:]], random)
+    starts[np.arange(count, 2 * count), moved[count:]] = halves[:, 0]
+    starts[np.arange(count, 2 * count), parted[count:]] = halves[:, 1]
+    return starts

@@ -1,0 +1,121 @@
+"""Rows in memory, read in blocks on threads."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesmix.components.base import Model
+from bayesmix.fitting.sweep import TILE, Block
+from bayesmix.runtime.arrays import Floats, Ints
+from bayesmix.runtime.threads import check_cancelled, parallel_map
+
+# The multiplications that repay handing a block to a thread, and the most that Ctrl-C waits for.
+_LEAST_WORK = 4e6
+_MOST_WORK = 2e9
+_BLOCKS = 16
+
+
+class Classified(NamedTuple):
+    """Results per row. Those that were not asked for are empty."""
+
+    labels: Ints
+    log_density: Floats
+    uncertainty: Floats
+    membership: Floats
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Weighted rows. The blocks depend on the work alone, so threads never change a sum."""
+
+    values: Floats
+    weights: Floats
+    on_pass: Callable[[], object] = lambda: None
+
+    @cached_property
+    def whole(self) -> Block:
+        return Block(self.values, self.weights)
+
+    @cached_property
+    def total(self) -> float:
+        """The sum of the weights."""
+        return float(self.weights.sum())
+
+    def work(self, model: Model, n_components: int) -> float:
+        """Roughly the multiplications in one pass."""
+        return len(self.values) * n_components * model.pass_cost()
+
+    def in_one_block(self, work: float) -> bool:
+        """Whether a pass is too little work to share among threads."""
+        return work < 2 * _LEAST_WORK
+
+    def each_block[R](
+        self, model: Model, n_components: int, task: Callable[[Block, slice], R]
+    ) -> list[R]:
+        """Run a task on each block and its place among the rows."""
+        work = self.work(model, n_components)
+        if self.in_one_block(work):
+            return [task(self.whole, slice(None))]
+        count = max(min(2 ** int(np.log2(work / _LEAST_WORK)), _BLOCKS), int(work / _MOST_WORK))
+        size = -(-len(self.values) // (count * TILE)) * TILE
+        places = [slice(start, start + size) for start in range(0, len(self.values), size)]
+
+        def run(place: slice) -> R:
+            check_cancelled()
+            return task(Block(self.values[place], self.weights[place]), place)
+
+        return parallel_map(run, places)
+
+    def sweep(
+        self, model: Model, parameters: Floats, hard: bool, statistics: Floats
+    ) -> tuple[float, float]:
+        """As `Block.sweep`."""
+
+        def task(block: Block, _: slice) -> tuple[Floats, float, float]:
+            part = np.empty_like(statistics)
+            return part, *block.sweep(model, parameters, hard, part)
+
+        check_cancelled()
+        parts, log_likelihoods, doubts = zip(
+            *self.each_block(model, len(parameters), task), strict=True
+        )
+        statistics[:] = _merged(model, parts)
+        self.on_pass()
+        return sum(log_likelihoods), sum(doubts)
+
+    def tally(self, model: Model, labels: Ints, n_components: int) -> Floats:
+        """The statistics of the groups that `labels`, from 0 to `n_components` - 1, names."""
+
+        def task(block: Block, place: slice) -> Floats:
+            part = model.new_statistics(n_components)
+            block.tally(model, labels[place], part)
+            return part
+
+        return _merged(model, tuple(self.each_block(model, n_components, task)))
+
+    def classify(self, model: Model, parameters: Floats, *wanted: str) -> Classified:
+        """The `wanted` fields of `Classified`."""
+        sizes = [len(self.values) * (field in wanted) for field in Classified._fields]
+        out = Classified(
+            np.empty(sizes[0], np.int64),
+            np.empty(sizes[1]),
+            np.empty(sizes[2]),
+            np.empty((sizes[3], len(parameters))),
+        )
+
+        def task(block: Block, place: slice) -> None:
+            block.classify(model, parameters, *(field[place] for field in out))
+            doubt = out.uncertainty[place]
+            doubt[:] = -np.expm1(-doubt)
+
+        self.each_block(model, len(parameters), task)
+        return out
+
+
+def _merged(model: Model, parts: tuple[Floats, ...]) -> Floats:
+    for part in parts[1:]:
+        model.merge(parts[0], part)
+    return parts[0]

@@ -1,0 +1,1 @@
+"""What every layer runs on: compilation, vector lanes, threads and progress."""

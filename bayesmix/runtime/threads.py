@@ -1,0 +1,70 @@
+"""One pool of threads for the package. Results never depend on how many there are."""
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from functools import cache
+from typing import Any
+
+from joblib import cpu_count
+
+_local = threading.local()
+_cores = cache(cpu_count)
+
+
+def thread_count() -> int:
+    """The cores that this process may use, or ``OMP_NUM_THREADS`` where that is set."""
+    wanted = os.environ.get("OMP_NUM_THREADS", "")
+    return max(1, int(wanted)) if wanted.isdecimal() else _cores()
+
+
+@cache
+def _pool(process: int, size: int) -> ThreadPoolExecutor:
+    # Keyed by process, because a forked child inherits the pool without its threads.
+    return ThreadPoolExecutor(size, thread_name_prefix="bayesmix")
+
+
+def check_cancelled() -> None:
+    """Stop a long task of `parallel_map` once another has failed or Ctrl-C was pressed."""
+    stop = getattr(_local, "stop", None)
+    if stop is not None and stop.is_set():
+        raise CancelledError
+
+
+def parallel_map[T, R](function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """``list(map(function, items))`` on threads, the caller's among them. Nested calls are serial."""
+    helpers = thread_count() - 1
+    if helpers == 0 or len(items) < 2 or getattr(_local, "stop", None) is not None:
+        return [function(item) for item in items]
+
+    results: list[Any] = [None] * len(items)
+    waiting = iter(range(len(items)))
+    stop = threading.Event()
+
+    def work() -> None:
+        _local.stop = stop
+        try:
+            for index in waiting:
+                check_cancelled()
+                results[index] = function(items[index])
+        except CancelledError:
+            pass
+        except BaseException:
+            stop.set()
+            raise
+        finally:
+            _local.stop = None
+
+    pool = _pool(os.getpid(), helpers)
+    futures = [pool.submit(work) for _ in range(min(helpers, len(items) - 1))]
+    try:
+        work()
+        for future in futures:
+            if not future.cancel():
+                future.result()
+    except BaseException:
+        stop.set()
+        wait([future for future in futures if not future.cancel()])
+        raise
+    return results
