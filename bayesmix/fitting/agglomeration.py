@@ -27,6 +27,7 @@ from bayesmix.runtime.arrays import Floats, Ints
 from bayesmix.runtime.compiled import inner, kernel
 from bayesmix.runtime.lanes import LANES, exp, if_less, load, log, maximum, padded, store
 from bayesmix.runtime.progress import progress
+from bayesmix.runtime.scratch import scratch
 from bayesmix.runtime.threads import check_cancelled
 
 HIERARCHY_FAMILIES = ("EII", "VII", "EEE", "VVV")
@@ -234,7 +235,7 @@ def agglomerate(values: Floats, weights: Floats, family: str) -> tuple[Ints, Flo
 def cut(merges: Ints, n_clusters: int, labels: Ints) -> None:
     """Write each row's cluster once `n_clusters` are left. They are numbered in no useful order."""
     n = len(labels)
-    nodes = np.empty(2 * n - n_clusters, np.int64)
+    nodes = scratch((2 * n - n_clusters,), np.int64)
     for node in range(len(nodes)):
         nodes[node] = -1
     found = 0

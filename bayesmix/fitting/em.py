@@ -14,6 +14,7 @@ from bayesmix.components.base import COUNT, OK, REASONS, WEIGHT, Model
 from bayesmix.fitting.rows import Rows
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.compiled import inner, kernel
+from bayesmix.runtime.scratch import scratch
 
 # Ctrl-C cannot stop compiled code, so a compiled race may take this many multiplications at most.
 _COMPILED_WORK = 5e10
@@ -124,7 +125,7 @@ def _climb(
     lead: float,
 ) -> None:
     """Cycles of two EM steps and a leap, until convergence, failure, `limit` passes or no hope."""
-    trail, fallback = np.empty((3,) + statistics.shape), np.empty(parameters.shape)
+    trail, fallback = scratch((3,) + statistics.shape), scratch(parameters.shape)
     phase, mark = 0, run["objective"]
     while run["passes"] < limit and not abs(run["gain"]) < rules.tolerance:
         if phase == 0 and rules.patience * abs(run["gain"]) < lead - mark:
@@ -199,7 +200,8 @@ def _run(
     if rows.in_one_block(work) and work * rules.max_passes * rules.finalists < _COMPILED_WORK:
         winner = _compiled_race(model, rows.whole, starts, fits, runs, rules, lead)
     else:
-        winner = _race(model, rows, starts, fits, runs, rules, lead)
+        with np.errstate(invalid="ignore"):  # Infinities stand for "nothing yet".
+            winner = _race(model, rows, starts, fits, runs, rules, lead)
     if winner < 0:
         return REASONS[runs["status"].max()]
     objective, log_likelihood, doubt, gain, _, passes, *_ = runs[winner].item()

@@ -9,6 +9,7 @@ from bayesmix.fitting.rows import Rows
 from bayesmix.runtime.arrays import Floats, Ints
 from bayesmix.runtime.compiled import inner, kernel
 from bayesmix.runtime.lanes import LANES, if_less, load, padded, repeat, store, workspace
+from bayesmix.runtime.scratch import scratch
 from bayesmix.runtime.threads import parallel_map
 
 _MOST_ROWS = 1000
@@ -32,7 +33,7 @@ def _approach(view: Floats, centre: Floats, label: int, nearest: Floats) -> None
 def _kmeans(view: Floats, weights: Floats, uniforms: Floats, steps: int, labels: Ints) -> None:
     """k-means++ with one centre for each of `uniforms`, then a few of Lloyd's steps."""
     n, d, n_centres = len(weights), len(view), len(uniforms)
-    nearest, centres = workspace(2, n), np.empty((n_centres, d + 1))
+    nearest, centres = workspace(2, n), scratch((n_centres, d + 1))
     for step in range(steps + 1):
         for row in range(padded(n)):
             nearest[0, row], nearest[1, row] = 1e100, 0.0

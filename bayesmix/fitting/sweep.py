@@ -8,7 +8,7 @@ from numba.extending import typeof_impl
 
 from bayesmix.components.base import Model
 from bayesmix.runtime.arrays import Floats, Ints
-from bayesmix.runtime.compiled import inner, kernel
+from bayesmix.runtime.compiled import inner, kernel, pasted
 from bayesmix.runtime.lanes import (
     LANES,
     exp,
@@ -29,7 +29,7 @@ TILE = 256
 ROW_WEIGHT, TOP, EXCESS = range(3)
 
 
-@inner
+@pasted
 def new_tile(block: "Block", n_components: int) -> tuple[Floats, Floats, Floats]:
     """Room for a tile's features, its memberships and its notes."""
     n_rows, d = block.values.shape
@@ -42,9 +42,17 @@ def fill_tile(block: "Block", start: int, tile: Floats, notes: Floats) -> int:
     """Copy in the rows from `start`, padded with rows of no weight. Returns how many are real."""
     values, weights = block.values[start : start + TILE], block.weights[start : start + TILE]
     size, d = values.shape
+    # Rows that are stored whole are turned a few at a time, while they are in the nearest cache.
+    whole = size - size % 8 if values.strides[0] > values.strides[1] else 0
+    for first in range(0, whole, 8):
+        for j in range(d):
+            source, target = values[first : first + 8, j], tile[j, first : first + 8]
+            for row in range(8):
+                target[row] = source[row]
     for j in range(d):
-        for row in range(size):
-            tile[j, row] = values[row, j]
+        source, target = values[whole:, j], tile[j, whole:]
+        for row in range(size - whole):
+            target[row] = source[row]
         for row in range(size, padded(size)):
             tile[j, row] = values[0, j]
     for row in range(size):

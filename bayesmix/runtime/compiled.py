@@ -6,9 +6,10 @@ Python, which lets one loop serve every distribution.
 """
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any, cast
 
+import numba
 from numba.core import types
 from numba.core.registry import CPUDispatcher
 from numba.core.typing.templates import (
@@ -20,8 +21,10 @@ from numba.core.typing.templates import (
 from numba.extending import lower_builtin, register_jitable
 
 from bayesmix.runtime.cache import KernelCache
+from bayesmix.runtime.scratch import ScratchCompiler
 
-_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+_inner = partial(register_jitable, **_OPTIONS, pipeline_class=ScratchCompiler)
 
 
 class _Kernel(CPUDispatcher):
@@ -32,19 +35,25 @@ class _Kernel(CPUDispatcher):
 
 def kernel[F: Callable[..., Any]](function: F) -> F:
     """Compile a function at its first call, from Python or another kernel, and cache it."""
-    compiled = _Kernel(function, targetoptions={**_OPTIONS, "nopython": True, "nogil": True})
+    options = {**_OPTIONS, "nopython": True, "nogil": True}
+    compiled = _Kernel(function, targetoptions=options, pipeline_class=ScratchCompiler)
     compiled._cache = KernelCache(function)
     return cast(F, compiled)
 
 
 def inner[F: Callable[..., Any]](function: F) -> F:
     """Compile a function that only kernels call. From Python it runs as it is written."""
-    return cast(F, register_jitable(**_OPTIONS)(function))
+    return cast(F, _inner()(function))
 
 
 def inlined[F: Callable[..., Any]](function: F) -> F:
     """As `inner`, for a few lines in a hot loop."""
-    return cast(F, register_jitable(**_OPTIONS, forceinline=True)(function))
+    return cast(F, _inner(forceinline=True)(function))
+
+
+def pasted[F: Callable[..., Any]](function: F) -> F:
+    """As `inner`, for a function that returns a view or `scratch`: it becomes part of its caller."""
+    return cast(F, numba.njit(inline="always")(function))
 
 
 @cache

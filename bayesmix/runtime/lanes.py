@@ -18,7 +18,8 @@ from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model
 
 from bayesmix.runtime.arrays import Floats
-from bayesmix.runtime.compiled import inner
+from bayesmix.runtime.compiled import inlined, pasted
+from bayesmix.runtime.scratch import scratch
 
 type Lanes = Any
 
@@ -202,19 +203,16 @@ def log(builder: Any, x: Any) -> Any:
     return builder.fadd(builder.fmul(ratio, series, flags=_FUSE), whole, flags=_FUSE)
 
 
-@inner
+@inlined
 def padded(size: int) -> int:
     """The least multiple of `LANES` that holds `size` numbers."""
     return (size + LANES - 1) // LANES * LANES
 
 
-@inner
+@pasted
 def workspace(lines: int, size: int) -> Floats:
     """An uninitialised array of `lines` lines with room for `size` numbers, laid out for speed.
 
     Lines begin on cache lines, and lie an odd number of them apart so as not to evict each other.
     """
-    stride = padded(size) + 8
-    memory = np.empty(lines * stride + 8)
-    skip = (8 - np.int64(memory.ctypes.data) // 8) % 8
-    return memory[skip : skip + lines * stride].reshape((lines, stride))
+    return scratch((lines, padded(size) + 8))

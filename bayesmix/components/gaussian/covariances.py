@@ -8,8 +8,6 @@ enough for EM to climb.
 import math
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from bayesmix.components.gaussian.family import EQUAL, IDENTITY, VARYING
 from bayesmix.components.gaussian.layout import AXES, COVARIANCE, LOG_PEAK, VARIANCES, matrix_of
 from bayesmix.components.gaussian.matrices import (
@@ -26,6 +24,7 @@ from bayesmix.components.gaussian.matrices import (
 )
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.compiled import inner
+from bayesmix.runtime.scratch import scratch
 
 if TYPE_CHECKING:
     from bayesmix.components.gaussian.model import Gaussian
@@ -39,7 +38,7 @@ def _volumes_and_shapes(
 ) -> None:
     """Write volume x shape to `out`. A shape is a matrix of determinant 1, diagonal or not."""
     n_components, lines, d = scatters.shape
-    factor, spreads = np.empty((lines, d)), np.empty(n_components)
+    factor, spreads = scratch((lines, d)), scratch((n_components,))
     for _ in range(rounds):
         root = 1.0
         if model.shape == EQUAL:
@@ -79,7 +78,7 @@ def _volumes_and_shapes(
 @inner
 def _principal_axes(matrix: Floats, axes: Floats, tolerance: float) -> None:
     """Diagonalise a stack of one matrix, given in the basis `axes`, with falling eigenvalues."""
-    rising = np.empty((1, len(axes)))
+    rising = scratch((1, len(axes)))
     for j in range(len(axes)):
         rising[0, j] = j
     for _ in range(_ROUNDS):
@@ -95,13 +94,13 @@ def estimate_covariances(
     n_components, lines, d = scatters.shape
     fresh = parameters[0, VARIANCES, 0] == 0.0
     rounds = _ROUNDS if fresh else 1
-    volumes = np.empty(n_components)
+    volumes = scratch((n_components,))
     for k in range(n_components):
         log_determinant = -2.0 * parameters[k, LOG_PEAK, 0] - d * math.log(2.0 * math.pi)
         volumes[k] = 1.0 if fresh else math.exp(log_determinant / d)
 
     if model.orientation == IDENTITY or model.orientation == model.shape:
-        fitted = np.empty((n_components, lines, d))
+        fitted = scratch((n_components, lines, d))
         _volumes_and_shapes(model, counts, scatters, volumes, rounds, fitted)
         for k in range(n_components):
             assign(matrix_of(parameters, k, COVARIANCE), 1.0, fitted[k])
@@ -111,7 +110,7 @@ def estimate_covariances(
     # The other four are diagonal families once each scatter is seen along its axes: its own
     # eigenvectors (EEV, VEV), or common axes that alternate with the variances (EVE, VVE).
     common = model.orientation == EQUAL
-    work = np.empty((2, d, d))
+    work = scratch((2, d, d))
     if fresh:
         set_identity(work[0], 0.0)
         for k in range(n_components):
@@ -125,8 +124,8 @@ def estimate_covariances(
         if not common:
             _principal_axes(scatters[k : k + 1], axes, 1e-8 if fresh else 0.03)
 
-    along, variances = np.empty((n_components, 1, d)), np.empty((n_components, 1, d))
-    precisions = np.empty((n_components, d))
+    along, variances = scratch((n_components, 1, d)), scratch((n_components, 1, d))
+    precisions = scratch((n_components, d))
     turns = (_ROUNDS // 10 if fresh else 1) if common else 0
     while True:
         for k in range(n_components):

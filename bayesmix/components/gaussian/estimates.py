@@ -3,8 +3,6 @@
 import math
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from bayesmix.components.base import COUNT, OK, SINGULAR, SPURIOUS, TIED, TOO_FEW_ROWS, WEIGHT
 from bayesmix.components.gaussian.covariances import estimate_covariances
 from bayesmix.components.gaussian.layout import (
@@ -27,6 +25,7 @@ from bayesmix.components.gaussian.matrices import (
 )
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.compiled import inner, kernel
+from bayesmix.runtime.scratch import scratch
 
 if TYPE_CHECKING:
     from bayesmix.components.gaussian.model import Gaussian
@@ -70,7 +69,7 @@ def maximize(model: "Gaussian", statistics: Floats, parameters: Floats) -> tuple
     for k in range(n_components):
         if not statistics[k, COUNT, 0] >= model.least_count:
             return TOO_FEW_ROWS, 0.0
-    counts, scatters = np.empty(n_components), np.empty((n_components, lines - SCATTER, d))
+    counts, scatters = scratch((n_components,)), scratch((n_components, lines - SCATTER, d))
     add_prior(model, statistics, counts, scatters, parameters)
     estimate_covariances(model, counts, scatters, parameters)
 
@@ -95,7 +94,7 @@ def maximize(model: "Gaussian", statistics: Floats, parameters: Floats) -> tuple
 def inspect(model: "Gaussian", statistics: Floats, parameters: Floats) -> int:
     """A component is spurious when it is thin, and also small or no wider than the rounding."""
     n_components, lines, d = statistics.shape
-    pooled, excess = np.empty((lines - SCATTER, d)), np.empty((lines - SCATTER, d))
+    pooled, excess = scratch((lines - SCATTER, d)), scratch((lines - SCATTER, d))
     set_identity(pooled, 0.0)
     for k in range(n_components):
         add(pooled, parameters[k, WEIGHT, 0], matrix_of(parameters, k, COVARIANCE))
@@ -117,7 +116,7 @@ def squared_length(model: "Gaussian", change: Floats, parameters: Floats) -> flo
     """The Fisher information of the change, as if the features were uncorrelated."""
     n_components, lines, d = change.shape
     n_rows, length = model.n_rows, 0.0
-    precisions = np.empty(d)
+    precisions = scratch((d,))
     for k in range(n_components):
         count, covariance = n_rows * parameters[k, WEIGHT, 0], matrix_of(parameters, k, COVARIANCE)
         for j in range(d):

@@ -3,14 +3,13 @@
 import math
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from bayesmix.components.base import COUNT, WEIGHT
 from bayesmix.components.gaussian.layout import FACTOR, LOG_PEAK, MEAN, SCATTER, matrix_of
 from bayesmix.components.gaussian.matrices import add, add_outer
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.compiled import inlined, inner, kernel
 from bayesmix.runtime.lanes import LANES, Lanes, load, repeat, store, total, workspace
+from bayesmix.runtime.scratch import scratch
 
 if TYPE_CHECKING:
     from bayesmix.components.gaussian.model import Gaussian
@@ -104,7 +103,7 @@ def accumulate(
 ) -> None:
     # Each tile's scatter is taken about its own mean and then merged, so nothing cancels.
     _, lines, d = statistics.shape
-    part, work = np.empty((lines, d)), workspace(2, size)
+    part, work = scratch((lines, d)), workspace(2, size)
     diagonal = lines == SCATTER + 1
     for k in range(len(statistics)):
         weights = membership[k]

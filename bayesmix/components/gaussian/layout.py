@@ -12,7 +12,7 @@ parameters weight, log density at the mean, mean, variances along the axes, and 
 import numpy as np
 
 from bayesmix.runtime.arrays import Floats
-from bayesmix.runtime.compiled import inlined
+from bayesmix.runtime.compiled import pasted
 
 MEAN = 1
 SCATTER = 2
@@ -23,7 +23,7 @@ MATRICES = 4
 COVARIANCE, FACTOR, AXES = range(3)
 
 
-@inlined
+@pasted
 def matrix_of(parameters: Floats, k: int, which: int) -> Floats:
     """A view of component k's `COVARIANCE`, `FACTOR` or `AXES`."""
     lines = (parameters.shape[1] - MATRICES) // 3
