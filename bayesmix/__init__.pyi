@@ -1,3 +1,17 @@
+from . import plots as plots
 from .components.gaussian.prior import Prior as Prior
+from .data.proportions import beta_to_m as beta_to_m
+from .data.proportions import m_to_beta as m_to_beta
+from .diagnostics.association import associate as associate
+from .diagnostics.association import separating_probes as separating_probes
+from .diagnostics.cluster_counts import choose_k as choose_k
+from .dissimilarities import dissimilarity as dissimilarity
+from .estimators.beta import BetaMixture as BetaMixture
 from .estimators.gaussian import GaussianMixture as GaussianMixture
 from .estimators.hierarchy import ModelHierarchy as ModelHierarchy
+from .estimators.kmeans import KMeans as KMeans
+from .estimators.rpmm import RPMM as RPMM
+from .io.geo import read_geo_samples as read_geo_samples
+from .io.methylation import read_methylation as read_methylation
+from .io.tables import read_table as read_table
+from .segmentation.regions import segment as segment

@@ -36,14 +36,10 @@ def _search(name, X, target, repeats=3):
         list(seconds = run$seconds, family = run$value$modelName, k = run$value$G, bic = -run$value$bic)""",
         X=X,
     )
-    notes = f"BIC {fit.bic_:.1f} ({fit.family_} {fit.n_components_}) against {theirs['bic']:.1f} ({theirs['family']} {theirs['k']})"
+    notes = f"BIC {fit.bic_:.1f} ({fit.family_} {fit.n_components_}) "
+    notes += f"against {theirs['bic']:.1f} ({theirs['family']} {theirs['k']})"
     return versus(
-        f"Search, {name}{X.shape[0]:,} × {X.shape[1]}",
-        seconds,
-        "mclust",
-        theirs["seconds"],
-        target,
-        notes,
+        f"Search, {name}{X.shape[0]:,} × {X.shape[1]}", seconds, "mclust", theirs["seconds"], target, notes
     )
 
 
@@ -69,18 +65,13 @@ def optima():
         ours = bm.GaussianMixture().fit(X).selection_
         cells.append(theirs.merge(ours, on=["family", "n_components"], suffixes=("", "_ours")))
     cells = pd.concat(cells)
-    for column, peer, target in (
-        ("bic", "mclust", 95),
-        ("restart_bic", "mclust with 6 restarts", 85),
-    ):
+    for column, peer, target in (("bic", "mclust", 95), ("restart_bic", "mclust with 6 restarts", 85)):
         share, better = (
             (cells.bic_ours <= cells[column] + 2).mean(),
             (cells.bic_ours < cells[column] - 2).mean(),
         )
         notes = f"{len(cells)} cells; better by over 2 in {better:.0%}"
-        yield Line(
-            "Cells at most 2 BIC above the peer", f"{share:.1%}", peer, "", f"{target}%", notes
-        )
+        yield Line("Cells at most 2 BIC above the peer", f"{share:.1%}", peer, "", f"{target}%", notes)
 
 
 def _per_pass(fit, passes):
@@ -100,21 +91,15 @@ def _pass(n, d, k, family, kind, target):
     precisions = np.linalg.inv(start.covariances_)
     if kind == "diag":
         precisions = precisions.diagonal(0, 1, 2)
-    given = {
-        "weights_init": start.weights_,
-        "means_init": start.means_,
-        "precisions_init": precisions,
-    }
+    given = {"weights_init": start.weights_, "means_init": start.means_, "precisions_init": precisions}
 
     def scikit(passes):
-        return sklearn.mixture.GaussianMixture(
-            k, covariance_type=kind, tol=0, max_iter=passes, **given
-        ).fit(X)
+        return sklearn.mixture.GaussianMixture(k, covariance_type=kind, tol=0, max_iter=passes, **given).fit(
+            X
+        )
 
     covariances = start.covariances_ if kind == "full" else 1 / precisions
-    mixture = gmmx.GaussianMixtureModelJax.from_squeezed(
-        start.means_, covariances, start.weights_, kind
-    )
+    mixture = gmmx.GaussianMixtureModelJax.from_squeezed(start.means_, covariances, start.weights_, kind)
 
     def jax(passes):
         done = gmmx.EMFitter(max_iter=passes, tol=-np.inf).fit(X, mixture)
@@ -153,8 +138,7 @@ def hierarchy():
     for n in 4000, 20_000:
         X = gaussian_clusters(n, 8, 5, seed=n)[0]
         yield Line(
-            f"VVV hierarchy, {n:,} × 8",
-            duration(best_time(lambda X=X: bm.ModelHierarchy().fit(X), 1)[0]),
+            f"VVV hierarchy, {n:,} × 8", duration(best_time(lambda X=X: bm.ModelHierarchy().fit(X), 1)[0])
         )
 
 
@@ -164,23 +148,15 @@ def varied_mixture(seed):
     n, d, k = int(100 * 8 ** random.random()), random.integers(2, 7), random.integers(1, 7)
 
     def parts(letter, draw, identity):
-        return (
-            [draw() for _ in range(k)]
-            if letter == "V"
-            else [draw() if letter == "E" else identity] * k
-        )
+        return [draw() for _ in range(k)] if letter == "V" else [draw() if letter == "E" else identity] * k
 
     volume, shape, orientation = random.choice(FAMILIES)
     sizes = parts(volume, lambda: random.uniform(0.5, 1.5), 1)
-    shapes = [
-        np.exp(a - a.mean()) for a in parts(shape, lambda: random.normal(0, 0.5, d), np.zeros(d))
-    ]
+    shapes = [np.exp(a - a.mean()) for a in parts(shape, lambda: random.normal(0, 0.5, d), np.zeros(d))]
     turns = parts(orientation, lambda: np.linalg.qr(random.standard_normal((d, d)))[0], np.eye(d))
     roots = np.array([size * turn * a for size, turn, a in zip(sizes, turns, shapes, strict=True)])
     means = random.standard_normal((k, d)) * random.uniform(2, 5) * np.sqrt(2 / d)
-    mixture = bm.GaussianMixture.from_parameters(
-        random.dirichlet(np.full(k, 4.0)), means, roots @ roots.mT
-    )
+    mixture = bm.GaussianMixture.from_parameters(random.dirichlet(np.full(k, 4.0)), means, roots @ roots.mT)
     return mixture.sample(n, seed)[0], k
 
 
@@ -188,9 +164,7 @@ def varied_mixture(seed):
 def recovery():
     samples, truth = zip(*map(varied_mixture, range(100)), strict=True)
     ours = [bm.GaussianMixture().fit(X).n_components_ for X in samples]
-    code = (
-        'library(mclust); sapply(0:99, function(i) Mclust(get(paste0("X", i)), verbose = FALSE)$G)'
-    )
+    code = 'library(mclust); sapply(0:99, function(i) Mclust(get(paste0("X", i)), verbose = FALSE)$G)'
     theirs = run_r(code, **{f"X{i}": X for i, X in enumerate(samples)})
     found = [np.equal(counts, truth).sum() for counts in (ours, theirs)]
     yield Line("True K in 100 varied mixtures", str(found[0]), f"mclust {found[1]}", "", "as often")
@@ -215,10 +189,9 @@ def memory():
 
 @benchmark
 def start_up():
-    code = "import numpy as np, bayesmix as bm; bm.GaussianMixture().fit(np.random.default_rng(0).random((150, 4)))"
+    code = "import numpy as np, bayesmix as bm;"
+    code += "bm.GaussianMixture().fit(np.random.default_rng(0).random((150, 4)))"
     with tempfile.TemporaryDirectory() as cache:
         times = [fresh_process(code, NUMBA_CACHE_DIR=cache)[0] for _ in range(4)]
-    yield Line(
-        "First process ever: import, compile, search 150 × 4", duration(times[0]), target="30 s"
-    )
+    yield Line("First process ever: import, compile, search 150 × 4", duration(times[0]), target="30 s")
     yield Line("A later process: import, search, exit", duration(min(times[1:])), target="3 s")

@@ -85,12 +85,8 @@ def run_r(code, **arrays):
         script = [_R_PRELUDE]
         for name, array in arrays.items():
             np.asarray(array, float).T.tofile(Path(folder, name))
-            script.append(
-                f'{name} <- matrix(readBin("{name}", "double", {np.size(array)}), {len(array)})'
-            )
-        script.append(
-            f'jsonlite::write_json({{{code}}}, "out.json", auto_unbox = TRUE, digits = NA)'
-        )
+            script.append(f'{name} <- matrix(readBin("{name}", "double", {np.size(array)}), {len(array)})')
+        script.append(f'jsonlite::write_json({{{code}}}, "out.json", auto_unbox = TRUE, digits = NA)')
         Path(folder, "run.R").write_text("\n".join(script))
         done = subprocess.run([rscript, "run.R"], cwd=folder, capture_output=True, text=True)
         if done.returncode:

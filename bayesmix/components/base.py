@@ -41,9 +41,7 @@ class Model(Protocol):
     def log_densities(self, parameters: Floats, tile: Floats, size: int, out: Floats, /) -> None:
         """Write log(weight x density) for each component (a line of `out`) and row."""
 
-    def accumulate(
-        self, tile: Floats, size: int, membership: Floats, statistics: Floats, /
-    ) -> None:
+    def accumulate(self, tile: Floats, size: int, membership: Floats, statistics: Floats, /) -> None:
         """Add a tile's rows to `statistics`, each with its weight in each component."""
 
     def merge(self, statistics: Floats, other: Floats, /) -> None:

@@ -11,9 +11,7 @@ _RESIDUAL = 1e-5
 _CHUNK = 10_000
 
 
-def redundant_columns(
-    values: Floats, weights: Floats, sample: Sample
-) -> dict[int, tuple[int, ...]]:
+def redundant_columns(values: Floats, weights: Floats, sample: Sample) -> dict[int, tuple[int, ...]]:
     """Each redundant column with the earlier ones that it is a combination of: none if constant."""
     n_distinct, d = sample.values.shape
     redundant: dict[int, tuple[int, ...]] = {}
@@ -55,9 +53,7 @@ def _explained_by(
         z = (values[place][weights[place] > 0] - centre) / spread
         if (np.abs(z[:, j] - z[:, earlier] @ slopes) > 3 * _RESIDUAL * (1 + np.abs(z[:, j]))).any():
             return ()
-    return tuple(
-        i for i, slope in zip(earlier, slopes, strict=True) if abs(slope) > 100 * _RESIDUAL
-    )
+    return tuple(i for i, slope in zip(earlier, slopes, strict=True) if abs(slope) > 100 * _RESIDUAL)
 
 
 def recording_steps(values: Floats) -> Floats:

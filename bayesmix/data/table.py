@@ -40,9 +40,7 @@ class Table:
     def place(self, row: int, column: int) -> str:
         """A cell's position in the user's terms."""
         row_name = row if self.index is None else self.index[row : row + 1].tolist()[0]
-        return (
-            f"row {row_name!r}, column {column if self.columns is None else self.columns[column]!r}"
-        )
+        return f"row {row_name!r}, column {column if self.columns is None else self.columns[column]!r}"
 
 
 def column_names(X: Any) -> tuple[Any, ...] | None:
@@ -61,15 +59,10 @@ def as_table(X: Any) -> Table:
         raise ValueError(f"X has several columns named {repeated[0]!r}. Rename or drop one.")
     _refuse_times(X, columns)
     if np.ma.isMaskedArray(X):
-        X = X.astype(float).filled(np.nan)
+        X = np.ma.filled(X.astype(float), np.nan)
     try:
         values = check_array(
-            X,
-            dtype=np.float64,
-            ensure_2d=False,
-            allow_nd=True,
-            ensure_all_finite=False,
-            ensure_min_samples=0,
+            X, dtype=np.float64, ensure_2d=False, allow_nd=True, ensure_all_finite=False, ensure_min_samples=0
         )
     except ValueError:
         _refuse_text(X, columns, index)
@@ -95,9 +88,7 @@ def as_table(X: Any) -> Table:
 
 def _refuse_times(X: Any, columns: tuple[Any, ...] | None) -> None:
     """Dates would be read as counts of some tiny unit, and swamp every other column."""
-    kinds = (
-        X.dtypes if hasattr(X, "columns") and hasattr(X, "dtypes") else [getattr(X, "dtype", "")]
-    )
+    kinds = X.dtypes if hasattr(X, "columns") and hasattr(X, "dtypes") else [getattr(X, "dtype", "")]
     for position, kind in enumerate(kinds):
         if getattr(kind, "kind", "f") in "mM" or getattr(kind, "is_temporal", bool)():
             where = f"Column {columns[position]!r}" if columns else "X"
@@ -138,21 +129,20 @@ def as_weights(sample_weight: Any, table: Table) -> Floats:
         bad = np.flatnonzero(~((weights >= 0) & (weights < LARGEST_VALUE)))
         if len(bad):
             raise ValueError(
-                f"sample_weight is {weights[bad[0]]} at position {bad[0]}. Weights must be finite and not negative."
+                f"sample_weight is {weights[bad[0]]} at position {bad[0]}. "
+                "Weights must be finite and not negative."
             )
         if not weights.any():
-            raise ValueError(
-                "All sample weights are zero. Give at least two rows a positive weight."
-            )
+            raise ValueError("All sample weights are zero. Give at least two rows a positive weight.")
     return weights
 
 
 def aligned(per_row: Any, table: Table, name: str) -> Any:
     """Refuse a Series that names the table's rows in another order: position would mismatch them."""
-    if table.index is not None and hasattr(per_row, "iloc") and len(per_row) == len(table.index):
-        if not per_row.index.equals(table.index) and per_row.index.isin(table.index).all():
-            raise ValueError(
-                f"{name} lists the rows of X in another order. Pass {name}.loc[X.index] to match "
-                f"them by name, or {name}.to_numpy() to match them by position."
-            )
+    named = table.index is not None and hasattr(per_row, "iloc") and len(per_row) == len(table.index)
+    if named and not per_row.index.equals(table.index) and per_row.index.isin(table.index).all():
+        raise ValueError(
+            f"{name} lists the rows of X in another order. Pass {name}.loc[X.index] to match "
+            f"them by name, or {name}.to_numpy() to match them by position."
+        )
     return per_row

@@ -21,11 +21,7 @@ def one_of(name: str, value: Any, choices: Sequence[str]) -> str:
 
 
 def whole_number(name: str, value: Any, least: int = 1, most: float = np.inf) -> int:
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, numbers.Integral)
-        or not least <= int(value) <= most
-    ):
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not least <= int(value) <= most:
         limits = f"of at least {least}" if most == np.inf else f"from {least} to {most}"
         raise ValueError(f"{name} must be a whole number {limits}, not {value!r}.")
     return int(value)

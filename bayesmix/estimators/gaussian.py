@@ -11,20 +11,9 @@ from bayesmix.components.base import COUNT, WEIGHT
 from bayesmix.components.gaussian import prior as priors
 from bayesmix.components.gaussian.family import Family, resolve_families
 from bayesmix.components.gaussian.known import known_mixture
-from bayesmix.components.gaussian.layout import (
-    COVARIANCE,
-    MEAN,
-    SCATTER,
-    as_square,
-    stored_matrices,
-)
+from bayesmix.components.gaussian.layout import COVARIANCE, MEAN, SCATTER, as_square, stored_matrices
 from bayesmix.components.gaussian.prior import Prior
-from bayesmix.components.gaussian.space import (
-    MAX_FULL_FEATURES,
-    GaussianSpace,
-    plain_model,
-    variance_floors,
-)
+from bayesmix.components.gaussian.space import MAX_FULL_FEATURES, GaussianSpace, plain_model, variance_floors
 from bayesmix.data.columns import recording_steps, redundant_columns
 from bayesmix.data.sample import Sample, standard_sample
 from bayesmix.data.table import Table
@@ -107,13 +96,7 @@ class GaussianMixture(Mixture):
 
     @classmethod
     def from_parameters(
-        cls,
-        weights: Any,
-        means: Any,
-        covariances: Any,
-        *,
-        family: str | None = None,
-        random_state: Any = 0,
+        cls, weights: Any, means: Any, covariances: Any, *, family: str | None = None, random_state: Any = 0
     ) -> Self:
         """A known mixture, to sample from or to score rows with. Components keep their order.
 
@@ -144,9 +127,7 @@ class GaussianMixture(Mixture):
         redundant = redundant_columns(table.values, weights, sample)
         used = [j for j in range(n_features) if j not in redundant]
         if not used:
-            raise ValueError(
-                "All rows of X are equal (1 distinct row), so there is nothing to cluster."
-            )
+            raise ValueError("All rows of X are equal (1 distinct row), so there is nothing to cluster.")
         names = table.names
         rows = Rows(table.select(used).values, weights)
         if redundant:
@@ -156,9 +137,7 @@ class GaussianMixture(Mixture):
             rows, sample, resolve_families(self.family, len(used)), [names[j] for j in used]
         )
         space = replace(space, equal_weights=bool(self.equal_weights))
-        space = replace(
-            space, prior=self._prior_rule(space, rows, sample, settings, used, n_features)
-        )
+        space = replace(space, prior=self._prior_rule(space, rows, sample, settings, used, n_features))
         candidates = search(space, rows, sample, replace(settings, nested=space.prior is None))
         advice = "Try fewer components, a simpler family such as 'EII', or prior='auto'."
         winner = self._adopt(candidates, rows, settings, advice)
@@ -166,9 +145,7 @@ class GaussianMixture(Mixture):
         self.family_ = winner.family
         self.prior_ = None
         if space.prior is not None:
-            self.prior_ = priors.for_users(
-                space.prior(Family.named(winner.family), winner.n_components)
-            )
+            self.prior_ = priors.for_users(space.prior(Family.named(winner.family), winner.n_components))
         self._used, self.columns_ = used, tuple(names[j] for j in used)
         if redundant:
             self._note(_left_out(redundant, names))
@@ -209,9 +186,7 @@ class GaussianMixture(Mixture):
             if settings.labels is not None
             else sorted({*settings.counts, *range(1, min(settings.counts[-1], 12))})
         )
-        candidates = search(
-            pilot, rows, sample, replace(settings, counts=counts, tol=1e-4, max_iter=200)
-        )
+        candidates = search(pilot, rows, sample, replace(settings, counts=counts, tol=1e-4, max_iter=200))
 
         @cache
         def from_pilot(n_components: int) -> Prior:
@@ -241,17 +216,15 @@ class GaussianMixture(Mixture):
         noise = random.standard_normal((size, self.means_.shape[1]))
         covariance = stored_matrices(self._parameters, COVARIANCE)[k]
         spread = (
-            noise * np.sqrt(covariance)
-            if len(covariance) == 1
-            else noise @ np.linalg.cholesky(covariance).T
+            noise * np.sqrt(covariance) if len(covariance) == 1 else noise @ np.linalg.cholesky(covariance).T
         )
         return self.means_[k] + spread
 
     def _title(self) -> str:
         words = Family.named(self.family_).describe(len(self._used))
         method = "" if self.prior_ is None else ", posterior mode"
-        plural = "s" * (self.n_components_ > 1)
-        return f"Gaussian mixture {self.family_} ({words}) with {self.n_components_} component{plural}{method}"
+        count = f"{self.n_components_} component{'s' * (self.n_components_ > 1)}"
+        return f"Gaussian mixture {self.family_} ({words}) with {count}{method}"
 
 
 def _moments(rows: Rows, full: bool) -> tuple[Floats, Floats]:
@@ -261,15 +234,11 @@ def _moments(rows: Rows, full: bool) -> tuple[Floats, Floats]:
     return statistics[MEAN], statistics[SCATTER:] / (statistics[COUNT, 0] - 1)
 
 
-def gaussian_space(
-    rows: Rows, sample: Sample, families: tuple[str, ...], names: list[str]
-) -> GaussianSpace:
+def gaussian_space(rows: Rows, sample: Sample, families: tuple[str, ...], names: list[str]) -> GaussianSpace:
     """The candidates for these rows, by maximum likelihood."""
     means, (variances,) = _moments(rows, False)
     if variances.min() < 1e-280:
-        raise ValueError(
-            f"Column {names[variances.argmin()]!r} varies by less than 1e-140. Rescale it."
-        )
+        raise ValueError(f"Column {names[variances.argmin()]!r} varies by less than 1e-140. Rescale it.")
     floors = variance_floors(means, variances, recording_steps(sample.values))
     return GaussianSpace(families, rows.total, np.sqrt(variances), floors)
 

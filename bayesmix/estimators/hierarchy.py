@@ -16,7 +16,7 @@ MAX_ROWS = 200_000
 MAX_SCATTER_BYTES = 4 * 2**30
 
 
-class ModelHierarchy(ClusterMixin, BaseEstimator):  # type: ignore[misc]
+class ModelHierarchy(ClusterMixin, BaseEstimator):
     """Agglomeration that merges the two clusters whose union costs the least likelihood.
 
     Equal rows are merged first. The columns are used as they are, so put them on one scale.
@@ -47,9 +47,7 @@ class ModelHierarchy(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         table, weights = checks.training_rows(X, y, sample_weight)
         n, d = table.values.shape
         if n > MAX_ROWS:
-            raise ValueError(
-                f"X has {n:,} rows, and a hierarchy takes at most {MAX_ROWS:,}. Use a sample."
-            )
+            raise ValueError(f"X has {n:,} rows, and a hierarchy takes at most {MAX_ROWS:,}. Use a sample.")
         if 8 * d * d * {"VVV": n, "EEE": 4}.get(family, 0) > MAX_SCATTER_BYTES:
             raise ValueError(
                 f"{family} on {n:,} x {d:,} needs over 4 GB. Use family='VII', or fewer features."
@@ -57,9 +55,7 @@ class ModelHierarchy(ClusterMixin, BaseEstimator):  # type: ignore[misc]
 
         leaves, pooled, early = _pool_equal_rows(table.values, weights)
         if len(leaves) == 1:
-            raise ValueError(
-                "All rows of X are equal (1 distinct row), so there is nothing to cluster."
-            )
+            raise ValueError("All rows of X are equal (1 distinct row), so there is nothing to cluster.")
         merges, costs = agglomerate(table.values[leaves], pooled, family)
         _check_level("n_clusters", self.n_clusters, len(leaves))
 
@@ -102,16 +98,12 @@ def _pool_equal_rows(values: Floats, weights: Floats) -> tuple[Ints, Floats, lis
     order = rows[order]
     leaves = order[firsts]
     owners = np.repeat(leaves, np.diff(firsts, append=len(order)))
-    early = list(
-        zip(owners[owners != order].tolist(), order[owners != order].tolist(), strict=True)
-    )
+    early = list(zip(owners[owners != order].tolist(), order[owners != order].tolist(), strict=True))
     if len(idle):
         from scipy.spatial import KDTree
 
         early += zip(
-            leaves[KDTree(values[leaves]).query(values[idle])[1]].tolist(),
-            idle.tolist(),
-            strict=True,
+            leaves[KDTree(values[leaves]).query(values[idle])[1]].tolist(), idle.tolist(), strict=True
         )
     return leaves, np.add.reduceat(weights[order], firsts), early
 

@@ -27,7 +27,7 @@ MAX_COMPONENTS = 1000
 DEFAULT_COUNTS = range(1, 10)
 
 
-class Mixture(DensityMixin, BaseEstimator, ABC):  # type: ignore[misc]
+class Mixture(DensityMixin, BaseEstimator, ABC):
     """The base of the mixture estimators. A subclass searches, and describes its components."""
 
     n_components: Any
@@ -80,9 +80,7 @@ class Mixture(DensityMixin, BaseEstimator, ABC):  # type: ignore[misc]
             checks.one_of("init", self.init, ["auto"])
         else:
             labels = _coded(aligned(self.init, table, "init"), len(table.values))
-            groups = checks.whole_number(
-                "The number of groups in init", labels.max() + 1, 1, MAX_COMPONENTS
-            )
+            groups = checks.whole_number("The number of groups in init", labels.max() + 1, 1, MAX_COMPONENTS)
             if self.n_components is not None and counts != [groups]:
                 raise ValueError(
                     f"init has {groups} groups, but n_components={self.n_components!r}. Leave it out."
@@ -98,9 +96,7 @@ class Mixture(DensityMixin, BaseEstimator, ABC):  # type: ignore[misc]
             labels,
         )
 
-    def _adopt(
-        self, candidates: list[Candidate], rows: Rows, settings: Settings, advice: str
-    ) -> Candidate:
+    def _adopt(self, candidates: list[Candidate], rows: Rows, settings: Settings, advice: str) -> Candidate:
         """Set the attributes that describe the winner, or explain why there is none."""
         winner = best_of(candidates, settings.criterion)
         if winner is None or winner.fit is None or winner.criteria is None:
@@ -132,10 +128,7 @@ class Mixture(DensityMixin, BaseEstimator, ABC):  # type: ignore[misc]
                 f"may lie beyond. Try n_components={wider}."
             )
         if not self.converged_ and settings.tol > 0:
-            self._note(
-                f"EM had not converged after {fit.passes} passes. Raise max_iter.",
-                ConvergenceWarning,
-            )
+            self._note(f"EM had not converged after {fit.passes} passes. Raise max_iter.", ConvergenceWarning)
         return winner
 
     def _set_components(self, model: Any, parameters: Floats) -> None:
@@ -153,14 +146,7 @@ class Mixture(DensityMixin, BaseEstimator, ABC):  # type: ignore[misc]
         """One row per candidate, with its criteria, and a `status` of "ok" or why it has none."""
         import pandas as pd  # A fit does not wait for pandas to load.
 
-        columns = [
-            "family",
-            "n_components",
-            "log_likelihood",
-            "n_parameters",
-            *Criteria._fields,
-            "status",
-        ]
+        columns = ["family", "n_components", "log_likelihood", "n_parameters", *Criteria._fields, "status"]
         return pd.DataFrame(self._selection, columns=columns)
 
     def criterion_table(self, criterion: str | None = None) -> "pd.DataFrame":
@@ -249,7 +235,7 @@ class Mixture(DensityMixin, BaseEstimator, ABC):  # type: ignore[misc]
         )
         labels = random.choice(self.n_components_, n_samples, p=self.weights_)
         values = np.empty((n_samples, len(self._used)))
-        for k, size in enumerate(np.bincount(labels)):
+        for k, size in enumerate(np.bincount(labels).tolist()):
             values[labels == k] = self._draw(k, size, random)
         return values, labels
 
@@ -259,9 +245,7 @@ class Mixture(DensityMixin, BaseEstimator, ABC):  # type: ignore[misc]
 
         check_is_fitted(self)
         components = pd.DataFrame({"weight": self.weights_}).rename_axis("cluster")
-        means = pd.DataFrame(self.means_.T, index=list(self.columns_)).rename_axis(
-            columns="cluster"
-        )
+        means = pd.DataFrame(self.means_.T, index=list(self.columns_)).rename_axis(columns="cluster")
         tables = {"Components": components, "Means": means}
         if not hasattr(self, "_selection"):
             return Summary(self._title(), {"parameters": str(self.n_parameters_)}, tables)
@@ -272,8 +256,7 @@ class Mixture(DensityMixin, BaseEstimator, ABC):  # type: ignore[misc]
         components["mean uncertainty"] = (doubt / np.maximum(sizes, 1)).round(4)
         n = len(self.labels_)
         facts = {
-            "rows": f"{n:,}"
-            + (f", of total weight {self._n_rows:,g}" if self._n_rows != n else ""),
+            "rows": f"{n:,}" + (f", of total weight {self._n_rows:,g}" if self._n_rows != n else ""),
             "features": str(len(self.columns_)),
             "log-likelihood": format_number(self.log_likelihood_),
             "parameters": str(self.n_parameters_),
@@ -323,6 +306,4 @@ def _coded(labels: Any, n_rows: int) -> Ints:
             return codes
     except TypeError:
         pass
-    raise ValueError(
-        "init has missing labels, or labels of mixed kinds. Give every row a number or a name."
-    )
+    raise ValueError("init has missing labels, or labels of mixed kinds. Give every row a number or a name.")

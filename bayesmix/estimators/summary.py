@@ -28,14 +28,9 @@ class Summary:
 
     def __repr__(self) -> str:
         width = max(map(len, self.facts), default=0)
-        parts = [
-            self.title,
-            "\n".join(f"{name:<{width}}  {value}" for name, value in self.facts.items()),
-        ]
+        parts = [self.title, "\n".join(f"{name:<{width}}  {value}" for name, value in self.facts.items())]
         for name, table in self.tables.items():
-            text = table.to_string(
-                float_format=format_number, max_rows=_MOST_ROWS, max_cols=_MOST_COLUMNS
-            )
+            text = table.to_string(float_format=format_number, max_rows=_MOST_ROWS, max_cols=_MOST_COLUMNS)
             parts.append(f"{name}\n{text}")
         parts += [textwrap.fill(f"Note: {note}", 100) for note in self.notes]
         return "\n\n".join(filter(None, parts))

@@ -67,10 +67,7 @@ def _term(forest: Forest, count: float, spread: float, log_determinant: float) -
 @inner
 def _vvv_cost(forest: Forest, a: int, b: int) -> float:
     facts, work = forest.facts, forest.matrices[2]
-    one, other = (
-        forest.statistics[forest.links[_HOME, a]],
-        forest.statistics[forest.links[_HOME, b]],
-    )
+    one, other = (forest.statistics[forest.links[_HOME, a]], forest.statistics[forest.links[_HOME, b]])
     count = one[COUNT, 0] + other[COUNT, 0]
     assign(work, 1.0, one[SCATTER:])
     add(work, 1.0, other[SCATTER:])
@@ -95,8 +92,7 @@ def _find_partner(forest: Forest, a: int, live: int, whitened: bool) -> None:
         cost = pull * squared_distance(facts, place, own[MEAN], factor if whitened else ones)
         if family == _VII or family == _VVV:
             value = log(
-                (cost + load(facts, lines + _TRACE, place) + (facts[_TRACE, a] + forest.offset))
-                / count
+                (cost + load(facts, lines + _TRACE, place) + (facts[_TRACE, a] + forest.offset)) / count
             )
             if not math.isnan(log_determinant):
                 # A lower bound on the determinant, which is exact when the other is one row.
@@ -149,9 +145,7 @@ def _join(forest: Forest, a: int, b: int, live: int) -> None:
     partners = links[_PARTNER]
     for place in range(last):
         partner = partners[place]
-        partners[place] = (
-            _STALE if partner == a or partner == b else b if partner == last else partner
-        )
+        partners[place] = _STALE if partner == a or partner == b else b if partner == last else partner
 
 
 @inner

@@ -66,11 +66,7 @@ def set_weights(model: Model, statistics: Floats, parameters: Floats) -> float:
     for k in range(n_components):
         pooled += statistics[k, COUNT, 0] + extra
     for k in range(n_components):
-        weight = (
-            1.0 / n_components
-            if model.equal_weights
-            else (statistics[k, COUNT, 0] + extra) / pooled
-        )
+        weight = 1.0 / n_components if model.equal_weights else (statistics[k, COUNT, 0] + extra) / pooled
         parameters[k, WEIGHT, 0] = weight
         if extra != 0.0:
             log_prior += extra * math.log(weight)
@@ -97,9 +93,7 @@ def copy(out: Floats, source: Floats) -> None:
 
 
 @inner
-def _leap(
-    model: Model, trail: Floats, parameters: Floats, limit: float, statistics: Floats
-) -> float:
+def _leap(model: Model, trail: Floats, parameters: Floats, limit: float, statistics: Floats) -> float:
     """Extrapolate three successive statistics (Varadhan and Roland's SQUAREM). Returns how far."""
     _combine(statistics, trail, 0.0, 1.0, 0.0)
     step = model.squared_length(statistics, parameters)
@@ -158,14 +152,10 @@ def _climb(
             run["gain"], mark = run["objective"] - mark, run["objective"]
 
 
-def _race(
-    model: Model, rows: Any, starts: Floats, fits: Floats, runs: Any, rules: Rules, lead: float
-) -> int:
+def _race(model: Model, rows: Any, starts: Floats, fits: Floats, runs: Any, rules: Rules, lead: float) -> int:
     """Give each start a trial, then run the best on. Returns the one that beat `lead`, or -1."""
     for index in range(len(runs)):
-        _climb(
-            model, rows, starts[index], fits[index], runs[index], rules, rules.trial_passes, -np.inf
-        )
+        _climb(model, rows, starts[index], fits[index], runs[index], rules, rules.trial_passes, -np.inf)
     winner, finished = -1, 0
     while finished < rules.finalists:
         index = -1
@@ -206,20 +196,11 @@ def _run(
         return REASONS[runs["status"].max()]
     objective, log_likelihood, doubt, gain, _, passes, *_ = runs[winner].item()
     return Fit(
-        model,
-        fits[winner].copy(),
-        starts[winner].copy(),
-        objective,
-        log_likelihood,
-        doubt,
-        gain,
-        passes,
+        model, fits[winner].copy(), starts[winner].copy(), objective, log_likelihood, doubt, gain, passes
     )
 
 
-def race(
-    model: Model, rows: Rows, starts: Floats, rules: Rules, lead: float = -np.inf
-) -> Fit | str:
+def race(model: Model, rows: Rows, starts: Floats, rules: Rules, lead: float = -np.inf) -> Fit | str:
     """The best fit from a stack of statistics, which it uses up.
 
     Where no run ends above the objective `lead`, returns the gravest reason why one failed.
@@ -230,15 +211,7 @@ def race(
 
 def resume(fit: Fit, rows: Rows, rules: Rules) -> Fit | str:
     """Carry a fit on, to a finer tolerance."""
-    runs = np.array(
-        [(fit.objective, fit.log_likelihood, fit.doubt, fit.gain, 4.0, fit.passes, OK, 0)], _RUN
-    )
+    runs = np.array([(fit.objective, fit.log_likelihood, fit.doubt, fit.gain, 4.0, fit.passes, OK, 0)], _RUN)
     return _run(
-        fit.model,
-        rows,
-        fit.statistics[None].copy(),
-        fit.parameters[None].copy(),
-        runs,
-        rules,
-        -np.inf,
+        fit.model, rows, fit.statistics[None].copy(), fit.parameters[None].copy(), runs, rules, -np.inf
     )

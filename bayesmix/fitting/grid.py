@@ -46,9 +46,7 @@ class Grid:
         self._relatives = {family: _relatives(space, family) for family in space.families}
         self._depths: dict[str, int] = {}
         for family in space.families:
-            nested = [
-                self._depths[other] for other in self._depths if space.contains(family, other)
-            ]
+            nested = [self._depths[other] for other in self._depths if space.contains(family, other)]
             self._depths[family] = 1 + max(nested, default=0)
 
     def model(self, cell: Cell) -> Any:
@@ -98,7 +96,7 @@ class Grid:
             self._heard[cell, other] = fit.objective
             if other.n_components < k:
                 starts.append(neighbours.splits(fit))
-                starts.append(neighbours.insertions(fit, self.rows, insertions, self.random(cell)))
+                starts.append(neighbours.insertions(fit, self.rows, insertions))
             elif other.n_components > k:
                 starts.append(neighbours.merges(fit))
             else:
@@ -119,17 +117,11 @@ class Grid:
     def catch_up(self, cell: Cell) -> None:
         """See that the cell fits no worse than a family nested in it."""
         family, k = cell
-        simpler = [
-            Cell(other, k) for other in self.space.families if self.space.contains(family, other)
-        ]
+        simpler = [Cell(other, k) for other in self.space.families if self.space.contains(family, other)]
         best = max(
-            (self.fits[other] for other in simpler if other in self.fits),
-            key=_objective,
-            default=None,
+            (self.fits[other] for other in simpler if other in self.fits), key=_objective, default=None
         )
-        if best is None or (
-            cell in self.fits and self.fits[cell].objective >= best.objective - 1e-7
-        ):
+        if best is None or (cell in self.fits and self.fits[cell].objective >= best.objective - 1e-7):
             return
         self.offer(cell, [best.model.expected_statistics(best.parameters, self.rows.total)[None]])
         if cell in self.fits and self.fits[cell].objective < best.objective - 1e-7:

@@ -28,18 +28,18 @@ def splits(fit: Fit, random: np.random.Generator | None = None) -> Floats:
     return _with_splits(fit.statistics, fit.model.halves(fit.statistics, random), heaviest)
 
 
-def insertions(fit: Fit, rows: Rows, count: int, random: np.random.Generator) -> Floats:
+def insertions(fit: Fit, rows: Rows, count: int, spread: float = 0.8) -> Floats:
     """Starts with a new component at the worst-fitted row, and at others among the worst 2%."""
     step = -(-len(rows.values) // _MOST_SCANNED)
     scanned = rows if step == 1 else Rows(rows.values[::step], rows.weights[::step])
     density = scanned.classify(fit.model, fit.parameters, "log_density").log_density
     density[scanned.weights == 0] = np.inf
-    worst = np.argsort(density)[: max(count, len(density) // 50)]
+    worst = np.argsort(density)
     # Evenly spread in the logarithm of the rank, since the rarer a cluster, the worse it is fitted.
-    ranks = (len(worst) ** (np.arange(count) / count * random.uniform(0.7, 1))).astype(np.int64) - 1
+    ranks = (max(count, len(worst) / 50) ** (np.arange(count) / count * spread)).astype(np.int64) - 1
     starts = np.empty((count, len(fit.statistics) + 1, *fit.statistics.shape[1:]))
     starts[:, :-1] = fit.statistics
-    starts[:, -1] = fit.model.seeds(fit.statistics, scanned.values[worst[ranks]])
+    starts[:, -1] = fit.model.seeds(fit.statistics, scanned.values[worst.take(ranks, mode="clip")])
     return starts
 
 

@@ -54,7 +54,7 @@ def _kmeans(view: Floats, weights: Floats, uniforms: Floats, steps: int, labels:
             for j in range(d + 1):
                 centres[k, j] = 0.0
         for row in range(n):
-            labels[row] = k = np.int64(nearest[1, row])
+            labels[row] = k = int(nearest[1, row])
             centres[k, d] += weights[row]
             for j in range(d):
                 centres[k, j] += weights[row] * view[j, row]
@@ -68,7 +68,7 @@ def _views(sample: Sample) -> list[Floats]:
     z = standardized(sample.values, sample.weights)
     roots = np.sqrt(sample.weights / sample.weights.sum())[:, None]
     _, spreads, axes = np.linalg.svd(z * roots, full_matrices=False)
-    rank = max(1, np.count_nonzero(spreads > 1e-7 * spreads[0]))
+    rank = max(1, int(np.count_nonzero(spreads > 1e-7 * spreads[0])))
     views = []
     for power, most in (0.0, 50), (0.5, 10), (1.0, 20):
         kept = min(rank, most)
@@ -87,11 +87,7 @@ class Partitions:
         self._rows = Rows(sample.values, sample.weights)
         self._views = _views(sample)
         n = len(sample.values)
-        plans = (
-            [("VVV", 1), ("EII", 0), ("EII", 2)]
-            if len(self._views) > 1
-            else [("VII", 0), ("EII", 0)]
-        )
+        plans = [("VVV", 1), ("EII", 0), ("EII", 2)] if len(self._views) > 1 else [("VII", 0)]
         self._trees = parallel_map(
             lambda plan: agglomerate(self._views[plan[1]][:, :n].T, sample.weights, plan[0])[0],
             plans if n > 1 else [],
@@ -103,26 +99,18 @@ class Partitions:
         cuts = [np.empty(n, np.int64) for _ in self._trees]
         for merges, labels in zip(self._trees, cuts, strict=True):
             cut(merges, min(n_components, n), labels)
-        return cuts + self.drawn(n_components, 3, random, _LLOYD_STEPS)
+        return cuts + self.drawn(n_components, len(self._views), random, _LLOYD_STEPS)
 
-    def drawn(
-        self, n_components: int, count: int, random: np.random.Generator, steps: int = 1
-    ) -> list[Ints]:
+    def drawn(self, n_components: int, count: int, random: np.random.Generator, steps: int = 1) -> list[Ints]:
         """Rough partitions about random centres."""
         partitions = np.empty((count, len(self._rows.values)), np.int64)
         for turn, uniforms in enumerate(random.random((count, n_components))):
             _kmeans(
-                self._views[turn % len(self._views)],
-                self._rows.weights,
-                uniforms,
-                steps,
-                partitions[turn],
+                self._views[turn % len(self._views)], self._rows.weights, uniforms, steps, partitions[turn]
             )
         return list(partitions)
 
-    def statistics(
-        self, model: Model, partitions: list[Ints], n_components: int, n_rows: float
-    ) -> Floats:
+    def statistics(self, model: Model, partitions: list[Ints], n_components: int, n_rows: float) -> Floats:
         """A stack of starts, scaled to `n_rows` rows."""
         stack = np.stack([self._rows.tally(model, labels, n_components) for labels in partitions])
         return model.rescaled(stack, n_rows / self._rows.total)

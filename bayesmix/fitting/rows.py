@@ -52,9 +52,7 @@ class Rows:
         """Whether a pass is too little work to share among threads."""
         return work < 2 * _LEAST_WORK
 
-    def each_block[R](
-        self, model: Model, n_components: int, task: Callable[[Block, slice], R]
-    ) -> list[R]:
+    def each_block[R](self, model: Model, n_components: int, task: Callable[[Block, slice], R]) -> list[R]:
         """Run a task on each block and its place among the rows."""
         work = self.work(model, n_components)
         if self.in_one_block(work):
@@ -69,9 +67,7 @@ class Rows:
 
         return parallel_map(run, places)
 
-    def sweep(
-        self, model: Model, parameters: Floats, hard: bool, statistics: Floats
-    ) -> tuple[float, float]:
+    def sweep(self, model: Model, parameters: Floats, hard: bool, statistics: Floats) -> tuple[float, float]:
         """As `Block.sweep`."""
 
         def task(block: Block, _: slice) -> tuple[Floats, float, float]:
@@ -79,9 +75,7 @@ class Rows:
             return part, *block.sweep(model, parameters, hard, part)
 
         check_cancelled()
-        parts, log_likelihoods, doubts = zip(
-            *self.each_block(model, len(parameters), task), strict=True
-        )
+        parts, log_likelihoods, doubts = zip(*self.each_block(model, len(parameters), task), strict=True)
         statistics[:] = _merged(model, parts)
         self.on_pass()
         return sum(log_likelihoods), sum(doubts)

@@ -7,6 +7,7 @@
 4. Those near the lead converge tightly, and no family is left behind one nested in it.
 """
 
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -23,10 +24,9 @@ from bayesmix.fitting.partitions import Partitions
 from bayesmix.fitting.rows import Rows
 from bayesmix.runtime.arrays import Floats, Ints
 from bayesmix.runtime.progress import progress
-from bayesmix.runtime.threads import parallel_map
+from bayesmix.runtime.threads import one_thread, parallel_map
 
 _SAMPLE_ROWS = 2000
-_SCOUTING_TOLERANCE = 1e-4
 # Fewer components than were asked for are fitted too, to be split, up to this many.
 _MOST_STEPPING_STONES = 12
 # A contender is one of the few best candidates, within this much of the lead's criterion.
@@ -66,29 +66,21 @@ def best_of(candidates: Sequence[Candidate], criterion: str) -> Candidate | None
     if (least := min(scores, default=np.inf)) == np.inf:
         return None
     return next(
-        c
-        for c, score in zip(candidates, scores, strict=True)
-        if score <= least + 1e-11 * abs(least) + 1e-7
+        c for c, score in zip(candidates, scores, strict=True) if score <= least + 1e-11 * abs(least) + 1e-7
     )
 
 
 def search(space: ModelSpace, rows: Rows, sample: Sample, settings: Settings) -> list[Candidate]:
     """Fit every family with every number of components in `settings`."""
-    with progress("Fitting", unit="steps") as bar:
+    tiny = rows.values.size * len(space.families) * sum(settings.counts) < 100_000
+    with one_thread(tiny), progress("Fitting") as bar:
         return _Search(space, replace(rows, on_pass=bar.update), sample, settings, bar).run()
 
 
 class _Search:
-    def __init__(
-        self, space: ModelSpace, rows: Rows, sample: Sample, settings: Settings, bar: Any
-    ) -> None:
-        self.space, self.rows, self.sample, self.settings, self.bar = (
-            space,
-            rows,
-            sample,
-            settings,
-            bar,
-        )
+    def __init__(self, space: ModelSpace, rows: Rows, sample: Sample, settings: Settings, bar: Any) -> None:
+        self.space, self.rows, self.sample, self.settings, self.bar = (space, rows, sample, settings, bar)
+        self.turn = threading.Lock()
         self.wanted = [Cell(family, k) for family in space.families for k in settings.counts]
         self.cells = [cell for cell in self.wanted if self.obstacle(cell) is None]
 
@@ -99,12 +91,9 @@ class _Search:
 
     def new_grid(self, rows: Rows) -> Grid:
         settings = self.settings
-        tolerance = max(settings.tol, 1e-9 if settings.hard else _SCOUTING_TOLERANCE) * rows.total
+        tolerance = max(settings.tol * rows.total, 1e-4 * rows.total, 0.06)
         return Grid(
-            self.space,
-            rows,
-            Rules(tolerance, settings.max_iter, settings.hard, 3, 3, 10.0),
-            settings.seed,
+            self.space, rows, Rules(tolerance, settings.max_iter, settings.hard, 3, 3, 10.0), settings.seed
         )
 
     def run(self) -> list[Candidate]:
@@ -114,9 +103,7 @@ class _Search:
             parallel_map(lambda cell: self.start_from(grid, cell, labels), self.cells)
         else:
             size = max(
-                _SAMPLE_ROWS,
-                100 * min(self.rows.values.shape[1], 100),
-                50 * max(self.settings.counts),
+                _SAMPLE_ROWS, 100 * min(self.rows.values.shape[1], 100), 50 * max(self.settings.counts)
             )
             sample = self.sample.thinned(size)
             grid = self.explore(sample)
@@ -133,14 +120,12 @@ class _Search:
         grid.offer(cell, [start[None]], self.final_rules(grid))
 
     def each(
-        self,
-        grid: Grid,
-        cells: list[Cell],
-        starts: Callable[[Cell], list[Floats]],
-        down: bool = False,
+        self, grid: Grid, cells: list[Cell], starts: Callable[[Cell], list[Floats]], down: bool = False
     ) -> None:
         def visit(cell: Cell) -> None:
-            grid.offer(cell, starts(cell))
+            with self.turn:
+                stacks = starts(cell)
+            grid.offer(cell, stacks)
             self.bar.update()
 
         grid.in_waves(cells, visit, down)
@@ -185,19 +170,19 @@ class _Search:
                 if (fewer := grid.fits.get(Cell(cell.family, k - 1))) is not None:
                     starts += [
                         neighbours.splits(fewer, random),
-                        neighbours.insertions(fewer, grid.rows, 4, random),
+                        neighbours.insertions(fewer, grid.rows, 4, random.uniform(0.7, 1.3)),
                     ]
                 self.bar.update()
                 if grid.offer(cell, starts, rules) < 0.5:
                     return
 
         deepened: set[Cell] = set()
-        while waiting := [
-            c for c in self.contenders(grid) or self.cells[:_CONTENDERS] if c not in deepened
-        ]:
+        few = 2 + len(self.cells) // 20
+        while waiting := [c for c in self.contenders(grid)[:few] or self.cells[:few] if c not in deepened]:
             deepened.update(waiting)
             grid.in_waves([cell for cell in waiting if cell.n_components > 1], deepen)
-            self.each(grid, several, grid.news)
+            near = {cell.n_components + 1 for cell in waiting} | {cell.n_components for cell in waiting}
+            self.each(grid, [cell for cell in several if cell.n_components in near], grid.news)
         return grid
 
     def extend(self, explored: Grid) -> Grid:
@@ -220,9 +205,7 @@ class _Search:
             leaders = self.contenders(grid)[:2] or self.cells[:1]
             near = {Cell(family, k + more) for family, k in leaders for more in (0, 1)}
             near |= {Cell(family, leaders[0].n_components) for family in self.space.families}
-            waiting = [
-                cell for cell in self.cells if cell in near - visited and cell.n_components > 1
-            ]
+            waiting = [cell for cell in self.cells if cell in near - visited and cell.n_components > 1]
             if not waiting:
                 return grid
             visited.update(waiting)
@@ -262,9 +245,7 @@ class _Search:
 
     def criteria(self, grid: Grid, cell: Cell) -> Criteria:
         fit = grid.fits[cell]
-        return criteria(
-            fit.log_likelihood, fit.doubt, self.space.n_parameters(*cell), grid.rows.total
-        )
+        return criteria(fit.log_likelihood, fit.doubt, self.space.n_parameters(*cell), grid.rows.total)
 
     def candidate(self, grid: Grid, cell: Cell) -> Candidate:
         n_parameters = self.space.n_parameters(*cell)

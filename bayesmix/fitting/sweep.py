@@ -177,11 +177,15 @@ def classify(
                 labels[start + row] = np.int64(notes[TOP, row])
 
 
-class Block(NamedTuple):
-    """Rows that one thread reads: float64 values (rows, features) and weights, in any layout."""
-
+class _Fields(NamedTuple):
     values: Floats
     weights: Floats
+
+
+class Block(_Fields):
+    """Rows that one thread reads: float64 values (rows, features) and weights, in any layout."""
+
+    __slots__ = ()
 
     sweep = sweep
     tally = tally

@@ -12,12 +12,7 @@ from typing import Any, cast
 import numba
 from numba.core import types
 from numba.core.registry import CPUDispatcher
-from numba.core.typing.templates import (
-    AbstractTemplate,
-    AttributeTemplate,
-    infer_getattr,
-    signature,
-)
+from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_getattr, signature
 from numba.extending import lower_builtin, register_jitable
 
 from bayesmix.runtime.cache import KernelCache

@@ -179,9 +179,7 @@ _ROUNDER = 1.5 * 2.0**52
 def exp(builder: Any, x: Any) -> Any:
     """``exp(x)`` for x up to 709, to 1e-13; 0 below -300, so that no product turns subnormal."""
     rounded = _polynomial(builder, x, [_ROUNDER, 1 / math.log(2)])
-    whole = builder.fmul(
-        builder.fsub(rounded, _floats(_ROUNDER)), _floats(math.log(2)), flags=_FUSE
-    )
+    whole = builder.fmul(builder.fsub(rounded, _floats(_ROUNDER)), _floats(math.log(2)), flags=_FUSE)
     rest = builder.fsub(x, whole, flags=_FUSE)
     series = _polynomial(builder, rest, [1 / math.factorial(power) for power in range(12)])
     exponent = builder.shl(builder.bitcast(rounded, _INTEGERS), _integers(52))

@@ -87,8 +87,7 @@ class ScratchCompiler(CompilerBase):
     def define_pipelines(self) -> list[Any]:
         pipeline = DefaultPassBuilder.define_nopython_pipeline(self.state)
         pipeline.passes = [
-            (_FreeingLowering if step is NativeLowering else step, name)
-            for step, name in pipeline.passes
+            (_FreeingLowering if step is NativeLowering else step, name) for step, name in pipeline.passes
         ]
         pipeline.finalize()
         return [pipeline]

@@ -2,8 +2,9 @@
 
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -30,6 +31,17 @@ def check_cancelled() -> None:
     stop = getattr(_local, "stop", None)
     if stop is not None and stop.is_set():
         raise CancelledError
+
+
+@contextmanager
+def one_thread(wanted: bool = True) -> Iterator[None]:
+    """Keep `parallel_map` on the calling thread, for work too small to repay waking another."""
+    before = getattr(_local, "stop", None)
+    _local.stop = before or (threading.Event() if wanted else None)
+    try:
+        yield
+    finally:
+        _local.stop = before
 
 
 def parallel_map[T, R](function: Callable[[T], R], items: Sequence[T]) -> list[R]:

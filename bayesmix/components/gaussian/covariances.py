@@ -59,9 +59,7 @@ def _volumes_and_shapes(
         settled = True
         # Backwards, since out[0] holds a shared shape until the end.
         for k in range(n_components - 1, -1, -1):
-            volume = (
-                spreads[k] / counts[k] if model.volume == VARYING else pooled_spread / pooled_count
-            )
+            volume = spreads[k] / counts[k] if model.volume == VARYING else pooled_spread / pooled_count
             if abs(volume - volumes[k]) > 1e-10 * volume:
                 settled = False
             volumes[k] = volume
@@ -87,9 +85,7 @@ def _principal_axes(matrix: Floats, axes: Floats, tolerance: float) -> None:
 
 
 @inner
-def estimate_covariances(
-    model: "Gaussian", counts: Floats, scatters: Floats, parameters: Floats
-) -> None:
+def estimate_covariances(model: "Gaussian", counts: Floats, scatters: Floats, parameters: Floats) -> None:
     """Write the covariances to `parameters`, using up `scatters`. A failure leaves NaN."""
     n_components, lines, d = scatters.shape
     fresh = parameters[0, VARIANCES, 0] == 0.0

@@ -5,14 +5,7 @@ from typing import TYPE_CHECKING
 
 from bayesmix.components.base import COUNT, OK, SINGULAR, SPURIOUS, TIED, TOO_FEW_ROWS, WEIGHT
 from bayesmix.components.gaussian.covariances import estimate_covariances
-from bayesmix.components.gaussian.layout import (
-    COVARIANCE,
-    FACTOR,
-    LOG_PEAK,
-    MEAN,
-    SCATTER,
-    matrix_of,
-)
+from bayesmix.components.gaussian.layout import COVARIANCE, FACTOR, LOG_PEAK, MEAN, SCATTER, matrix_of
 from bayesmix.components.gaussian.matrices import (
     add,
     add_outer,
@@ -54,12 +47,8 @@ def add_prior(
 @inner
 def complete(parameters: Floats, k: int) -> float:
     """Derive component k's factor and peak from its covariance. Returns log |Σ|, or NaN."""
-    log_determinant = factorize(
-        matrix_of(parameters, k, COVARIANCE), matrix_of(parameters, k, FACTOR)
-    )
-    parameters[k, LOG_PEAK, 0] = -0.5 * (
-        log_determinant + parameters.shape[2] * math.log(2 * math.pi)
-    )
+    log_determinant = factorize(matrix_of(parameters, k, COVARIANCE), matrix_of(parameters, k, FACTOR))
+    parameters[k, LOG_PEAK, 0] = -0.5 * (log_determinant + parameters.shape[2] * math.log(2 * math.pi))
     return log_determinant
 
 
@@ -126,8 +115,6 @@ def squared_length(model: "Gaussian", change: Floats, parameters: Floats) -> flo
         for i in range(lines - SCATTER):
             for j in range(d):
                 entry = change[k, SCATTER + i, j] - change[k, COUNT, 0] * covariance[i, j]
-                spread += (entry * precisions[j]) * (
-                    entry * precisions[i if len(covariance) > 1 else j]
-                )
+                spread += (entry * precisions[j]) * (entry * precisions[i if len(covariance) > 1 else j])
         length += (change[k, COUNT, 0] * change[k, COUNT, 0] + 0.5 * spread) / count
     return length

@@ -75,9 +75,7 @@ class Family:
         for level, word in (EQUAL, "equal"), (VARYING, "varying"):
             parts = [part for part, value in vars(self).items() if value == level]
             if parts:
-                phrases.append(
-                    f"{word} {', '.join(parts[:-1])}{' and ' * (len(parts) > 1)}{parts[-1]}"
-                )
+                phrases.append(f"{word} {', '.join(parts[:-1])}{' and ' * (len(parts) > 1)}{parts[-1]}")
         return "; ".join(phrases)
 
 
@@ -86,16 +84,13 @@ def resolve_families(family: str | Iterable[str] | None, n_features: int) -> tup
     available = ONE_FEATURE_FAMILIES if n_features == 1 else FAMILIES
     if family is None:
         return available
-    given = (
-        list(family) if isinstance(family, Iterable) and not isinstance(family, str) else [family]
-    )
+    given = list(family) if isinstance(family, Iterable) and not isinstance(family, str) else [family]
     names = {_ALIASES.get(str(name).upper(), str(name).upper()) for name in given}
     if n_features == 1:
         names = {name[0] if name in FAMILIES else name for name in names}
     if not names or not names <= set(available):
         choices = ", ".join([*available, *map(str.lower, _ALIASES)])
         raise ValueError(
-            f"family={family!r} does not name families for {n_features} feature(s). "
-            f"Choose from {choices}."
+            f"family={family!r} does not name families for {n_features} feature(s). Choose from {choices}."
         )
     return tuple(name for name in available if name in names)

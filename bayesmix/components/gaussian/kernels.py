@@ -37,14 +37,14 @@ def squared_distance(tile: Floats, row: int, mean: Floats, factor: Floats) -> La
 
 
 @kernel
-def log_densities(
-    model: "Gaussian", parameters: Floats, tile: Floats, size: int, out: Floats
-) -> None:
+def log_densities(model: "Gaussian", parameters: Floats, tile: Floats, size: int, out: Floats) -> None:
+    peaks = scratch((len(parameters),))
     for k in range(len(parameters)):
-        peak = math.log(parameters[k, WEIGHT, 0]) + parameters[k, LOG_PEAK, 0]
-        mean, factor = parameters[k, MEAN], matrix_of(parameters, k, FACTOR)
-        for row in range(0, size, LANES):
-            store(peak - 0.5 * squared_distance(tile, row, mean, factor), out, k, row)
+        peaks[k] = math.log(parameters[k, WEIGHT, 0]) + parameters[k, LOG_PEAK, 0]
+    for row in range(0, size, LANES):
+        for k in range(len(parameters)):
+            mean, factor = parameters[k, MEAN], matrix_of(parameters, k, FACTOR)
+            store(peaks[k] - 0.5 * squared_distance(tile, row, mean, factor), out, k, row)
 
 
 @inner
@@ -98,32 +98,30 @@ def _full_scatter(tile: Floats, size: int, weights: Floats, part: Floats, work: 
 
 
 @kernel
-def accumulate(
-    model: "Gaussian", tile: Floats, size: int, membership: Floats, statistics: Floats
-) -> None:
+def accumulate(model: "Gaussian", tile: Floats, size: int, membership: Floats, statistics: Floats) -> None:
     # Each tile's scatter is taken about its own mean and then merged, so nothing cancels.
-    _, lines, d = statistics.shape
-    part, work = scratch((lines, d)), workspace(2, size)
+    n_components, lines, d = statistics.shape
+    parts, work = scratch((n_components, lines, d)), workspace(2, size)
     diagonal = lines == SCATTER + 1
-    for k in range(len(statistics)):
-        weights = membership[k]
+    for k in range(n_components):
         sums = repeat(0.0)
         for row in range(0, size, LANES):
-            sums += load(weights, row)
-        part[COUNT, 0] = count = total(sums)
-        if count < 1e-200:
-            continue
-        for j in range(d):
+            sums += load(membership, k, row)
+        parts[k, COUNT, 0] = total(sums)
+    for j in range(d):
+        for k in range(n_components):
             sums = repeat(0.0)
             for row in range(0, size, LANES):
-                sums += load(weights, row) * load(tile, j, row)
-            part[MEAN, j] = total(sums) / count
-        for j in range(d if diagonal else d % 2):
-            sums = repeat(0.0)
+                sums += load(membership, k, row) * load(tile, j, row)
+            parts[k, MEAN, j] = total(sums) / parts[k, COUNT, 0]
+        for k in range(n_components if diagonal or j < d % 2 else 0):
+            sums, mean = repeat(0.0), parts[k, MEAN, j]
             for row in range(0, size, LANES):
-                gap = load(tile, j, row) - part[MEAN, j]
-                sums += load(weights, row) * gap * gap
-            part[SCATTER, j] = total(sums)
-        if not diagonal:
-            _full_scatter(tile, size, weights, part, work)
-        merge_component(statistics[k], part)
+                gap = load(tile, j, row) - mean
+                sums += load(membership, k, row) * gap * gap
+            parts[k, SCATTER, j] = total(sums)
+    for k in range(n_components):
+        if parts[k, COUNT, 0] > 1e-200:
+            if not diagonal:
+                _full_scatter(tile, size, membership[k], parts[k], work)
+            merge_component(statistics[k], parts[k])

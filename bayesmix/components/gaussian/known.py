@@ -40,23 +40,20 @@ def known_mixture(
     weights: Any, means: Any, covariances: Any, family: str | None
 ) -> tuple[str, Gaussian, Floats]:
     """Check what `GaussianMixture.from_parameters` is given. Returns family, model and parameters."""
-    weights, means, covariances = (
-        np.asarray(given, dtype=float) for given in (weights, means, covariances)
-    )
+    weights, means, covariances = (np.asarray(given, dtype=float) for given in (weights, means, covariances))
     if weights.ndim != 1 or not (weights > 0).all() or not np.isclose(weights.sum(), 1, atol=1e-3):
         raise ValueError(f"weights must be positive numbers that add up to 1, not {weights}.")
     n_components = len(weights)
     if means.ndim not in (1, 2) or len(means) != n_components or not np.isfinite(means).all():
-        raise ValueError(
-            f"means must be finite, with one row for each of the {n_components} weights."
-        )
+        raise ValueError(f"means must be finite, with one row for each of the {n_components} weights.")
     means = means.reshape(n_components, -1)
     d = means.shape[1]
     if d == 1:
         covariances = covariances.reshape(-1, 1, 1)
     if covariances.shape not in ((n_components, d, d), (1, d, d), (d, d)):
         raise ValueError(
-            f"covariances has shape {covariances.shape}. Give {(n_components, d, d)}, or {(d, d)} to share one."
+            f"covariances has shape {covariances.shape}. "
+            f"Give {(n_components, d, d)}, or {(d, d)} to share one."
         )
     covariances = np.broadcast_to(covariances, (n_components, d, d))
     name = resolve_families(family or "VVV", d)[0]

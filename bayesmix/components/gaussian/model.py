@@ -9,9 +9,7 @@ from bayesmix.components.gaussian.layout import MATRICES, SCATTER
 from bayesmix.runtime.arrays import Floats
 
 
-class Gaussian(NamedTuple):
-    """A `bayesmix.components.base.Model` of Gaussian components."""
-
+class _Fields(NamedTuple):
     volume: int
     shape: int
     orientation: int
@@ -29,6 +27,12 @@ class Gaussian(NamedTuple):
     prior_count: float
     prior_mean: Floats
     prior_scatter: Floats
+
+
+class Gaussian(_Fields):
+    """A `bayesmix.components.base.Model` of Gaussian components."""
+
+    __slots__ = ()
 
     log_densities = kernels.log_densities
     accumulate = kernels.accumulate

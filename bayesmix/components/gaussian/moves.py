@@ -47,7 +47,9 @@ def halves(model: "Gaussian", statistics: Floats, random: np.random.Generator | 
     counts = statistics[:, COUNT, :1]
     covariances = statistics[:, SCATTER:] / counts[:, None]
     n_components, lines, d = covariances.shape
-    if lines == 1:
+    if d == 1:
+        steps, lost = np.sqrt(covariances[:, 0]), covariances
+    elif lines == 1:
         widths = covariances[:, 0] / model.units**2
         if random is not None:
             # Draws are dealt by rank, so that the order of the columns does not matter.

@@ -55,7 +55,7 @@ class Prior:
         if scale is not None:
             scale = np.atleast_2d(_on_features("scale", scale, used, n_features, 2))
             variances = diagonals(scale)
-            valid = (variances > 0).all()
+            valid = bool((variances > 0).all())
             if valid and len(scale) > 1:
                 unitless = scale / np.sqrt(np.outer(variances, variances))
                 valid = np.allclose(unitless, unitless.T) and np.linalg.eigvalsh(unitless)[0] > 0
@@ -86,9 +86,7 @@ def _free_matrices(family: Family, n_components: int) -> float:
     return 1 / n_components if family.shape == EQUAL and not family.shared else 1.0
 
 
-def from_clusters(
-    weights: Floats, means: Floats, covariances: Floats, n_rows: float, given: Prior
-) -> Prior:
+def from_clusters(weights: Floats, means: Floats, covariances: Floats, n_rows: float, given: Prior) -> Prior:
     """Fill in the mean, scale and shrinkage from a fitted mixture, whose covariances are as stored."""
     mean = weights @ means if given.mean is None else given.mean
     scale = given.scale
@@ -133,17 +131,12 @@ def for_family(prior: Prior, family: Family, n_components: int) -> Prior:
     d = len(prior.mean)
     least_dof = (d - 1) * _free_matrices(family, n_components)
     if prior.dof is not None and prior.dof <= least_dof:
-        raise ValueError(
-            f"The prior's dof is {prior.dof:g}. With {d} features it must exceed {least_dof:g}."
-        )
+        raise ValueError(f"The prior's dof is {prior.dof:g}. With {d} features it must exceed {least_dof:g}.")
     scale = as_stored(prior.scale, 1 if family.diagonal else d)
     if family.shape == IDENTITY:
         scale = np.full((1, d), scale.mean())
     return replace(
-        prior,
-        scale=scale,
-        dof=prior.dof or least_dof + 3.0,
-        concentration=prior.concentration or 4.0,
+        prior, scale=scale, dof=prior.dof or least_dof + 3.0, concentration=prior.concentration or 4.0
     )
 
 

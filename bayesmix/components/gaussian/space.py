@@ -58,7 +58,8 @@ class GaussianSpace:
         if self.prior is None:
             return model
         prior = self.prior(parts, n_components)
-        assert prior.concentration is not None and prior.shrinkage is not None
+        assert prior.concentration is not None
+        assert prior.shrinkage is not None
         _, count, scatter = imaginary_rows(prior, parts, n_components)
         return model._replace(
             least_count=max(0.5, 1.5 - prior.concentration),

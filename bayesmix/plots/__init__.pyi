@@ -1,0 +1,12 @@
+from .clusters import classification as classification
+from .clusters import uncertainty as uncertainty
+from .densities import density as density
+from .kmeans import choose_k as choose_k
+from .methylation import heatmap as heatmap
+from .methylation import probe as probe
+from .regions import boundaries as boundaries
+from .regions import mean_colors as mean_colors
+from .regions import pixel_uncertainty as pixel_uncertainty
+from .selection import criteria as criteria
+from .splits import tree as tree
+from .trees import dendrogram as dendrogram

@@ -1,0 +1,31 @@
+"""Simulated data and slow, plain oracles."""
+
+import numpy as np
+from scipy.special import logsumexp
+from scipy.stats import multivariate_normal
+from sklearn.metrics import adjusted_rand_score
+
+
+def blobs(sizes=(60, 40, 30), d=3, gap=6.0, seed=0):
+    """Rows and labels of correlated Gaussian groups, whose centres lie about `gap` apart."""
+    random = np.random.default_rng(seed)
+    groups = []
+    for k, size in enumerate(sizes):
+        root = np.linalg.qr(random.standard_normal((d, d)))[0] * random.uniform(0.5, 1.2, d)
+        centre = gap * np.eye(d)[k % d] * (1 + k // d)
+        groups.append(centre + random.standard_normal((size, d)) @ root.T)
+    return np.vstack(groups), np.repeat(np.arange(len(sizes)), sizes)
+
+
+def same_partition(labels, others):
+    return adjusted_rand_score(labels, others) == 1
+
+
+def joint_log_densities(X, weights, means, covariances):
+    """log(weight x density) by SciPy, (n, K)."""
+    parts = zip(weights, means, covariances, strict=True)
+    return np.column_stack([np.log(w) + multivariate_normal(m, c).logpdf(X) for w, m, c in parts])
+
+
+def log_likelihood(X, weights, means, covariances):
+    return logsumexp(joint_log_densities(X, weights, means, covariances), axis=1).sum()
