@@ -60,7 +60,8 @@ def training_rows(X: Any, y: Any, sample_weight: Any) -> tuple[Table, Floats]:
 
 
 def remember_columns(estimator: Any, table: Table) -> None:
-    """Set scikit-learn's ``n_features_in_`` and ``feature_names_in_``."""
+    """Set scikit-learn's ``n_features_in_`` and ``feature_names_in_``, and ``row_names_``."""
+    estimator.row_names_ = table.index
     estimator.n_features_in_ = table.values.shape[1]
     vars(estimator).pop("feature_names_in_", None)
     estimator._columns = table.columns
@@ -70,9 +71,9 @@ def remember_columns(estimator: Any, table: Table) -> None:
 
 def matching_rows(estimator: Any, X: Any) -> Table:
     """New rows with the columns of the fit: by name if both have names, otherwise by position."""
-    if isinstance(X, Table):
-        return X
     check_is_fitted(estimator)
+    if X is None:
+        raise ValueError("X is needed here, because a fitted estimator keeps no copy of its data.")
     fitted, given = estimator._columns, column_names(X)
     if fitted is not None and given is not None and given != fitted:
         if missing := [name for name in fitted if name not in given]:

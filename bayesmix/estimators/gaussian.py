@@ -62,6 +62,7 @@ class GaussianMixture(Mixture):
     means_ : (K, d)
     covariances_ : (K, d, d)
     columns_ : names of the d columns used; constant and dependent ones are left out
+    row_names_ : the index of the fitted frame, or None
     prior_ : the Prior with its defaults filled in, or None
     labels_, uncertainty_ : (n,), each row's likeliest component and 1 minus its probability
     membership_ : (n, K)

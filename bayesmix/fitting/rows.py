@@ -101,8 +101,10 @@ class Rows:
         )
 
         def task(block: Block, place: slice) -> None:
-            block.classify(model, parameters, *(field[place] for field in out))
             doubt = out.uncertainty[place]
+            block.classify(
+                model, parameters, out.labels[place], out.log_density[place], doubt, out.membership[place]
+            )
             doubt[:] = -np.expm1(-doubt)
 
         self.each_block(model, len(parameters), task)
