@@ -6,7 +6,7 @@ from scipy.stats import multivariate_normal
 from sklearn.metrics import adjusted_rand_score
 
 
-def blobs(sizes=(60, 40, 30), d=3, gap=6.0, seed=0):
+def blobs(sizes=(60, 40, 30), d=3, gap=6.0, seed=1):
     """Rows and labels of correlated Gaussian groups, whose centres lie about `gap` apart."""
     random = np.random.default_rng(seed)
     groups = []
@@ -29,3 +29,23 @@ def joint_log_densities(X, weights, means, covariances):
 
 def log_likelihood(X, weights, means, covariances):
     return logsumexp(joint_log_densities(X, weights, means, covariances), axis=1).sum()
+
+
+def obeys(covariances, family):
+    """Whether (..., K, d, d) covariances have the volumes, shapes and orientations of a family."""
+
+    def equal(values, axis):
+        return np.allclose(values, values.take([0], axis), rtol=1e-7, atol=1e-7)
+
+    values = np.linalg.eigvalsh(covariances)
+    volumes = np.exp(np.log(values).mean(axis=-1, keepdims=True))
+    unit = covariances / volumes[..., None]
+    first = unit[..., :1, :, :]
+    volume, shape, orientation = family.ljust(3, "I")
+    return (
+        (volume == "V" or equal(np.log(volumes), -2))
+        and (shape != "I" or np.allclose(values, volumes))
+        and (shape != "E" or (equal(values / volumes, -2) if orientation == "V" else equal(unit, -3)))
+        and (orientation != "I" or np.allclose(unit, unit * np.eye(unit.shape[-1])))
+        and (orientation != "E" or np.allclose(unit @ first, first @ unit, atol=1e-7))
+    )

@@ -145,7 +145,7 @@ class _Search:
         if not several:
             return grid
 
-        partitions = Partitions(sample, most)
+        partitions = self.partitions = Partitions(sample, most)
         richest = {cell.n_components: cell for cell in several}
 
         def standard(k: int) -> Floats:
@@ -194,6 +194,8 @@ class _Search:
         def carry_on(cell: Cell) -> None:
             if (fit := explored.fits.get(cell)) is not None:
                 grid.offer(cell, [fit.model.rescaled(fit.statistics, factor)[None]])
+                if cell not in grid.fits and cell in self.cells:
+                    self.rescue(grid, cell, grid.rules._replace(finalists=1))
             self.bar.update()
 
         fewer = [Cell(family, k - 1) for family, k in self.cells]
@@ -217,6 +219,8 @@ class _Search:
 
         def refine(cell: Cell) -> None:
             grid.refine(cell, rules)
+            if cell not in grid.fits:
+                self.rescue(grid, cell, rules)
             refined[cell] = grid.fits.get(cell)
             self.bar.update()
 
@@ -231,6 +235,13 @@ class _Search:
             if not waiting:
                 return
             parallel_map(refine, waiting)
+
+    def rescue(self, grid: Grid, cell: Cell, rules: Rules) -> None:
+        """Race new starts on all the rows for a cell whose fit degenerated late."""
+        k, random = cell.n_components, grid.random(cell)
+        labels = self.partitions.standard(k, random) + self.partitions.drawn(k, 6, random)
+        starts = [self.partitions.statistics(grid.model(cell), labels, k, grid.rows.total)]
+        grid.offer(cell, starts, rules)
 
     def contenders(self, grid: Grid) -> list[Cell]:
         """The few best candidates, best first."""

@@ -25,6 +25,9 @@ if TYPE_CHECKING:
 
 # A component is thin where its variance in some direction is under this share of the pooled one.
 THIN = 0.01
+# Rounding adds a variance of step²/12 in every direction. A component with under half of that, or
+# this share of the floors, lies on tied sums or differences of the features.
+_OBLIQUE = 2 * math.pi / 24
 
 
 @inner
@@ -40,6 +43,7 @@ def add_prior(
         if model.shrinkage > 0.0:
             add(scatters[k], 1.0, model.prior_scatter)
             add_outer(scatters[k], pull * count, mean, model.prior_mean)
+        pull = pull if model.shrinks_means else 0.0
         for j in range(len(mean)):
             parameters[k, MEAN, j] = mean[j] + pull * (model.prior_mean[j] - mean[j])
 
@@ -79,23 +83,35 @@ def maximize(model: "Gaussian", statistics: Floats, parameters: Floats) -> tuple
     return OK, log_prior
 
 
+@inner
+def _exceeds(covariance: Floats, factor: float, bound: Floats, work: Floats) -> bool:
+    """Whether a covariance is wider than factor x bound in every direction."""
+    assign(work, 1.0, covariance)
+    add(work, -factor, bound)
+    return not math.isnan(cholesky(work, work))
+
+
 @kernel
 def inspect(model: "Gaussian", statistics: Floats, parameters: Floats) -> int:
-    """A component is spurious when it is thin, and also small or no wider than the rounding."""
+    """Find components narrower than rounding allows, and thin ones that are small or nearly so."""
     n_components, lines, d = statistics.shape
-    pooled, excess = scratch((lines - SCATTER, d)), scratch((lines - SCATTER, d))
+    pooled, floor, work = (
+        scratch((lines - SCATTER, d)),
+        scratch((lines - SCATTER, d)),
+        scratch((lines - SCATTER, d)),
+    )
     set_identity(pooled, 0.0)
+    set_identity(floor, 0.0)
+    for j in range(d):
+        floor[j if len(floor) > 1 else 0, j] = model.floors[j]
     for k in range(n_components):
         add(pooled, parameters[k, WEIGHT, 0], matrix_of(parameters, k, COVARIANCE))
-    for k in range(n_components):
-        assign(excess, 1.0, matrix_of(parameters, k, COVARIANCE))
-        add(excess, -THIN, pooled)
-        if not math.isnan(cholesky(excess, excess)):
-            continue
-        assign(excess, 1.0, matrix_of(parameters, k, COVARIANCE))
-        for j in range(d):
-            excess[j if len(excess) > 1 else 0, j] -= model.floors[j]
-        if statistics[k, COUNT, 0] < model.small_count or math.isnan(cholesky(excess, excess)):
+    for k in range(n_components if n_components > 1 else 0):
+        covariance = matrix_of(parameters, k, COVARIANCE)
+        if not _exceeds(covariance, _OBLIQUE, floor, work):
+            return TIED
+        weak = statistics[k, COUNT, 0] < model.small_count or not _exceeds(covariance, 1.0, floor, work)
+        if weak and not _exceeds(covariance, THIN, pooled, work):
             return SPURIOUS
     return OK
 

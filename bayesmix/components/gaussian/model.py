@@ -25,6 +25,7 @@ class _Fields(NamedTuple):
     concentration: float
     shrinkage: float
     prior_count: float
+    shrinks_means: bool
     prior_mean: Floats
     prior_scatter: Floats
 

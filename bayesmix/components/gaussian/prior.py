@@ -117,13 +117,16 @@ def _no_wider_than(matrix: Floats, bound: Floats) -> Floats:
     return narrowed @ narrowed.T
 
 
-def fraley_raftery(mean: Floats, covariance: Floats, family: Family, n_components: int) -> Prior:
+class FraleyRaftery(Prior):
     """The prior of Fraley and Raftery (2007), which mclust's ``priorControl()`` uses."""
+
+
+def fraley_raftery(mean: Floats, covariance: Floats, family: Family, n_components: int) -> Prior:
     d = len(mean)
     scale = covariance / n_components ** (2 / d)
     if family.diagonal:
         scale = np.full((1, d), diagonals(scale).mean())
-    return Prior(mean, 0.01, d + 2.0, scale, 1.0)
+    return FraleyRaftery(mean, 0.01, d + 2.0, scale, 1.0)
 
 
 def for_family(prior: Prior, family: Family, n_components: int) -> Prior:

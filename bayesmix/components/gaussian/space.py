@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesmix.components.gaussian.family import EQUAL, VARYING, Family
 from bayesmix.components.gaussian.model import Gaussian
-from bayesmix.components.gaussian.prior import Prior, imaginary_rows
+from bayesmix.components.gaussian.prior import FraleyRaftery, Prior, imaginary_rows
 from bayesmix.runtime.arrays import Floats
 
 # The d x d matrices of a search stay within a few gigabytes up to here.
@@ -19,7 +19,7 @@ def plain_model(family: Family, n_features: int) -> Gaussian:
     zeros, ones = np.zeros(n_features), np.ones(n_features)
     scatter = np.zeros((1 if family.diagonal else n_features, n_features))
     parts = family.volume, family.shape, family.orientation
-    return Gaussian(*parts, False, 1.0, 0.0, 0.0, ones, zeros, 1.0, 0.0, 0.0, zeros, scatter)
+    return Gaussian(*parts, False, 1.0, 0.0, 0.0, ones, zeros, 1.0, 0.0, 0.0, True, zeros, scatter)
 
 
 def variance_floors(means: Floats, variances: Floats, steps: Floats) -> Floats:
@@ -61,11 +61,15 @@ class GaussianSpace:
         assert prior.concentration is not None
         assert prior.shrinkage is not None
         _, count, scatter = imaginary_rows(prior, parts, n_components)
+        # For EEI alone, mclust's EM departs from the paper: it leaves the means as they are, and
+        # takes the variances' mode with the means integrated out. Its prior is here to reproduce it.
+        as_mclust = isinstance(prior, FraleyRaftery) and family == "EEI"
         return model._replace(
             least_count=max(0.5, 1.5 - prior.concentration),
             concentration=float(prior.concentration),
             shrinkage=float(prior.shrinkage),
-            prior_count=float(count),
+            prior_count=float(count - as_mclust),
+            shrinks_means=not as_mclust,
             prior_mean=np.array(prior.mean),
             prior_scatter=np.array(scatter, order="C"),
         )

@@ -1,0 +1,85 @@
+import functools
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayesmix as bm
+from bayesmix.components.gaussian.family import Family
+from tests.support import blobs
+
+NAMES = "acidity", "banknote", "diabetes", "faithful", "iris", "lecture"
+
+
+@pytest.fixture(scope="module")
+def searched(dataset):
+    return functools.cache(lambda name: bm.GaussianMixture().fit(dataset(name)[0]))
+
+
+@pytest.fixture(scope="module")
+def cells(shared, searched):
+    reference = pd.read_csv(shared / "reference/mclust_search.csv")
+    ours = pd.concat(
+        [searched(name).selection_.assign(data=name, d=searched(name).n_features_in_) for name in NAMES]
+    )
+    return reference.merge(ours, on=["data", "family", "n_components"], suffixes=("", "_ours"), how="left")
+
+
+def test_the_lecture_has_a_better_optimum_than_mclust_finds(searched):
+    fit = searched("lecture")
+    assert (fit.family_, fit.n_components_) == ("VEV", 3)
+    assert fit.bic_ <= 2956.5
+    assert fit.criterion_table().loc[3, "VVV"] <= 2959.5
+    assert fit.criterion_table().loc[2, "VVV"] <= 3036.8
+
+
+def test_a_component_on_tied_rows_does_not_win_on_faithful(searched):
+    assert (searched("faithful").family_, searched("faithful").n_components_) == ("EEE", 3)
+
+
+def test_parameter_counts_match_mclust(cells):
+    assert (cells.n_parameters == cells.n_parameters_ours).all()
+
+
+def test_optima_are_as_good_as_those_of_mclust_with_restarts(cells):
+    winners = cells.groupby("data")[["bic", "bic_ours"]].min()
+    assert (winners.bic_ours <= winners.bic + 1e-3).all()  # The reference has three decimals.
+    sound = cells[cells.smallest >= cells.d + 1]
+    assert (sound.bic_ours <= sound.bic + 2).mean() >= 0.95
+    assert (sound.bic_ours <= sound.restart_bic + 2).mean() >= 0.85
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_richer_family_never_fits_worse(searched, name):
+    table = searched(name).selection_.pivot(index="n_components", columns="family", values="log_likelihood")
+    for rich in table:
+        for simple in table:
+            if Family.named(rich).contains(Family.named(simple)):
+                assert not (table[rich] < table[simple] - 1e-6).any(), (rich, simple)
+
+
+@pytest.mark.parametrize("criterion", ["bic", "icl", "aic"])
+def test_the_winner_is_the_least_of_its_criterion(criterion):
+    X, _ = blobs(gap=2.5)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        fit = bm.GaussianMixture(criterion=criterion).fit(X)
+    assert getattr(fit, f"{criterion}_") == pytest.approx(fit.selection_[criterion].min(), abs=1e-6)
+    assert getattr(fit, criterion)(X) == pytest.approx(getattr(fit, f"{criterion}_"))
+    assert fit.icl_ == pytest.approx(fit.bic_ - 2 * np.log(fit.membership_.max(axis=1)).sum())
+    assert fit.converged_
+
+
+@pytest.mark.parametrize(("counts", "side"), [([1, 2], "most"), ([3, 4], "fewest")])
+def test_a_winner_at_the_edge_of_the_range_is_announced(counts, side):
+    with pytest.warns(UserWarning, match=f"the {side} that were tried"):
+        fit = bm.GaussianMixture(counts).fit(blobs(gap=9)[0])
+    assert "may lie beyond" in " ".join(str(fit.summary()).split())
+
+
+def test_many_components_are_found():
+    random = np.random.default_rng(0)
+    centres = 12.0 * np.argwhere(np.ones((6, 5)))
+    X = np.repeat(centres, 40, axis=0) + random.standard_normal((1200, 2))
+    fit = bm.GaussianMixture(30, family="VVV").fit(X)
+    assert (np.bincount(fit.labels_) == 40).all()

@@ -1,0 +1,105 @@
+import os
+import shutil
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import bayesmix
+from bayesmix.runtime import lanes
+from bayesmix.runtime.compiled import inner
+from bayesmix.runtime.threads import check_cancelled, parallel_map
+
+
+def test_vector_exp_and_log_agree_with_numpy():
+    import numba
+
+    @numba.njit
+    def apply(x, out):
+        for at in range(0, x.shape[1], lanes.LANES):
+            lanes.store(lanes.exp(lanes.load(x, 0, at)), out, 0, at)
+            lanes.store(lanes.log(lanes.load(x, 1, at)), out, 1, at)
+
+    random = np.random.default_rng(0)
+    x = np.stack([random.uniform(-299, 700, 4096), np.exp(random.uniform(-700, 700, 4096))])
+    x[:, :3] = [[0, -301, -np.inf], [1, 2, 1 + 1e-12]]
+    apply(x, out := np.empty_like(x))
+    assert out[0, :3].tolist() == [1, 0, 0]
+    np.testing.assert_allclose(out[0, 3:], np.exp(x[0, 3:]), rtol=1e-13)
+    np.testing.assert_allclose(out[1], np.log(x[1]), rtol=1e-15)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_scratch_memory_is_freed_on_every_way_out():
+    import numba
+
+    from bayesmix.runtime.scratch import scratch
+
+    @inner
+    def touch(size, early):
+        for turn in range(2):
+            memory = scratch((size,))
+            for at in range(0, size, 512):
+                memory[at] = at
+            if early:
+                return memory[512 * turn]
+        return memory[size // 1024 * 512]
+
+    def pages():
+        return int(Path("/proc/self/statm").read_text().split()[1])
+
+    call = numba.njit(lambda size, early: touch(size, early))
+    call(1024, True)
+    before = pages()
+    for turn in range(200):
+        call(2**18, turn % 2 == 0)
+    assert pages() - before < 5000  # A leak would take 100,000.
+
+
+def test_a_cached_kernel_is_rebuilt_when_a_callee_in_another_file_changes(tmp_path):
+    package = tmp_path / "bayesmix"
+    shutil.copytree(Path(bayesmix.__file__).parent / "runtime", package / "runtime")
+    (package / "__init__.py").touch()
+    header = "from bayesmix.runtime.compiled import inner, kernel\n"
+    (package / "caller.py").write_text(header + "from bayesmix.callee import g\n@kernel\ndef f(): return g()")
+
+    def run(value):
+        (package / "callee.py").write_text(header + f"@inner\ndef g(): return {value}")
+        command = [sys.executable, "-B", "-c", "from bayesmix.caller import f; print(f())"]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+        return int(done.stdout), "compiling" in done.stderr
+
+    assert [run(1), run(1), run(2)] == [(1, True), (1, False), (2, True)]
+
+
+def test_a_fit_loads_no_heavy_library():
+    code = (
+        "import sys, numpy as np, bayesmix as bm;"
+        "bm.GaussianMixture(2).fit(np.random.default_rng(0).random((50, 2)));"
+        "print([m for m in ('pymc', 'arviz', 'matplotlib', 'dask', 'pandas') if m in sys.modules])"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+
+
+def test_an_interrupt_stops_the_other_threads(monkeypatch):
+    monkeypatch.setitem(os.environ, "OMP_NUM_THREADS", "2")
+    started, finished = threading.Event(), []
+
+    def task(_):
+        if threading.current_thread() is threading.main_thread():
+            started.wait(10)
+            raise KeyboardInterrupt
+        started.set()
+        for _ in range(1000):
+            check_cancelled()
+            time.sleep(0.01)
+        finished.append(True)
+
+    with pytest.raises(KeyboardInterrupt):
+        parallel_map(task, range(4))
+    assert started.is_set()
+    assert not finished
