@@ -1,0 +1,85 @@
+"""The ``bayesmix`` command."""
+
+import os
+import pkgutil
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Annotated, Any
+
+import typer
+
+from bayesmix.cli import commands
+
+INTERRUPTED = 128 + signal.SIGINT
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status. BAYESMIX_TRACEBACK=1 lets errors through."""
+    os.environ["MPLBACKEND"] = "Agg"
+    arguments = sys.argv[1:] if arguments is None else arguments
+    # A polite kill unwinds as Ctrl-C does, which removes unfinished files.
+    on_kill = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with warnings.catch_warnings(action="default", category=UserWarning):
+            warnings.showwarning = _show_warning
+            status = _application()(list(arguments) or ["--help"], "bayesmix", standalone_mode=False)
+    except (KeyboardInterrupt, typer.Abort):
+        status = INTERRUPTED
+    except typer.TyperException as error:
+        _tell("Error", f"{error.format_message()} See --help.")
+        return error.exit_code
+    except Exception as error:
+        if os.environ.get("BAYESMIX_TRACEBACK"):
+            raise
+        _tell("Error", _cause(error))
+        return 1
+    finally:
+        signal.signal(signal.SIGTERM, on_kill)
+    if status == INTERRUPTED:
+        print("Interrupted.", file=sys.stderr)
+    return status or 0
+
+
+def _application() -> typer.Typer:
+    application = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+    application.callback()(_root)
+    for module in pkgutil.iter_modules(commands.__path__):
+        application.command()(getattr(import_module(f"{commands.__name__}.{module.name}"), module.name))
+    return application
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"bayesmix {version('bayesmix')}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Clustering that says how sure it is."""
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+    if isinstance(error, ValueError | OSError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "There is not enough memory. Use fewer rows or columns."
+    return f"Unexpected {type(error).__name__}: {error}. Set BAYESMIX_TRACEBACK=1 to see where."
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    _tell("Warning", str(message))
+
+
+def _tell(kind: str, message: str) -> None:
+    print(f"{kind}: {' '.join(message.split())}", file=sys.stderr)
