@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesmix.data.table import has_missing
 from bayesmix.runtime.arrays import Floats, Ints
 
 # More rows than this are thinned as they stand, before they are sorted.
@@ -40,11 +41,22 @@ def _systematic(weights: Floats, size: int) -> tuple[Ints, Floats]:
 
 
 def standardized(values: Floats, weights: Floats) -> Floats:
-    """Columns of weighted mean 0 and variance 1; a constant one becomes 0."""
+    """Columns of weighted mean 0 and variance 1; a constant one becomes 0.
+
+    Both moments are those of the observed cells, and a missing cell is put at the mean.
+    """
     shares = weights / weights.sum()
-    centred = values - values[0]
-    centred -= shares @ centred
-    spread = np.sqrt(shares @ centred**2)
+    if has_missing(values):
+        observed = ~np.isnan(values)
+        seen = np.maximum(shares @ observed, 1e-300)
+        centred = np.where(observed, values - np.fmax.reduce(values, axis=0), 0.0)
+        centred -= shares @ centred / seen
+        centred *= observed
+        spread = np.sqrt(shares @ centred**2 / seen)
+    else:
+        centred = values - values[0]
+        centred -= shares @ centred
+        spread = np.sqrt(shares @ centred**2)
     return np.divide(centred, np.where(spread > 0, spread, 1), out=centred)
 
 
@@ -65,7 +77,10 @@ def standard_sample(values: Floats, weights: Floats) -> Sample:
 
 
 def group_equal_rows(values: Floats, weights: Floats) -> tuple[Ints, Ints]:
-    """The standard order of the rows, and the places in it where a new distinct row begins."""
+    """The standard order of the rows, and the places in it where a new distinct row begins.
+
+    Rows with missing cells are equal if they lack the same cells and agree in the rest.
+    """
     key = np.zeros(len(values))
     for j in range(0, values.shape[1], step := max(1, 100_000 // len(values))):
         z = standardized(values[:, j : j + step], weights)
@@ -77,5 +92,6 @@ def group_equal_rows(values: Floats, weights: Floats) -> tuple[Ints, Ints]:
         tied = np.flatnonzero(np.append(close, False) | np.append(False, close))
         rows = order[tied]
         order[tied] = rows[np.lexsort((*values[rows].T, key[rows]))]
-        close[close] = (values[order[1:][close]] == values[order[:-1][close]]).all(axis=1)
+        a, b = values[order[1:][close]], values[order[:-1][close]]
+        close[close] = ((a == b) | ((a != a) & (b != b))).all(axis=1)
     return order, np.flatnonzero(np.append(True, ~close))

@@ -4,6 +4,7 @@ import numbers
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,10 @@ LARGEST_VALUE = 1e140
 
 @dataclass(frozen=True)
 class Table:
-    """Finite float64 values, (rows, features), with a frame's column names and index if any."""
+    """Float64 values, (rows, features), with a frame's column names and index if any.
+
+    Values are finite, or NaN for a missing cell where `as_table` allowed those.
+    """
 
     values: Floats
     columns: tuple[Any, ...] | None = None
@@ -29,6 +33,11 @@ class Table:
         if self.columns is None:
             return tuple(f"x{j}" for j in range(self.values.shape[1]))
         return tuple(map(str, self.columns))
+
+    @cached_property
+    def n_missing(self) -> int:
+        """The number of missing cells."""
+        return int(np.count_nonzero(np.isnan(self.values))) if has_missing(self.values) else 0
 
     def select(self, positions: Sequence[int]) -> "Table":
         """The columns at `positions`, in that order."""
@@ -43,6 +52,11 @@ class Table:
         return f"row {row_name!r}, column {column if self.columns is None else self.columns[column]!r}"
 
 
+def has_missing(values: Floats) -> bool:
+    """Whether any value is NaN, found in one reading and without a mask."""
+    return bool(np.isnan(values.min(initial=0.0)))
+
+
 def column_names(X: Any) -> tuple[Any, ...] | None:
     """The column names of a pandas or Polars frame or Series."""
     if hasattr(X, "columns"):
@@ -50,7 +64,7 @@ def column_names(X: Any) -> tuple[Any, ...] | None:
     return (X.name,) if getattr(X, "name", None) not in (None, "") else None
 
 
-def as_table(X: Any) -> Table:
+def as_table(X: Any, allow_missing: bool = False) -> Table:
     """Check `X`, copying it only if it is not float64 already. A 1-D `X` is one feature."""
     columns = column_names(X)
     index = getattr(X, "index", None) if hasattr(X, "iloc") else None
@@ -72,8 +86,12 @@ def as_table(X: Any) -> Table:
     if len(values) == 0:
         raise ValueError("X has no rows (0 samples). Check the file or filter that made it.")
     table = Table(values.reshape(len(values), -1), columns, index)
-    if not -LARGEST_VALUE < values.min() <= values.max() < LARGEST_VALUE:
-        row, column = np.argwhere(~(np.abs(table.values) < LARGEST_VALUE))[0].tolist()
+    least, most = (np.fmin, np.fmax) if allow_missing else (np.minimum, np.maximum)
+    low, high = least.reduce(values, None, initial=0.0), most.reduce(values, None, initial=0.0)
+    if not -LARGEST_VALUE < low <= high < LARGEST_VALUE:
+        sizes = np.abs(table.values)
+        bad = sizes >= LARGEST_VALUE if allow_missing else ~(sizes < LARGEST_VALUE)
+        row, column = np.argwhere(bad)[0].tolist()
         value = table.values[row, column]
         what, remedy = (
             ("a missing value (NaN)", "Drop such rows or fill them in.")
@@ -112,6 +130,21 @@ def _refuse_text(X: Any, columns: tuple[Any, ...] | None, index: Any) -> None:
             raise ValueError(
                 f"X has the text {cell!r} at {place}. Correct the cell, or leave the column out."
             ) from None
+
+
+def refuse_empty_columns(table: Table, weights: Floats) -> None:
+    """Nothing can be estimated for a column with no value in any row of positive weight."""
+    if not table.n_missing:
+        return
+    empty = np.flatnonzero(np.isnan(table.values).all(axis=0, where=weights[:, None] > 0)).tolist()
+    if empty:
+        names = empty if table.columns is None else [table.columns[j] for j in empty]
+        listed = ", ".join(map(repr, names[:10])) + (f" and {len(names) - 10:,} more" * (len(names) > 10))
+        rows = "" if weights.all() else " in rows of positive weight"
+        raise ValueError(
+            f"X has no values{rows} in column{'s' * (len(names) > 1)} {listed}: every cell is missing. "
+            "Drop such columns."
+        )
 
 
 def as_weights(sample_weight: Any, table: Table) -> Floats:

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_random_state
+from sklearn.utils import check_random_state, get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from bayesmix.data.table import Table, as_table, as_weights, column_names
+from bayesmix.data.table import Table, as_table, as_weights, column_names, refuse_empty_columns
 from bayesmix.runtime.arrays import Floats
 
 
@@ -45,9 +45,9 @@ def as_seed(random_state: Any) -> int:
     return int(check_random_state(random_state).randint(2**31))
 
 
-def training_rows(X: Any, y: Any, sample_weight: Any) -> tuple[Table, Floats]:
+def training_rows(X: Any, y: Any, sample_weight: Any, allow_missing: bool = False) -> tuple[Table, Floats]:
     """The checked arguments of ``fit``."""
-    table = as_table(X)
+    table = as_table(X, allow_missing)
     if y is not None and table.values.shape[1] == 1 and np.asarray(X).ndim == 1:
         raise ValueError(
             "fit(X, y) was given a 1-D X and a y, but clustering ignores y. To cluster on both, "
@@ -56,6 +56,7 @@ def training_rows(X: Any, y: Any, sample_weight: Any) -> tuple[Table, Floats]:
     weights = as_weights(sample_weight, table)
     if len(weights) == 1:
         raise ValueError("X has one row (1 sample). Clustering needs several: is X transposed?")
+    refuse_empty_columns(table, weights)
     return table, weights
 
 
@@ -82,7 +83,7 @@ def matching_rows(estimator: Any, X: Any) -> Table:
                 "or pass X.to_numpy() to match columns by position."
             )
         X = X[list(fitted)]
-    table = as_table(X)
+    table = as_table(X, get_tags(estimator).input_tags.allow_nan)
     if table.values.shape[1] != estimator.n_features_in_:
         raise ValueError(
             f"X has {table.values.shape[1]} features, but {type(estimator).__name__} is expecting "

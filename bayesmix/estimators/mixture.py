@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from bayesmix.components.base import WEIGHT
 from bayesmix.data.table import Table, aligned, as_weights
 from bayesmix.estimators import checks
-from bayesmix.estimators.summary import Summary, format_number
+from bayesmix.estimators.summary import Summary, format_number, missing_cells
 from bayesmix.fitting.criteria import Criteria, criteria
 from bayesmix.fitting.rows import Classified, Rows
 from bayesmix.fitting.search import Candidate, Settings, best_of
@@ -38,6 +38,7 @@ class Mixture(DensityMixin, BaseEstimator, ABC):
     max_iter: int
     random_state: Any
 
+    _allows_missing = False  # Whether the components' kernels skip NaN.
     _model: Any
     _parameters: Floats
     _used: list[int]
@@ -55,12 +56,17 @@ class Mixture(DensityMixin, BaseEstimator, ABC):
     def _title(self) -> str:
         """The fitted model in words."""
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self._allows_missing
+        return tags
+
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit every candidate to `X`, (n, d), and keep the best.
 
         A row's `sample_weight`, (n,), counts as that many copies of it. `y` is ignored.
         """
-        table, weights = checks.training_rows(X, y, sample_weight)
+        table, weights = checks.training_rows(X, y, sample_weight, self._allows_missing)
         if weights.sum() < 2:
             raise ValueError(
                 f"The weights add up to {weights.sum():g}, but each counts as a number of rows. "
@@ -68,6 +74,7 @@ class Mixture(DensityMixin, BaseEstimator, ABC):
             )
         self._fit(table, weights, self._settings(table))
         checks.remember_columns(self, table)
+        self.n_missing_ = table.n_missing
         return self
 
     def _settings(self, table: Table) -> Settings:
@@ -258,6 +265,7 @@ class Mixture(DensityMixin, BaseEstimator, ABC):
         facts = {
             "rows": f"{n:,}" + (f", of total weight {self._n_rows:,g}" if self._n_rows != n else ""),
             "features": str(len(self.columns_)),
+            **missing_cells(self.n_missing_, n * self.n_features_in_),
             "log-likelihood": format_number(self.log_likelihood_),
             "parameters": str(self.n_parameters_),
             "BIC": f"{format_number(self.bic_)} (lower is better; mclust prints its negative)",

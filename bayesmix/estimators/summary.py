@@ -17,6 +17,11 @@ def format_number(value: float) -> str:
     return f"{value:.2f}" if 100 <= abs(value) < 1e15 else f"{value:.4g}"
 
 
+def missing_cells(n_missing: int, n_cells: int) -> dict[str, str]:
+    """The fact that counts missing cells, or none if the data were complete."""
+    return {"missing cells": f"{n_missing:,} ({100 * n_missing / n_cells:.3g}%)"} if n_missing else {}
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class Summary:
     """A title, named facts, named tables (pandas frames) and notes in plain words."""

@@ -64,6 +64,7 @@ def _views(sample: Sample) -> list[Floats]:
     """Principal components of the standardised rows: as they are, half whitened and whitened.
 
     The second is the scaled SVD of Scrucca and Raftery (2015). Each is (components, padded rows).
+    A missing cell stands at its column's mean here; the starts' statistics then skip it.
     """
     z = standardized(sample.values, sample.weights)
     roots = np.sqrt(sample.weights / sample.weights.sum())[:, None]
