@@ -1,0 +1,160 @@
+"""The rows by cluster, and by how doubtful their cluster is."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from bayesmix.estimators import checks
+from bayesmix.plots import marks, style, views
+from bayesmix.plots.views import Scene, View
+from bayesmix.runtime.arrays import Floats, Ints
+
+USUAL_PAIRS = 5
+MAX_PAIRS = 10
+
+
+def classification(
+    model: Any,
+    X: Any = None,
+    *,
+    columns: Any = None,
+    kind: str = "auto",
+    prob: float = 0.95,
+    ax: Axes | None = None,
+) -> Axes | Figure:
+    """The rows by cluster, with each component's mean and the ellipse that holds `prob` of it.
+
+    One feature gives a stacked histogram and two a scatter plot. Three to five give a Figure of all
+    pairs; more, or an `ax`, give the projection that best separates the clusters. `kind` ("pairs" or
+    "projection") overrides that, and `columns` picks features by name or position.
+    """
+    kind = checks.one_of("kind", kind, ["auto", "pairs", "projection"])
+    if kind == "projection" and columns is not None:
+        raise ValueError("A projection uses every column. Leave out either columns or kind.")
+    scene, d = views.scene_of(model, X), len(model.columns_)
+    if columns is None and (kind == "pairs" or (kind == "auto" and ax is None and d <= USUAL_PAIRS)):
+        chosen = range(d) if d <= MAX_PAIRS else views.separating_columns(model, scene, USUAL_PAIRS)
+        columns = [model.columns_[j] for j in chosen]
+    view = views.panel_view(model, scene) if columns is None else views.column_view(model, columns)
+    if len(view.names) > 2:
+        if ax is not None:
+            raise ValueError(
+                "Pairs of several columns need a whole figure. Leave out ax, or name two columns."
+            )
+        return _pairs(model, scene, view, prob)
+
+    ax = style.axes(ax)
+    points, rows = view.rows(model, scene), scene.thinned(marks.MAX_POINTS)
+    if len(view.names) == 1:
+        _histogram(ax, points[:, 0], scene.labels)
+        ax.set(ylabel="rows", title=marks.heading("Classification", len(points), scene.total))
+    else:
+        marks.scatter(ax, points[rows], scene.labels[rows])
+        _components(ax, *_in_view(model, view), [0, 1], prob)
+        ax.set_title(marks.heading("Classification", len(rows), scene.total))
+    view.label(ax)
+    style.legend(ax, _keys(model, scene))
+    return ax
+
+
+def uncertainty(model: Any, X: Any = None, *, columns: Any = None, ax: Axes | None = None) -> Axes:
+    """The rows by cluster, each as large as the chance that it belongs to another.
+
+    With one feature that chance is the height. Above two, the rows are projected as in
+    `classification`, unless `columns` picks one or two features.
+    """
+    scene = views.scene_of(model, X)
+    view, rows = views.panel_view(model, scene, columns), scene.thinned(marks.MAX_POINTS)
+    points, labels, doubt = view.rows(model, scene)[rows], scene.labels[rows], scene.uncertainty[rows]
+    ax = style.axes(ax)
+    if len(view.names) == 1:
+        marks.scatter(ax, np.column_stack([points, doubt]), labels)
+        ax.set(ylabel="uncertainty", ylim=(-0.02, max(0.5, doubt.max()) + 0.02))
+    else:
+        unit = marks.point_size(len(rows))
+        marks.scatter(ax, points, labels, _area(doubt, unit), alpha=0.65)
+        key = [
+            Line2D([], [], marker="o", ls="", color="0.3", mew=0, ms=_area(u, unit) ** 0.5, label=f"{u:g}")
+            for u in (0, 0.1, 0.3, 0.5)
+        ]
+        place: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.12), "ncols": len(key)}
+        sizes = ax.legend(handles=key, title="uncertainty", frameon=False, fontsize="small", **place)
+        ax.add_artist(sizes).set_clip_on(False)
+        ax.legend_ = None
+    view.label(ax)
+    ax.set_title(marks.heading("Uncertainty", len(rows), scene.total))
+    style.legend(ax, _keys(model, scene))
+    return ax
+
+
+def _area(doubt: Any, unit: float) -> Any:
+    return unit * (0.3 + 16 * doubt)
+
+
+def _keys(model: Any, scene: Scene) -> range:
+    return range(int(scene.labels.min(initial=0)), model.n_components_)
+
+
+def _in_view(model: Any, view: View) -> tuple[Floats, Floats | None]:
+    covariances = views.gaussian_covariances(model)
+    return view.points(model.means_), None if covariances is None else view.covariances(covariances)
+
+
+def _components(ax: Axes, means: Floats, covariances: Floats | None, pair: list[int], prob: float) -> None:
+    if covariances is not None:
+        marks.ellipses(ax, means[:, pair], covariances[:, pair][:, :, pair], prob)
+    ax.plot(*means[:, pair].T, "+", color=style.INK, markersize=8)
+
+
+def _histogram(ax: Axes, values: Floats, labels: Ints) -> None:
+    edges = marks.bin_edges(values)
+    below = np.zeros(len(edges) - 1)
+    for k in np.unique(labels).tolist():
+        above = below + np.histogram(values[labels == k], edges)[0]
+        ax.stairs(above, edges, baseline=below, fill=True, color=style.color(k), linewidth=0)
+        below = above
+    ax.locator_params(axis="y", integer=True)
+
+
+def _pairs(model: Any, scene: Scene, view: View, prob: float) -> Figure:
+    """The lower triangle of scatter plots, with histograms on the diagonal."""
+    m = len(view.names)
+    if m > MAX_PAIRS:
+        raise ValueError(f"Pairs show at most {MAX_PAIRS} columns, not {m}. Name fewer, or use a projection.")
+    points, rows = view.rows(model, scene), scene.thinned(marks.MAX_POINTS // 3)
+    components = _in_view(model, view)
+    figure = style.figure((1.8 * m + 1.8, 1.8 * m + 1))
+    grid = figure.add_gridspec(m, m)
+    tops: list[Axes] = []
+    for i in range(m):
+        first = None
+        for j in range(i + 1):
+            ax = style.tidy(
+                figure.add_subplot(
+                    grid[i, j], sharex=tops[j] if j < i else None, sharey=first if j < i else None
+                )
+            )
+            first = first or ax
+            if j == i:
+                tops.append(ax)
+                _histogram(ax, points[:, i], scene.labels)
+                ax.use_sticky_edges = False
+                ax.set(yticks=[], ylim=(0, None))
+                ax.spines["left"].set_visible(False)
+            else:
+                marks.scatter(
+                    ax, points[rows][:, [j, i]], scene.labels[rows], marks.point_size(len(rows)) / 2
+                )
+                _components(ax, *components, [j, i], prob)
+                ax.set_ylabel(style.plain(view.names[i], 22))
+                ax.locator_params(nbins=4)
+            ax.set_xlabel(style.plain(view.names[j], 22))
+            ax.tick_params(labelsize="small")
+            ax.label_outer()
+    figure.align_labels()
+    figure.suptitle(marks.heading("Classification", len(rows), scene.total))
+    style.legend(figure, _keys(model, scene))
+    return figure

@@ -1,0 +1,131 @@
+"""The fitted density, as a curve, contours or a surface."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from bayesmix.estimators import checks
+from bayesmix.estimators.gaussian import GaussianMixture
+from bayesmix.plots import marks, style, views
+from bayesmix.plots.views import Scene, View
+from bayesmix.runtime.arrays import Floats
+
+# The contours enclose these shares of the rows.
+ENCLOSED = (0.99, 0.9, 0.75, 0.5, 0.25)
+
+# Points, (n, m), to the mixture's density, (n,), and each component's part of it, (n, K).
+type Density = Callable[[Floats], tuple[Floats, Floats]]
+
+
+def density(
+    model: Any, X: Any = None, *, columns: Any = None, kind: str = "auto", ax: Axes | None = None
+) -> Axes:
+    """The density over the data: a curve over a histogram for one feature, and contours for more.
+
+    `kind="surface"` draws it in 3-D. Above two features it is the marginal density of the one or two
+    `columns`, or of the projection that `classification` uses.
+    """
+    kind = checks.one_of("kind", kind, ["auto", "contour", "surface"])
+    scene = views.scene_of(model, X)
+    view = views.panel_view(model, scene, columns)
+    if len(view.names) == 1 and kind != "auto":
+        raise ValueError(f"kind={kind!r} needs two features. Leave it out to draw a curve.")
+    if kind == "surface" and ax is not None and ax.name != "3d":
+        raise ValueError("A surface needs 3-D Axes. Make them with add_subplot(projection='3d').")
+    points = view.rows(model, scene)
+    complete = np.isfinite(points).all(axis=1)
+    if not complete.any():
+        raise ValueError(f"No row has a value in each of {view.names}. Choose other columns.")
+    covariances = views.gaussian_covariances(model)
+    at, title = _marginal(model, scene, view, points, covariances)
+    # A model without covariances may be bounded, so its grid stays among the data.
+    margin = 0 if covariances is None else 0.12
+    if len(view.names) == 1:
+        ax = style.axes(ax)
+        _curve(ax, at, points[complete, 0], margin)
+    else:
+        grid = np.meshgrid(*(_ticks(values, 100, margin) for values in points[complete].T))
+        heights = at(np.column_stack([axis.ravel() for axis in grid]))[0].reshape(grid[0].shape)
+        if kind == "surface":
+            ax = ax or style.figure((7, 5.6)).add_subplot(projection="3d")
+            _surface(ax, grid, heights)
+        else:
+            ax = style.axes(ax)
+            rows = scene.thinned(marks.MAX_POINTS)
+            _contours(ax, grid, heights, at(points[complete])[0])
+            marks.scatter(ax, points[rows], scene.labels[rows], marks.point_size(len(rows)) / 2)
+            title = marks.heading(title, len(rows), scene.total)
+    view.label(ax)
+    ax.set_title(title)
+    return ax
+
+
+def _marginal(
+    model: Any, scene: Scene, view: View, points: Floats, covariances: Floats | None
+) -> tuple[Density, str]:
+    """The model's density along the view's axes, and its title."""
+    d, weights = len(model.columns_), np.asarray(model.weights_)[: model.n_components_]
+    if len(view.names) == d:
+        return lambda grid: _scored(
+            model, replace(scene.table, values=grid @ view.directions.T, index=None)
+        ), "Density"
+
+    means, title = view.points(model.means_), "Marginal density"
+    if covariances is not None:
+        spreads = view.covariances(covariances)
+    else:
+        # A projection sums many features, so each component is nearly normal along it.
+        title += ", normal approximation"
+        offsets = np.nan_to_num(points[:, None] - means)
+        counts = scene.membership.sum(axis=0)[:, None, None]
+        scatter = np.einsum("nk,nki,nkj->kij", scene.membership, offsets, offsets)
+        spreads = (scatter + np.diag(1e-3 * np.nanvar(points, axis=0))) / (counts + 1e-3)
+    spreads = (spreads + spreads.swapaxes(1, 2)) / 2
+    marginal = GaussianMixture.from_parameters(weights / weights.sum(), means, spreads)
+    return lambda grid: _scored(marginal, grid, weights.sum()), title
+
+
+def _scored(model: Any, rows: Any, mass: float = 1) -> tuple[Floats, Floats]:
+    total = mass * np.exp(np.asarray(model.score_samples(rows)))
+    return total, total[:, None] * views.shares(model.membership_table(rows), model)
+
+
+def _ticks(values: Floats, count: int, margin: float) -> Floats:
+    """Even steps, plus the data's quantiles, so that a narrow cluster cannot fall between two."""
+    low, high = values.min(), values.max()
+    pad = margin * (high - low or abs(high) or 1)
+    quantiles = np.quantile(values, np.linspace(0, 1, count))
+    return np.union1d(np.linspace(low - pad, high + pad, count), quantiles)
+
+
+def _curve(ax: Axes, at: Density, values: Floats, margin: float) -> None:
+    bars, edges = np.histogram(values, marks.bin_edges(values), density=True)
+    ax.stairs(bars, edges, fill=True, color="0.87")
+    grid = _ticks(values, 400, margin)
+    total, parts = at(grid[:, None])
+    ax.plot(grid, total, color=style.INK, linewidth=2.5)
+    for k, part in enumerate(parts.T):
+        ax.plot(grid, part, color=style.color(k), linewidth=1.3)
+    # A density that is unbounded at an edge would flatten all the rest.
+    ax.set(ylabel="density", ylim=(0, 1.05 * np.clip(total.max(), bars.max(), 3 * bars.max())))
+    style.legend(ax, range(parts.shape[1]))
+
+
+def _contours(ax: Axes, grid: Any, heights: Floats, at_rows: Floats) -> None:
+    levels, first = np.unique(np.quantile(at_rows, 1 - np.array(ENCLOSED)), return_index=True)
+    greys = [str(0.7 - 0.15 * j) for j in first]
+    lines = ax.contour(*grid, heights, levels=levels, colors=greys, linewidths=1.1)
+    handles = lines.legend_elements()[0]
+    for handle, j in zip(handles, first, strict=True):
+        handle.set_label(f"{ENCLOSED[j]:.0%}")
+    style.side_legend(ax, handles[::-1], "rows inside")
+
+
+def _surface(ax: Any, grid: Any, heights: Floats) -> None:
+    ax.plot_surface(*grid, heights, cmap=style.SEQUENTIAL, rcount=100, ccount=100, antialiased=False)
+    ax.set_zlabel("density", labelpad=8)
+    ax.set_box_aspect((4, 4, 2.6), zoom=0.92)
+    ax.locator_params(nbins=5)

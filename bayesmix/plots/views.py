@@ -1,0 +1,174 @@
+"""Which rows a plot shows, and along which directions."""
+
+import numbers
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from sklearn.utils.extmath import randomized_svd
+
+from bayesmix.data.table import Table
+from bayesmix.plots import style
+from bayesmix.runtime.arrays import Floats, Ints
+
+# Larger data are sampled down to this many rows and cells before they are classified.
+MAX_ROWS = 100_000
+MAX_CELLS = 10_000_000
+# Above this, d x d matrices are too large to form for a picture.
+MAX_MATRIX_FEATURES = 1000
+
+
+@dataclass(frozen=True)
+class Scene:
+    """Up to `MAX_ROWS` random rows out of `total`, and how the model classifies them."""
+
+    table: Table
+    labels: Ints
+    uncertainty: Floats
+    membership: Floats
+    total: int
+
+    def thinned(self, most: int) -> Ints:
+        """About `most` rows in random order: each cluster in proportion, but small ones still visible."""
+        order = np.random.default_rng(0).permutation(len(self.labels))
+        if len(order) <= most:
+            return order
+        groups = self.labels[order] + 1
+        sizes = np.bincount(groups)
+        keep = np.arange(len(order)) < most
+        for group in np.flatnonzero(sizes * most < 50 * len(order)):
+            keep[np.flatnonzero(groups == group)[:50]] = True
+        return order[keep]
+
+
+def scene_of(model: Any, X: Any) -> Scene:
+    """The rows of `X` to draw. A posterior takes None for its own data."""
+    table = model._features(X)
+    n, d = table.values.shape
+    if n > (most := min(MAX_ROWS, max(1000, MAX_CELLS // d))):
+        rows = np.sort(np.random.default_rng(0).choice(n, most, replace=False))
+        table = replace(table, values=table.values[rows], index=None)
+    found = model.membership_table(table)
+    return Scene(table, found["cluster"].to_numpy(), found["uncertainty"].to_numpy(), shares(found, model), n)
+
+
+def shares(membership_table: Any, model: Any) -> Floats:
+    """The components' columns of a membership table, (n, K)."""
+    return membership_table[[f"p{k}" for k in range(model.n_components_)]].to_numpy()
+
+
+@dataclass(frozen=True)
+class View:
+    """A linear map, (x - origin) @ directions, from d features to m named axes.
+
+    `positions` are the columns shown, or None for a projection.
+    """
+
+    names: tuple[str, ...]
+    origin: Floats
+    directions: Floats
+    positions: list[int] | None = None
+
+    def points(self, values: Floats) -> Floats:
+        """(..., d) to (..., m)."""
+        if self.positions is not None:
+            return np.asarray(values)[..., self.positions]
+        return (np.asarray(values) - self.origin) @ self.directions
+
+    def covariances(self, matrices: Floats) -> Floats:
+        """(..., d, d) to (..., m, m)."""
+        return self.directions.T @ np.asarray(matrices) @ self.directions
+
+    def rows(self, model: Any, scene: Scene) -> Floats:
+        """The scene's rows, (n, m). A projection puts a missing cell at the row's expected mean."""
+        return self.points(scene.table.values if self.positions is not None else _filled(model, scene))
+
+    def label(self, ax: Axes) -> None:
+        """Name the axes of a panel."""
+        ax.set(**dict(zip(("xlabel", "ylabel"), map(style.plain, self.names), strict=False)))
+
+
+def column_view(model: Any, columns: Any) -> View:
+    """Some of the model's columns, each given by name or by position."""
+    names = [str(name) for name in model.columns_]
+    positions = []
+    for column in [columns] if isinstance(columns, str | numbers.Integral) else columns:
+        if str(column) in names:
+            positions.append(names.index(str(column)))
+        elif isinstance(column, numbers.Integral) and 0 <= int(column) < len(names):
+            positions.append(int(column))
+        else:
+            raise ValueError(f"The model has no column {column!r}. Choose from {names[:20]}.")
+    if not positions or len(set(positions)) < len(positions):
+        raise ValueError(f"columns={columns!r} must name at least one column, and each only once.")
+    directions = np.equal.outer(np.arange(len(names)), positions).astype(float)
+    return View(tuple(names[j] for j in positions), np.zeros(len(names)), directions, positions)
+
+
+def panel_view(model: Any, scene: Scene, columns: Any = None) -> View:
+    """The view for one panel: the given columns, all if there are one or two, or else a projection."""
+    d = len(model.columns_)
+    if columns is None and d > 2:
+        return projection(model, scene)
+    view = column_view(model, model.columns_ if columns is None else columns)
+    if len(view.names) > 2:
+        raise ValueError(f"One panel shows one or two columns, not {len(view.names)}. Name fewer.")
+    return view
+
+
+def projection(model: Any, scene: Scene) -> View:
+    """The plane that best separates the means, in standard deviations within the clusters (Fisher).
+
+    One or two components do not span a plane, so principal directions complete it.
+    """
+    origin, offsets, residuals, spread = _standardised(model, scene)
+    n, d = residuals.shape
+    # With few rows a feature, whitening would separate any labels at all.
+    whiten = None
+    if d <= min(n / 5, MAX_MATRIX_FEATURES):
+        variances, vectors = np.linalg.eigh(residuals.T @ residuals / n)
+        whiten = vectors / np.sqrt(np.maximum(variances, 1e-6))
+    _, strengths, axes = np.linalg.svd(offsets if whiten is None else offsets @ whiten, full_matrices=False)
+    axes = axes[:2][strengths[:2] > 1e-6 * max(strengths[0], 1)].T
+    directions = axes if whiten is None else whiten @ axes
+    names = [f"discriminant {j + 1}" for j in range(directions.shape[1])]
+    if missing := 2 - len(names):
+        scores = residuals @ directions
+        slopes = np.linalg.lstsq(scores, residuals)[0]
+        principal = randomized_svd(residuals - scores @ slopes, 2, random_state=0)[2][:missing].T
+        directions = np.hstack([directions, principal - directions @ (slopes @ principal)])
+        names += [f"principal direction {j + 1}" for j in range(missing)]
+    scale = (residuals @ directions).std(axis=0)
+    signs = np.sign(directions[np.abs(directions).argmax(axis=0), range(directions.shape[1])])
+    return View(tuple(names), origin, directions * signs / np.where(scale > 0, scale, 1) / spread[:, None])
+
+
+def separating_columns(model: Any, scene: Scene, most: int) -> list[int]:
+    """The positions of the columns in which the means differ most, for the spread around them."""
+    _, offsets, _, _ = _standardised(model, scene)
+    return sorted(np.argsort(-(offsets**2).sum(axis=0), kind="stable")[:most].tolist())
+
+
+def gaussian_covariances(model: Any) -> Floats | None:
+    """The components' covariances, or None if the model has none or is too wide to form them."""
+    return getattr(model, "covariances_", None) if len(model.columns_) <= MAX_MATRIX_FEATURES else None
+
+
+def _filled(model: Any, scene: Scene) -> Floats:
+    values = scene.table.values
+    missing = np.isnan(values)
+    return np.where(missing, scene.membership @ np.asarray(model.means_), values) if missing.any() else values
+
+
+def _standardised(model: Any, scene: Scene) -> tuple[Floats, Floats, Floats, Floats]:
+    """The centre; the weighted means about it and the rows about their means, scaled; and that scale."""
+    means, weights = np.asarray(model.means_), np.asarray(model.weights_)[: model.n_components_]
+    origin = np.average(means, axis=0, weights=weights)
+    rows = scene.thinned(5000)
+    if (scene.labels[rows] >= 0).any():
+        rows = rows[scene.labels[rows] >= 0]
+    residuals = np.nan_to_num(scene.table.values[rows] - means[scene.labels[rows]])
+    spread = np.sqrt((residuals**2).mean(axis=0))
+    spread[spread == 0] = 1
+    return origin, np.sqrt(weights)[:, None] * (means - origin) / spread, residuals / spread, spread
