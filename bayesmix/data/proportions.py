@@ -22,12 +22,17 @@ _PROBE = re.compile(
 _NAMES_TRIED = 200
 
 
+def is_probe(name: str) -> bool:
+    """Whether `name` is one of Illumina's probe identifiers."""
+    return _PROBE.fullmatch(name) is not None
+
+
 def look_like_probes(names: Sequence[Any] | Any) -> bool:
     """Whether most of `names` (a sequence, an index or None) are Illumina's probe identifiers."""
     if names is None:
         return False
     tried = list(names[:: 1 + len(names) // _NAMES_TRIED])
-    return 2 * sum(bool(_PROBE.fullmatch(str(name).strip())) for name in tried) > len(tried)
+    return 2 * sum(is_probe(str(name).strip()) for name in tried) > len(tried)
 
 
 def check_proportions(values: Floats, place: Callable[[int, int], str]) -> None:
@@ -42,10 +47,10 @@ def check_proportions(values: Floats, place: Callable[[int, int], str]) -> None:
     cells = values.reshape(len(values), -1)
     outside = (cells < 0) | (cells > 1)
     row, column = divmod(int(outside.argmax()), cells.shape[1])
-    strays, observed = cells[outside], np.count_nonzero(~np.isnan(cells))
+    strays, observed = cells[outside], int((~np.isnan(cells)).sum())
     raise ValueError(
         f"Beta values lie between 0 and 1, but {place(row, column)} is {float(cells[row, column]):.9g}. "
-        f"Values run from {low:.9g} to {high:.9g}, with {len(strays):,} of {observed:,} outside. "
+        f"Of {observed:,} values checked, from {low:.9g} to {high:.9g}, {len(strays):,} lie outside. "
         + _likely_cause(strays, observed)
     )
 

@@ -1,0 +1,225 @@
+"""Read a table of beta values, keeping only the wanted probes as it streams past."""
+
+import logging
+import numbers
+import os
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bayesmix.data.proportions import check_proportions
+from bayesmix.io.probe_blocks import Block, Source, parquet_source, text_source
+from bayesmix.io.unpacking import is_parquet, open_text, reading
+from bayesmix.runtime.arrays import Floats
+from bayesmix.runtime.progress import progress
+from bayesmix.runtime.threads import parallel_map, thread_count
+
+MOST_CELLS = 1_000_000_000
+_MAX_MISSING_FOR_TOP = 0.2
+
+_log = logging.getLogger("bayesmix")
+
+
+def read_methylation(
+    path: str | os.PathLike[str],
+    top: int | None = None,
+    exclude: Iterable[str] | None = None,
+    max_missing: float | None = None,
+    *,
+    probes: Literal["rows", "columns"] | None = None,
+) -> pd.DataFrame:
+    """Read beta values as a frame of samples × probes, both in the file's order, with NaN for missing.
+
+    Parameters
+    ----------
+    path : CSV, TSV or a GEO series matrix, compressed or not, or Parquet
+        Probes may be its rows or its columns. Detection p-values, intensities and annotation are
+        left out, with a warning.
+    top : int, optional
+        Keep this many probes: those of greatest variance, after `exclude` and `max_missing`.
+    exclude : probe names, optional
+        A name without EPICv2's suffix stands for all its replicates.
+    max_missing : float, optional
+        Drop probes that are missing in a greater share of the samples. The default is 0.2 with
+        `top`, since a few cells can have a large variance by chance, and otherwise 1. A probe with
+        no value at all is always dropped.
+    probes : "rows" or "columns", optional
+        Where the probes are, for a file whose names do not show it.
+
+    Returns
+    -------
+    The frame. Its ``attrs["probes"]`` counts the probes that were ``read``, ``excluded``, too often
+    ``missing``, ``less_variable`` and ``kept``. If any went, the "bayesmix" logger says so too.
+    """
+    if top is not None and (isinstance(top, bool) or not isinstance(top, numbers.Integral) or top < 1):
+        raise ValueError(f"top is {top!r}. Give the number of probes to keep, or None for all.")
+    if max_missing is None:
+        max_missing = 1.0 if top is None else _MAX_MISSING_FOR_TOP
+    if not 0 <= max_missing <= 1:
+        raise ValueError(f"max_missing is {max_missing!r}. Give a share of the samples, from 0 to 1.")
+    if probes not in (None, "rows", "columns"):
+        raise ValueError(f'probes is {probes!r}. Give "rows", "columns" or None.')
+    if isinstance(exclude, str | os.PathLike) or getattr(exclude, "ndim", 1) != 1:
+        raise TypeError("exclude must be a list of probe names, such as Path(file).read_text().split().")
+    unwanted = frozenset(() if exclude is None else (str(name).strip() for name in exclude))
+
+    path = Path(path).expanduser()
+    with reading(path), ExitStack() as stack:
+        if is_parquet(path):
+            source = parquet_source(path, probes)
+        else:
+            source = text_source(stack.enter_context(open_text(path)), path.name.split(".")[0], probes)
+        samples = _unique(pd.Index(source.samples, name="sample"))
+        screen = partial(_screen, samples=source.samples, unwanted=unwanted, max_missing=max_missing)
+        parts, counts = _select(_screened(source, screen), top, path.name)
+        if not counts["kept"]:
+            raise ValueError(f"No probe is left. {_account(counts, max_missing)} Loosen the filters.")
+        block = _joined(parts).block
+        names = _unique(pd.Index(block.probes.to_pandas(), name="probe"))
+
+    for reason, labels in source.left_out.items():
+        some = ", ".join(map(repr, labels[:3])) + (", ..." if len(labels) > 3 else "")
+        warnings.warn(f"{path.name}: left out {len(labels):,} as {reason}: {some}.", stacklevel=2)
+    if unwanted and not counts["excluded"]:
+        example = f"It has {min(unwanted)!r}, and the file has {names[0]!r}."
+        warnings.warn(f"{path.name}: exclude names none of the probes. {example}", stacklevel=2)
+    if counts["excluded"] or counts["missing"]:
+        _log.warning("%s: %s", path.name, _account(counts, max_missing))
+    frame = pd.DataFrame(block.values, samples, names, copy=False)
+    frame.attrs["probes"] = {
+        key: counts[key] for key in ("read", "excluded", "missing", "less_variable", "kept")
+    }
+    return frame
+
+
+class _Part(NamedTuple):
+    block: Block
+    variances: Floats
+
+    def take(self, wanted: Any) -> "_Part":
+        if wanted.all():
+            return self
+        probes, values = self.block
+        return _Part(Block(probes.filter(wanted), values.compress(wanted, axis=1)), self.variances[wanted])
+
+
+type _Screened = tuple[_Part, Counter[str]]
+
+
+def _screen(
+    task: Callable[[], Block], samples: list[str], unwanted: frozenset[str], max_missing: float
+) -> _Screened:
+    """Make a block, check it, and drop its excluded and missing probes."""
+    probes, values = task()
+    names = probes.to_pylist() if unwanted else []
+    excluded = np.zeros(len(probes), bool)
+    excluded[: len(names)] = [name in unwanted or _stem(name) in unwanted for name in names]
+    if excluded.any():
+        values = np.where(excluded, np.nan, values)
+    check_proportions(values, lambda i, j: f"probe {probes[j].as_py()!r} of sample {samples[i]!r}")
+
+    missing = np.isnan(values)
+    seen = len(values) - missing.sum(axis=0)
+    centred = np.where(missing, 0, values)
+    centred -= centred.sum(axis=0) / np.maximum(seen, 1)
+    centred[missing] = 0
+    # Rounded, so that equal variances tie whatever the order of summation.
+    variances = (np.einsum("ij,ij->j", centred, centred) / np.maximum(seen - 1, 1)).round(14)
+
+    unnamed = np.asarray(pc.equal(probes, ""))
+    if (unnamed & (seen > 0)).any():
+        raise ValueError("A row has values but no probe name. Name it or remove it.")
+    kept = (seen > 0) & (len(values) - seen <= max_missing * len(values) + 1e-9)
+    read, n_excluded = int((~unnamed).sum()), int((excluded & ~unnamed).sum())
+    counts = Counter(read=read, excluded=n_excluded, missing=read - n_excluded - int(kept.sum()))
+    return _Part(Block(probes, values), variances).take(kept), counts
+
+
+def _stem(name: str) -> str:
+    """The probe that an EPICv2 name, such as cg00000029_TC21, is a replicate of."""
+    return name[:-5] if name[-5:-2] in ("_TC", "_TO", "_BC", "_BO") else name
+
+
+def _screened(source: Source, screen: Callable[..., _Screened]) -> Iterator[_Screened]:
+    """The blocks in order. One thread reads and unpacks the next few while the others parse."""
+
+    def fetch() -> list[Callable[[], Any]]:
+        return [partial(screen, task) for task in islice(source.tasks, min(4 * thread_count(), 16))]
+
+    waiting = fetch()
+    while waiting:
+        done: list[Any] = parallel_map(lambda job: job(), [fetch, *waiting])
+        waiting = done.pop(0)
+        yield from done
+
+
+def _select(screened: Iterator[_Screened], top: int | None, name: str) -> tuple[list[_Part], Counter[str]]:
+    """Hold at most about 1.5 × `top` probes at a time. Of equally variable probes the earlier stays."""
+    parts: list[_Part] = []
+    counts: Counter[str] = Counter()
+    held, least = 0, -1.0
+    with progress(f"Reading {name}", unit="probes") as bar:
+        for part, counted in screened:
+            counts.update(counted)
+            bar.update(counted["read"])
+            parts.append(part.take(part.variances > least))
+            held += len(parts[-1].variances)
+            if top is not None and held > 1.5 * top:
+                held, least = top, _trim(parts, top)
+            if min(held, top or held) * len(part.block.values) > MOST_CELLS:
+                raise ValueError(f"It gives more than {MOST_CELLS:,} values. Keep fewer probes with top.")
+    if top is not None and held > top:
+        _trim(parts, top)
+    counts["kept"] = min(held, top or held)
+    counts["less_variable"] = counts["read"] - counts["excluded"] - counts["missing"] - counts["kept"]
+    return parts, counts
+
+
+def _trim(parts: list[_Part], top: int) -> float:
+    """Leave the `top` most variable probes in `parts`, and return the least of their variances."""
+    whole = _joined(parts)
+    best = np.argsort(-whole.variances, kind="stable")[:top]
+    parts.append(whole.take(np.bincount(best, minlength=len(whole.variances)) > 0))
+    return float(whole.variances[best[-1]])
+
+
+def _joined(parts: list[_Part]) -> _Part:
+    """Empty `parts` into one, freeing each as it is copied."""
+    probes = pa.concat_arrays([part.block.probes for part in parts])
+    variances = np.concatenate([part.variances for part in parts])
+    values, end = np.empty((len(parts[0].block.values), len(probes))), len(probes)
+    while parts:
+        last = parts.pop().block.values
+        values[:, end - last.shape[1] : end] = last
+        end -= last.shape[1]
+    return _Part(Block(probes, values), variances)
+
+
+def _unique(names: pd.Index) -> pd.Index:
+    if names.has_duplicates:
+        repeated = names[names.duplicated()][0]
+        raise ValueError(
+            f"It has the {names.name} {repeated!r} more than once. Rename or remove the repeats."
+        )
+    return names
+
+
+def _account(counts: Counter[str], max_missing: float) -> str:
+    share = "all" if max_missing == 1 else f"over {100 * max_missing:g}% of the"
+    reasons = {
+        "excluded": "excluded",
+        "missing": f"missing in {share} samples",
+        "less_variable": "less variable",
+    }
+    gone = [f"{counts[key]:,} {reason}" for key, reason in reasons.items() if counts[key]]
+    return f"Probes: {counts['read']:,} read, {', '.join([*gone, f'{counts["kept"]:,} kept'])}."
