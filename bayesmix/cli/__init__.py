@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
-from bayesmix.cli import commands
+from bayesmix.cli import commands, options
 
 INTERRUPTED = 128 + signal.SIGINT
 
@@ -82,4 +82,4 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 
 def _tell(kind: str, message: str) -> None:
-    print(f"{kind}: {' '.join(message.split())}", file=sys.stderr)
+    print(f"{kind}: {options.reworded(' '.join(message.split()))}", file=sys.stderr)

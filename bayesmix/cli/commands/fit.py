@@ -1,0 +1,96 @@
+"""``bayesmix fit``."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from bayesmix.cli import inputs, options
+
+PLOTS = ("criteria", "classification", "uncertainty", "density")
+RESULTS = ("summary.txt", "membership.csv", "selection.csv", *(f"{plot}.png" for plot in PLOTS))
+
+
+def fit(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="CSV, TSV, Excel or Parquet; a row per case.")],
+    out: options.Out,
+    columns: inputs.Columns = None,
+    exclude: inputs.Exclude = None,
+    weights: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="A column that says how many times each row counts.")
+    ] = None,
+    family: Annotated[
+        list[str] | None, typer.Option(metavar="A,B", help="Such as VVV, EII,VII or diag. [default: all]")
+    ] = None,
+    components: Annotated[
+        str, typer.Option("--components", "-k", metavar="K", help="3, 1-9 or 2,4.")
+    ] = "1-9",
+    criterion: Annotated[str, typer.Option(metavar="NAME", help="bic, icl or aic.")] = "bic",
+    prior: Annotated[
+        str | None, typer.Option(metavar="NAME", help="auto or fraley-raftery, for the posterior mode.")
+    ] = None,
+    algorithm: Annotated[str, typer.Option(metavar="NAME", help="em, or cem for hard assignments.")] = "em",
+    equal_weights: Annotated[
+        bool, typer.Option("--equal-weights", help="Hold the mixing weights equal.")
+    ] = False,
+    max_iter: Annotated[int, typer.Option(min=1, help="The most passes over the data for one fit.")] = 1000,
+    seed: options.Seed = 0,
+    plots: Annotated[bool, typer.Option("--plots/--no-plots", help="Whether to draw the plots.")] = True,
+    header: inputs.Header = None,
+    separator: inputs.Separator = None,
+    decimal: inputs.Decimal = None,
+    encoding: inputs.Encoding = None,
+    sheet: inputs.Sheet = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Cluster the rows of a table with the best mixture."""
+    from bayesmix.io.outputs import output_folder
+
+    with output_folder(out, RESULTS, inputs=[file], overwrite=overwrite) as folder:
+        from bayesmix.cli.datasets import read_dataset
+        from bayesmix.estimators.gaussian import GaussianMixture
+        from bayesmix.estimators.mixture import MAX_COMPONENTS
+        from bayesmix.io.results import write_csv
+
+        model = GaussianMixture(
+            options.counts("--components", components, MAX_COMPONENTS),
+            family=inputs.names(family) or None,
+            criterion=criterion,
+            prior=prior,
+            algorithm=algorithm,
+            equal_weights=equal_weights,
+            max_iter=max_iter,
+            random_state=seed,
+        )
+        data = read_dataset(
+            file,
+            inputs.names(columns),
+            inputs.names(exclude),
+            weights,
+            header=header,
+            separator=separator,
+            decimal=decimal,
+            encoding=encoding,
+            sheet=sheet,
+        )
+        model.fit(data.features, sample_weight=data.weights)
+
+        summary = model.summary()
+        summary = replace(summary, notes=tuple(map(options.reworded, summary.notes)))
+        report = f"{data.describe(model.columns_)}\n\n{summary}\n"
+        (folder / "summary.txt").write_text(report, encoding="utf-8")
+        data.write_beside(model.membership_table(data.features), folder / "membership.csv")
+        write_csv(model.selection_, folder / "selection.csv", index=False)
+        if plots:
+            _draw(model, data.features, folder)
+    print(f"{report}\nResults are in {out}")
+
+
+def _draw(model: Any, X: Any, folder: Path) -> None:
+    from bayesmix import plots
+    from bayesmix.plots.style import save
+
+    for name in PLOTS:
+        plot = plots.criteria(model) if name == "criteria" else getattr(plots, name)(model, X)
+        save(plot, folder / f"{name}.png")

@@ -1,0 +1,34 @@
+"""Options for reading a table and choosing its columns."""
+
+import csv
+from typing import Annotated
+
+import typer
+
+Columns = Annotated[
+    list[str] | None,
+    typer.Option("--columns", metavar="A,B", help="Columns to cluster. [default: all measurements]"),
+]
+Exclude = Annotated[
+    list[str] | None, typer.Option("--exclude", metavar="A,B", help="Columns to carry along as text.")
+]
+Header = Annotated[
+    bool | None,
+    typer.Option("--header/--no-header", help="Whether a row names the columns. [default: detected]"),
+]
+Separator = Annotated[
+    str | None, typer.Option("--separator", metavar="CHAR", help="What parts the cells. [default: detected]")
+]
+Decimal = Annotated[
+    str | None, typer.Option("--decimal", metavar="CHAR", help="The decimal mark. [default: detected]")
+]
+Encoding = Annotated[
+    str | None, typer.Option("--encoding", metavar="NAME", help="Such as cp1251. [default: detected]")
+]
+Sheet = Annotated[str | None, typer.Option("--sheet", metavar="NAME", help="The sheet of a workbook.")]
+
+
+def names(given: list[str] | None) -> list[str]:
+    """The names in a repeatable option of comma-separated ones. Double quotes keep a comma in a name."""
+    rows = csv.reader(given or [], skipinitialspace=True)
+    return list(dict.fromkeys(name.strip() for row in rows for name in row if name.strip()))
