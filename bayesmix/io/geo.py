@@ -9,16 +9,16 @@ from typing import TextIO
 
 import pandas as pd
 
-from bayesmix.io.probe_layout import MISSING
+from bayesmix.io.cells import MISSING, MISSING_SIGNS
 from bayesmix.io.unpacking import open_text, reading
 
 _DESCRIPTIONS = {"title": "title", "source_name_ch1": "source_name", "description": "description"}
-_FIELD = re.compile(r'\s*"?!sample_([\w/]+)"?([\t,;])', re.IGNORECASE)
+_FIELD = re.compile(r'\s*"?!sample_([\w/]+) *"? *([\t,;])', re.IGNORECASE)
 # A colon inside brackets belongs to the key, as in "sex (1: male): 1".
 _PAIR = re.compile(r"((?:\([^)]*\)|[^:])+?)\s*:(?!//)\s*(.*)", re.DOTALL)
 # "None" is not among these, since it is a real answer to "treatment".
 _BLANK = ("", "na", "n/a", "nan", "null", "--")
-_NO_NUMBER = (*MISSING, "unknown", "missing", "not available", "nd")
+_NO_NUMBER = (*MISSING, *MISSING_SIGNS, "unknown", "not available", "nd")
 
 
 def read_geo_samples(path: str | os.PathLike[str]) -> pd.DataFrame:

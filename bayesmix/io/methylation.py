@@ -19,7 +19,8 @@ import pyarrow.compute as pc
 
 from bayesmix.data.proportions import check_proportions
 from bayesmix.io.probe_blocks import Block, Source, parquet_source, text_source
-from bayesmix.io.unpacking import is_parquet, open_text, reading
+from bayesmix.io.sources import PARQUET
+from bayesmix.io.unpacking import reading
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.progress import progress
 from bayesmix.runtime.threads import parallel_map, thread_count
@@ -75,17 +76,17 @@ def read_methylation(
 
     path = Path(path).expanduser()
     with reading(path), ExitStack() as stack:
-        if is_parquet(path):
+        if path.suffix.lower() in PARQUET:
             source = parquet_source(path, probes)
         else:
-            source = text_source(stack.enter_context(open_text(path)), path.name.split(".")[0], probes)
-        samples = _unique(pd.Index(source.samples, name="sample"))
+            source = text_source(path, probes, stack)
+        samples = _checked(pd.Index(source.samples, name="sample"))
         screen = partial(_screen, samples=source.samples, unwanted=unwanted, max_missing=max_missing)
         parts, counts = _select(_screened(source, screen), top, path.name)
         if not counts["kept"]:
             raise ValueError(f"No probe is left. {_account(counts, max_missing)} Loosen the filters.")
         block = _joined(parts).block
-        names = _unique(pd.Index(block.probes.to_pandas(), name="probe"))
+        names = _checked(pd.Index(block.probes.to_pandas(), name="probe"))
 
     for reason, labels in source.left_out.items():
         some = ", ".join(map(repr, labels[:3])) + (", ..." if len(labels) > 3 else "")
@@ -205,7 +206,11 @@ def _joined(parts: list[_Part]) -> _Part:
     return _Part(Block(probes, values), variances)
 
 
-def _unique(names: pd.Index) -> pd.Index:
+def _checked(names: pd.Index) -> pd.Index:
+    if len(names) and names[-1].lower() in ("mean", "average", "median", "total"):
+        raise ValueError(
+            f"Its last {names.name} is {names[-1]!r}, which seems to sum up the others. Remove it."
+        )
     if names.has_duplicates:
         repeated = names[names.duplicated()][0]
         raise ValueError(

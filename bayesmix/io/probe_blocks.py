@@ -4,11 +4,12 @@ import csv
 import io
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from functools import partial
-from itertools import chain
+from itertools import chain, filterfalse
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
-from typing import NamedTuple, TextIO
+from typing import Any, NamedTuple, TextIO
 
 import numpy as np
 import pyarrow as pa
@@ -17,9 +18,9 @@ import pyarrow.csv as arrow_csv
 import pyarrow.parquet as parquet
 
 from bayesmix.data.proportions import is_probe, look_like_probes
+from bayesmix.io.cells import MISSING, MISSING_SIGNS, numbers
 from bayesmix.io.probe_layout import (
     DETECTION,
-    MISSING,
     Layout,
     check_sample_count,
     find_layout,
@@ -27,14 +28,16 @@ from bayesmix.io.probe_layout import (
     is_value,
     names_rows,
 )
-from bayesmix.io.unpacking import separator_of
+from bayesmix.io.sources import _sniffed
+from bayesmix.io.unpacking import open_text
 from bayesmix.runtime.arrays import Floats
+from bayesmix.runtime.progress import progress
 
 LONGEST_LINE = 1 << 27
 BLOCK_CELLS = 1 << 18
 _HEAD_LINES, _HEAD_CHARACTERS = 200, 1 << 20
 _CELLS_TRIED = 100
-_NULLS = sorted({*MISSING, *map(str.upper, MISSING), "NaN", "None", "Null"})
+_NULLS = sorted({*MISSING, *MISSING_SIGNS, *map(str.upper, MISSING), "NaN", "None", "Null"})
 _GEO_BEGIN, _GEO_END = "!series_matrix_table_begin", "!series_matrix_table_end"
 
 
@@ -73,7 +76,9 @@ def parquet_source(path: Path, probes: str | None) -> Source:
     if layout.probes_in_rows:
         if not key:
             raise ValueError(_NO_NAMES)
-        batches = file.iter_batches(max(1, BLOCK_CELLS // len(columns)), columns=key + columns)
+        batches = file.iter_batches(
+            max(1, BLOCK_CELLS // len(columns)), columns=key + columns, use_threads=False
+        )
         tasks = (partial(_block, [batch[name] for name in key + columns], layout.labels) for batch in batches)
         return Source(layout.labels, layout.left_out, tasks)
 
@@ -92,28 +97,31 @@ def parquet_source(path: Path, probes: str | None) -> Source:
 _NO_NAMES = "It has no column of probe names. Save it with its row names."
 
 
-def text_source(stream: TextIO, name: str, probes: str | None) -> Source:
-    """Read the head of delimited text. `name` is for the sample of a file that has no header."""
+def text_source(path: Path, probes: str | None, stack: ExitStack) -> Source:
+    """Read the head of delimited text. `stack` closes what the tasks go on to read."""
+    stream = stack.enter_context(open_text(path))
     lines, geo = _head(stream)
-    separator = separator_of("".join(line[:2000].rstrip("\r\n") + "\n" for line in lines[-20:]))
+    separator = _sniffed([line for line in lines if not _is_remark(line)][-8:])
     rows = [_split(line, separator) for line in lines]
-    header, start = _header(rows, name)
+    header, start = _header(rows, path.name.split(".")[0])
     body = [row for row in rows[start:] if len(row) == len(header) and any(row)]
     layout = find_layout(header, body, "rows" if geo else probes)
-    comma = separator != "," and any(
-        "," in cell and is_fraction(cell) for row in body for cell in row[:_CELLS_TRIED]
-    )
-    width, text = len(header), "".join(lines[start:])
+    fractions = [cell for row in body[:20] for cell in row[:_CELLS_TRIED] if is_fraction(cell)]
+    mark = "," if _mostly(lambda cell: "," in cell, fractions) else "."
+    width = len(header)
+    del rows, body, header  # A million cells a row, if probes are columns.
     if not layout.probes_in_rows:
         rest = chain(lines[start:], iter(partial(_line, stream), ""))
-        return _turned(rest, separator, width, layout)
+        return _turned(rest, separator, width, layout, stack.enter_context(SpooledTemporaryFile(1 << 25)))
     if layout.name_column is None:
         raise ValueError(_NO_NAMES)
     # Arrow pays for each column of each block, so a block has at least some hundreds of rows.
     size = min(max(8 * BLOCK_CELLS, 100 * width), 1 << 24)
-    parse = partial(_parse, separator=separator, comma=comma, width=width, layout=layout)
+    parse = partial(_parse, separator=separator, mark=mark, width=width, layout=layout)
     return Source(
-        layout.labels, layout.left_out, (partial(parse, c) for c in _chunks(text, stream, size, geo))
+        layout.labels,
+        layout.left_out,
+        (partial(parse, c) for c in _chunks("".join(lines[start:]), stream, size, geo)),
     )
 
 
@@ -151,12 +159,18 @@ def _split(line: str, separator: str) -> list[str]:
 
 
 def _header(rows: list[list[str]], name: str) -> tuple[list[str], int]:
-    """The header, as long as a row of values, and the line at which those start."""
-    numbers = [i for i, row in enumerate(rows) if any(row)]
-    rows = [rows[i] for i in numbers]
+    """The header, as long as a row of values, and the line at which those start.
+
+    `name` is for the one sample of a file that has no header.
+    """
+    places = [i for i, row in enumerate(rows) if any(row) and not (row[0][:1] == "#" and not any(row[1:]))]
+    if not places:
+        raise ValueError("It has no rows of values. Check its source.")
+    rows = [rows[i] for i in places]
     widths = Counter(len(row) for row in rows if _holds_values(row))
     width = widths.most_common(1)[0][0] if widths else len(rows[-1])
-    first = next((i for i, row in enumerate(rows) if len(row) >= width - 1 and _holds_values(row)), 1)
+    wide = (i for i, row in enumerate(rows) if len(row) >= width - 1 or is_probe(row[0]))
+    first = next((i for i in wide if _holds_values(rows[i])), 1)
     if first >= len(rows):
         raise ValueError("It has no rows of values. Check its source.")
     # Rows of whole numbers or NA may come before the first fraction, but a header may be numbers too.
@@ -168,7 +182,7 @@ def _header(rows: list[list[str]], name: str) -> tuple[list[str], int]:
         first -= 1
     if first == 0:
         if width == 2:
-            return ["probe", name], numbers[0]
+            return ["probe", name], places[0]
         raise ValueError("It has no header. Put the names of its columns above the first row.")
     header = rows[first - 1]
     header[0] = header[0].lstrip("# ")
@@ -176,7 +190,7 @@ def _header(rows: list[list[str]], name: str) -> tuple[list[str], int]:
         # TCGA's legacy tables name the samples on one line and the quantities on the next.
         pairs = zip(rows[first - 2][1:], header[1:], strict=False)
         header = ["probe", *(f"{top} {low}" if "beta" in low.lower() else low for top, low in pairs)]
-    return _aligned(header, [row for row in rows[first:] if len(row) == width], width), numbers[first]
+    return _aligned(header, [row for row in rows[first:] if len(row) == width], width), places[first]
 
 
 def _holds_values(row: list[str]) -> bool:
@@ -226,7 +240,7 @@ def _chunks(head: str, stream: TextIO, size: int, geo: bool) -> Iterator[bytes]:
         raise ValueError(f"It ends before {_GEO_END}, so it is cut short. Download it again.")
 
 
-def _parse(chunk: bytes, separator: str, comma: bool, width: int, layout: Layout) -> Block:
+def _parse(chunk: bytes, separator: str, mark: str, width: int, layout: Layout) -> Block:
     fields = [str(j) for j in (layout.name_column, *layout.columns)]
     uneven = []
 
@@ -246,7 +260,7 @@ def _parse(chunk: bytes, separator: str, comma: bool, width: int, layout: Layout
                 column_types=dict.fromkeys(fields, kind) | {fields[0]: pa.string()},
                 include_columns=fields,
                 null_values=_NULLS,
-                decimal_point="," if comma else ".",
+                decimal_point=mark,
             ),
         )
 
@@ -261,46 +275,43 @@ def _parse(chunk: bytes, separator: str, comma: bool, width: int, layout: Layout
 
 def _uneven(line: str, cells: int, width: int) -> ValueError:
     return ValueError(
-        f"The line that starts {line[:40]!r} has {cells:,} cells where the others have {width:,}. "
+        f"The line that starts {line[:40].rstrip()!r} has {cells:,} cells where the others have {width:,}. "
         "Correct or remove it. If it is the last, the file may be cut short."
     )
 
 
-def _turned(lines: Iterator[str], separator: str, width: int, layout: Layout) -> Source:
-    """Samples in rows. They pass through a scratch file, since a probe needs a cell from each."""
-    store = SpooledTemporaryFile(1 << 25)  # noqa: SIM115  # `tasks` closes it
-    probes, columns = pa.array(layout.labels), pa.array(layout.columns)
+def _turned(lines: Iterator[str], separator: str, width: int, layout: Layout, store: Any) -> Source:
+    """Samples in rows. They pass through the scratch file `store`, since a probe needs a cell from each."""
+    probes, columns, key = pa.array(layout.labels), pa.array(layout.columns), layout.name_column
     samples: list[str] = []
     left_out = dict(layout.left_out)
-
-    def tasks() -> Iterator[Callable[[], Block] | None]:
-        with store:
-            for line in lines:
-                if _is_remark(line):
-                    continue
-                cells = _cells(line, separator)
-                if len(cells) != width:
-                    raise _uneven(line, len(cells), width)
-                key = layout.name_column
-                sample = str(len(samples)) if key is None else _names(cells[key : key + 1])[0].as_py()
-                if DETECTION.search(sample):
-                    left_out.setdefault("detection p-values", []).append(sample)
-                    continue
-                store.write(_numbers(cells.take(columns), probes, sample).data)
+    with progress("Reading", unit="samples") as bar:
+        for line in filterfalse(_is_remark, lines):
+            cells = _cells(line, separator)
+            if len(cells) != width:
+                raise _uneven(line, len(cells), width)
+            sample = str(len(samples)) if key is None else _names(cells[key : key + 1])[0].as_py()
+            values = _numbers(cells.take(columns), probes, sample)
+            if DETECTION.search(sample):
+                left_out.setdefault("detection p-values", []).append(sample)
+            elif sample:
+                store.write(values.data)
                 samples.append(sample)
                 check_sample_count(len(samples))
-            yield None
-            step = max(256, BLOCK_CELLS // max(1, len(samples)))
-            for start in range(0, len(probes), step):
-                values = np.empty((len(samples), min(step, len(probes) - start)))
-                for i, row in enumerate(values):
-                    store.seek(8 * (i * len(probes) + start))
-                    store.readinto(row.data)
-                yield partial(Block, probes[start : start + step], values)
+            elif not np.isnan(values).all():
+                raise ValueError("A row has values but no sample name. Name it or remove it.")
+            bar.update()
+    step = max(256, BLOCK_CELLS // max(1, len(samples)))
 
-    started = tasks()
-    next(started)
-    return Source(samples, left_out, filter(None, started))
+    def tasks() -> Iterator[Callable[[], Block]]:
+        for start in range(0, len(probes), step):
+            values = np.empty((len(samples), min(step, len(probes) - start)))
+            for i, row in enumerate(values):
+                store.seek(8 * (i * len(probes) + start))
+                store.readinto(row.data)
+            yield partial(Block, probes[start : start + step], values)
+
+    return Source(samples, left_out, tasks())
 
 
 def _cells(line: str, separator: str) -> pa.Array:
@@ -331,17 +342,15 @@ def _names(cells: pa.Array) -> pa.Array:
 
 def _numbers(cells: pa.Array, names: pa.Array, label: str) -> Floats:
     if not pa.types.is_floating(cells.type):
-        text = pc.utf8_lower(_names(cells))
-        text = pc.if_else(pc.is_in(text, pa.array(MISSING)), None, text)
-        try:
-            cells = text.cast(pa.float64())
-        except pa.ArrowInvalid:
-            text = pc.replace_substring(text, ",", ".")
-            number = pc.match_substring_regex(text, r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf)$")
-            if (row := pc.index(number, False).as_py()) >= 0:
-                raise ValueError(
-                    f"The cell of {names[row].as_py()!r} and {label!r} is {cells[row].as_py()!r}. "
-                    "Make it a number from 0 to 1, or NA if it is missing."
-                ) from None
-            cells = text.cast(pa.float64())
+        text = cells.cast(pa.string())
+        # Plain numbers are cast at once, so the usual spellings of missing are taken out first.
+        plain = pc.if_else(pc.is_in(text, pa.array(_NULLS)), None, text)
+        # No beta value has thousands, so a comma can only be a decimal mark.
+        cells, stray = numbers(pc.replace_substring(plain, ",", "."), ".")
+        if stray is not None:
+            row = pc.index(stray, True).as_py()
+            raise ValueError(
+                f"The cell of {names[row].as_py()!r} and {label!r} is {text[row].as_py()!r}. "
+                "Make it a number from 0 to 1, or NA if it is missing."
+            )
     return cells.to_numpy(zero_copy_only=False)

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bayesmix.data.proportions import is_probe, look_like_probes
+from bayesmix.io.cells import is_missing
 
 MOST_SAMPLES = 50_000
 MOST_COLUMNS = 2_000_000
-MISSING = ("", "na", "nan", "n/a", "#n/a", "<na>", "null", "none", ".", "-", "?")
 
 DETECTION = re.compile(r"detection|(^|[\W_])(det[\W_]?p(val(ue)?s?)?|p[\W_]?val(ue)?s?)($|[\W_\d])", re.I)
 _INTENSITY = re.compile(r"signal([\W_]?[ab])?([\W_]\d+)?$|intensity([\W_]\d+)?$|nbeads|bead_stderr", re.I)
@@ -41,7 +41,7 @@ class Layout:
 
 def is_value(cell: str) -> bool:
     """Whether a stripped cell is a number or stands for a missing one."""
-    return bool(_NUMBER.fullmatch(cell)) or cell.lower() in MISSING
+    return bool(_NUMBER.fullmatch(cell)) or is_missing(cell)
 
 
 def is_fraction(cell: str) -> bool:

@@ -1,41 +1,40 @@
-"""Open a file that may be compressed, and name it in errors."""
+"""Stream text that is too large to hold, finding its encoding as `read_table` does."""
 
 import csv
+import gzip
 import io
-import zipfile
+import lzma
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
-from pandas.io.common import get_handle
+import chardet
+
+from bayesmix.io.sources import _ENCODINGS, _OPENERS, WORKBOOKS
 
 
-def is_parquet(path: Path) -> bool:
-    with open(path, "rb") as file:
-        return file.read(4) == b"PAR1"
-
-
-@contextmanager
-def open_text(path: Path) -> Iterator[TextIO]:
-    with (
-        get_handle(path, "rb", compression="infer", is_text=False) as file,
-        io.TextIOWrapper(file.handle, "utf-8-sig", newline="") as text,
-    ):
-        yield text
-
-
-def separator_of(text: str) -> str:
-    lines = [line for line in text.splitlines() if line.strip() and line[0] not in "#!"][-3:]
-    return next((mark for mark in "\t;,| " if 2 * sum(mark in line for line in lines) > len(lines)), ",")
+def open_text(path: Path) -> TextIO:
+    """The text of a file that may be compressed, with its line ends as they are."""
+    if path.suffix.lower() in (*WORKBOOKS, ".zip", ".tar", ".idat", ".rds", ".rdata", ".rda"):
+        raise ValueError(f"{path.suffix} files are not read. Save the beta values as CSV, TSV or Parquet.")
+    opener = _OPENERS.get(path.suffix.lower(), open)
+    with opener(path, "rb") as file:
+        encoding = chardet.detect(file.read(1 << 18), include_encodings=_ENCODINGS)["encoding"]
+    return io.TextIOWrapper(
+        opener(path, "rb"), "utf-8-sig" if encoding in (None, "utf-8") else encoding, newline=""
+    )
 
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
+    """Name the file in whatever error its content causes."""
     try:
         yield
-    except (EOFError, zlib.error, zipfile.BadZipFile) as error:
-        raise ValueError(f"Cannot read {path}. It is damaged or cut short ({error}).") from None
+    except (EOFError, gzip.BadGzipFile, lzma.LZMAError, zlib.error) as error:
+        raise ValueError(f"{path.name}: It is cut short or damaged ({error}). Copy it again.") from None
+    except UnicodeError as error:
+        raise ValueError(f"{path.name}: It is not all text ({error}). Save it as UTF-8.") from None
     except (ValueError, csv.Error) as error:
-        raise ValueError(f"Cannot read {path}. {error}") from None
+        raise ValueError(f"{path.name}: {error}") from None
