@@ -143,6 +143,8 @@ def _head(stream: TextIO) -> tuple[list[str], bool]:
     while len(lines) < _HEAD_LINES and (size < _HEAD_CHARACTERS or len(lines) < 3):
         if not (line := _line(stream)):
             break
+        if "\0" in line:
+            raise ValueError("It is not text. For gzip or Parquet, end its name in .gz or .parquet.")
         geo = geo or _GEO_BEGIN in line[:40].lower()
         # BED-like tables and NumPy put the header itself behind a #.
         if lines or not _is_remark(line) or (line.startswith("#") and not geo):

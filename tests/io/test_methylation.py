@@ -158,7 +158,8 @@ def test_an_unclear_orientation_must_be_given(read):
         (pd.concat([TALL, TALL]).to_csv(), "probe 'cg00000000' more than once"),
         ("id,a,b\ncg00000001,NA,NA\n", "No probe is left"),
         ("id,a,b\n", "no rows"),
-        ("", "no rows|empty"),
+        ("", "no rows"),
+        ("PAR1\0\1", "not text"),
     ],
     ids=lambda value: value[:20],
 )
