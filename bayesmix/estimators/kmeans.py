@@ -1,0 +1,165 @@
+"""k-means."""
+
+import numbers
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
+
+from bayesmix.data.table import Table, as_table, as_weights
+from bayesmix.estimators import checks
+from bayesmix.fitting import kmeans
+from bayesmix.fitting.rows import Rows
+from bayesmix.runtime.arrays import Floats, Ints
+from bayesmix.runtime.progress import progress
+
+MAX_CLUSTERS = 100_000
+_STARTS = 10
+_LEAST_VARIANCE = 1e-280
+
+
+class FewDistinctRowsWarning(UserWarning):
+    """There were fewer distinct rows than clusters."""
+
+
+class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
+    """Lloyd's k-means, from several starts.
+
+    Parameters
+    ----------
+    n_clusters : int
+        With fewer distinct rows than this, each is a cluster, and a warning says how many.
+    init : "k-means++", "random" or (K, d) centres
+        Given centres are the only start, and keep their order.
+    n_init : int or "auto"
+        The number of starts; "auto" is 10. On large data they are compared on a sample.
+    max_iter : int
+        The most steps for one start.
+    tol : float
+        Stop once the centres' squared moves add up to this share of the features' mean variance.
+        0 goes on until no row changes cluster.
+    random_state : int, Generator or None
+
+    Attributes
+    ----------
+    cluster_centers_ : (K, d), by falling size unless `init` gave them
+    cluster_sizes_ : (K,), the weight of each cluster's rows, never 0
+    labels_ : (n,), each row's nearest centre
+    inertia_ : the weighted sum of squared distances to the nearest centre
+    inertias_ : (starts,), the inertia that each start reached
+    row_names_ : the index of the fitted frame, or None
+    n_iter_, converged_ : of the winning start
+    """
+
+    cluster_centers_: Floats
+    labels_: Ints
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        init: Any = "k-means++",
+        n_init: int | str = "auto",
+        max_iter: int = 300,
+        tol: float = 0.0,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Cluster `X`, (n, d). A row's `sample_weight`, (n,), counts as that many copies of it."""
+        n_clusters = checks.whole_number("n_clusters", self.n_clusters, 1, MAX_CLUSTERS)
+        n_starts = _STARTS if self.n_init == "auto" else checks.whole_number("n_init", self.n_init)
+        max_iter = checks.whole_number("max_iter", self.max_iter)
+        if not isinstance(self.tol, numbers.Real) or not 0 <= self.tol < np.inf:
+            raise ValueError(f"tol must be a number that is not negative, not {self.tol!r}.")
+        random = np.random.default_rng(checks.as_seed(self.random_state))
+        table, weights = checks.training_rows(X, y, sample_weight)
+
+        with progress("k-means", unit="passes") as bar:
+            rows = Rows(table.values, weights, bar.update)
+            drawn = isinstance(self.init, str)
+            around = checked_spread(rows) if drawn or self.tol else None
+            tolerance = 0.0 if around is None else float(self.tol) * around.variance / table.values.shape[1]
+            if drawn and around is not None:
+                best, inertias = kmeans.best_start(
+                    rows,
+                    kmeans.start_sample(rows, around, n_clusters),
+                    n_clusters,
+                    n_starts,
+                    random,
+                    greedy=checks.one_of("init", self.init, ["k-means++", "random"]) == "k-means++",
+                    tolerance=tolerance,
+                    max_steps=max_iter,
+                )
+            else:
+                best = kmeans.run(rows, self._given_centres(table), tolerance, max_iter)
+                inertias = np.array([best.inertia])
+                if best.inertia < _LEAST_VARIANCE or len(best.centres) == 1:
+                    checked_spread(rows)
+
+        if (found := len(best.centres)) < n_clusters:
+            message = f"X has only {found} distinct rows, so there are {found} clusters, not {n_clusters}."
+            warnings.warn(message, FewDistinctRowsWarning, stacklevel=2)
+        self.cluster_centers_, self.cluster_sizes_, self.labels_ = (
+            best.centres,
+            best.sizes.copy(),
+            best.labels,
+        )
+        self.inertia_, self.inertias_ = best.inertia, inertias
+        self.n_iter_, self.converged_ = best.steps, best.converged
+        checks.remember_columns(self, table)
+        return self
+
+    def _given_centres(self, table: Table) -> Floats:
+        try:
+            given = as_table(self.init)
+        except (TypeError, ValueError) as error:
+            raise ValueError("init must be 'k-means++', 'random' or an array of finite centres.") from error
+        shape = self.n_clusters, table.values.shape[1]
+        if given.values.shape != shape:
+            raise ValueError(
+                f"init has shape {given.values.shape}, but n_clusters x features is {shape}. "
+                "Give one centre for each cluster, or change n_clusters."
+            )
+        if given.columns and table.columns and set(given.columns) == set(table.columns):
+            given = given.select([given.columns.index(name) for name in table.columns])
+        return given.values
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.cluster_centers_)
+
+    def _against(self, X: Any, sample_weight: Any = None) -> tuple[Rows, Floats]:
+        table = checks.matching_rows(self, X)
+        rows = Rows(table.values, as_weights(sample_weight, table))
+        return rows, np.array(self.cluster_centers_, np.float64, order="C")
+
+    def predict(self, X: Any) -> Ints:
+        """Each row's nearest centre, (n,)."""
+        return kmeans.nearest(*self._against(X))
+
+    def transform(self, X: Any) -> Floats:
+        """Each row's distance to each centre, (n, K)."""
+        return kmeans.distances(*self._against(X))
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The inertia of `X`, negated so that higher is better."""
+        rows, centres = self._against(X, sample_weight)
+        return -float(kmeans.inertias(rows, [centres])[0])
+
+
+def checked_spread(rows: Rows) -> kmeans.Spread:
+    """The rows' spread, if they have any."""
+    around = kmeans.spread(rows)
+    if around.variance < _LEAST_VARIANCE:
+        if np.ptp(rows.values[rows.weights > 0], axis=0).any():
+            raise ValueError("X varies by less than 1e-140. Rescale it.")
+        raise ValueError("All rows of X are equal (1 distinct row), so there is nothing to cluster.")
+    return around

@@ -1,0 +1,254 @@
+"""k-means on rows in memory: one run from given centres, and the best of several starts."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayesmix.data.sample import Sample, standard_sample
+from bayesmix.fitting import lloyd
+from bayesmix.fitting.rows import Rows
+from bayesmix.fitting.sweep import Block
+from bayesmix.runtime.arrays import Floats, Ints
+from bayesmix.runtime.lanes import padded
+from bayesmix.runtime.threads import check_cancelled, one_thread, parallel_map
+
+# Starts are compared on this many distinct rows, or on so many for each cluster if that is more.
+_START_ROWS = 4096
+_START_ROWS_EACH = 128
+# How many of the best starts are polished, and the most sweeps over the rows for each.
+_POLISHED = 4
+_SWEEPS = 20
+
+
+@dataclass(frozen=True)
+class Clustering:
+    """Distinct centres, none without rows, and each row's nearest."""
+
+    centres: Floats
+    labels: Ints
+    sizes: Floats  # The weight of each cluster's rows.
+    inertia: float
+    steps: int
+    converged: bool
+
+
+class _Cost(NamedTuple):
+    """What `Rows` asks of a model in order to cut blocks. Bounds skip most of a pass."""
+
+    features: int
+
+    def pass_cost(self) -> float:
+        return self.features / 4 + 2
+
+
+def _each_block[R](rows: Rows, n_clusters: int, task: Callable[[Block, slice], R]) -> list[R]:
+    cost: Any = _Cost(rows.values.shape[1])
+    return rows.each_block(cost, n_clusters, task)
+
+
+class _Assignments:
+    """The clusters of all the rows, in blocks that threads reassign."""
+
+    def __init__(self, rows: Rows, n_clusters: int) -> None:
+        self.rows = rows
+        self.labels, self.margins = np.zeros(len(rows.values), np.int64), np.empty(len(rows.values))
+        self.parts = _each_block(
+            rows, n_clusters, lambda block, at: lloyd.Assignment(block, self.labels[at], self.margins[at])
+        )
+
+    def reassign(self, centres: Floats, drift: Floats, fresh: bool, sums: Floats) -> int:
+        """As `lloyd.reassign`."""
+
+        def task(part: lloyd.Assignment) -> tuple[int, Floats]:
+            own = np.zeros(sums.shape)
+            return part.reassign(centres, drift, fresh, own), own
+
+        check_cancelled()
+        changes, parts = zip(*parallel_map(task, self.parts), strict=True)
+        sums[:] = sum(parts, 0.0 if fresh else sums)
+        self.rows.on_pass()
+        return sum(changes)
+
+    def assign(self, centres: Floats) -> Floats:
+        """A fresh pass. Returns the clusters' sums."""
+        sums = np.empty((len(centres), centres.shape[1] + 1))
+        self.reassign(centres, np.zeros(len(centres)), True, sums)
+        return sums
+
+    def descend(self, centres: Floats, sums: Floats, tolerance: float, max_steps: int) -> tuple[int, int]:
+        """As `lloyd.descend`."""
+        if len(self.parts) == 1:
+            return lloyd.compiled_descend(self.parts[0], centres, sums, tolerance, max_steps)
+        return lloyd.descend(self, centres, sums, tolerance, max_steps)
+
+    def distances(self, centres: Floats) -> tuple[float, Floats]:
+        """The inertia, and each row's squared distance to its centre, in the margins' memory."""
+        inertias = parallel_map(
+            lambda part: lloyd.own_distances(part.block, centres, part.labels, part.margins), self.parts
+        )
+        return sum(inertias), self.margins
+
+
+def nearest(rows: Rows, centres: Floats) -> Ints:
+    """Each row's nearest centre; of equally near ones, the first."""
+    assignments = _Assignments(rows, len(centres))
+    assignments.assign(centres)
+    return assignments.labels
+
+
+def inertias(rows: Rows, candidates: list[Floats]) -> Floats:
+    """The weighted sum of squared distances to the nearest centre, for each set of centres."""
+    stack = np.stack(candidates)
+
+    def task(block: Block, _: slice) -> Floats:
+        lloyd.inertias(block, stack, part := np.zeros(len(stack)))
+        return part
+
+    return np.sum(_each_block(rows, len(stack) * stack.shape[1], task), axis=0)
+
+
+def distances(rows: Rows, centres: Floats) -> Floats:
+    """Each row's distance to each centre, (rows, centres)."""
+    out = np.empty((len(rows.values), len(centres)))
+    _each_block(rows, 4 * len(centres), lambda block, at: lloyd.all_distances(block, centres, out[at]))
+    return out
+
+
+class Spread(NamedTuple):
+    """The rows about their mean."""
+
+    mean: Floats  # (1, features)
+    variance: float  # Summed over the features.
+    squares: Floats  # Each row's squared distance from the mean.
+
+
+def spread(rows: Rows) -> Spread:
+    assignments = _Assignments(rows, 4)
+    first = 0 if rows.weights[0] else rows.weights.argmax()
+    sums = assignments.assign(mean := rows.values[first : first + 1].copy())
+    mean += sums[:, :-1] / sums[0, -1]
+    scatter, squares = assignments.distances(mean)
+    return Spread(mean, scatter / sums[0, -1], squares)
+
+
+def run(rows: Rows, centres: Floats, tolerance: float, max_steps: int) -> Clustering:
+    """Lloyd's algorithm. A centre without rows moves to the row that is farthest from its own.
+
+    Where there are fewer distinct rows than centres, each becomes a cluster and the rest are dropped.
+    """
+    centres = np.array(centres, order="C")
+    assignments, steps = _Assignments(rows, len(centres)), 0
+    while True:
+        sums = np.empty((len(centres), centres.shape[1] + 1))
+        taken, status = assignments.descend(centres, sums, tolerance, max_steps - steps)
+        steps += taken
+        objective, squares = assignments.distances(centres)
+        sizes = sums[:, -1]
+        if status != lloyd.EMPTY:
+            return Clustering(centres, assignments.labels, sizes, objective, steps, status == lloyd.CONVERGED)
+        squares[rows.weights == 0] = 0
+        if squares[farthest := squares.argmax()] > 0:
+            centres[sizes.argmin()] = rows.values[farthest]
+        else:
+            centres = centres[sizes > 0]
+
+
+def start_sample(rows: Rows, around: Spread, n_clusters: int) -> Sample:
+    """Rows to try starts on: all the distinct ones, or a weighted sample if they are many.
+
+    Half of a sample is drawn by squared distance from the mean (Bachem, Lucic and Krause 2018),
+    because a few far rows can hold most of the objective.
+    """
+    size = max(_START_ROWS, _START_ROWS_EACH * n_clusters)
+    if len(rows.values) <= size:
+        return standard_sample(rows.values, rows.weights)
+    emphasis = around.squares / around.variance
+    emphasis += 1
+    emphasis *= rows.weights
+    sample = standard_sample(rows.values, emphasis)
+    if sample.complete and len(sample.values) <= size:
+        return standard_sample(rows.values, rows.weights)
+    sample = sample.thinned(size)
+    squares = ((sample.values - around.mean) ** 2).sum(axis=1)
+    return sample._replace(weights=sample.weights / (1 + squares / around.variance))
+
+
+def _drawn_centres(sample: Sample, n_clusters: int, greedy: bool) -> Callable[[Floats], Floats]:
+    """A function from uniform numbers, (clusters, draws), to distinct rows of the sample."""
+    n, d = sample.values.shape
+    view = np.zeros((d, padded(n)))
+    view[:, :n] = sample.values.T
+    weights = sample.weights / sample.weights.max()
+
+    def draw(uniforms: Floats) -> Floats:
+        if greedy:
+            centres = np.empty((n_clusters, d))
+            lloyd.spread_centres(view, weights, uniforms, centres)
+            return centres
+        # Waiting times that are exponential at each row's weight put the rows in a weighted order.
+        waits = np.random.default_rng(int(uniforms[0, 0] * 2**53)).exponential(size=n) / weights
+        return sample.values[np.argsort(waits)[:n_clusters]]
+
+    return draw
+
+
+def _polished(rows: Rows, found: Clustering, max_steps: int) -> Clustering:
+    """A converged run after Hartigan's transfers, which leave most of the shallow local minima."""
+    centres, sizes, labels = found.centres.copy(), found.sizes.copy(), found.labels.copy()
+    sweeps = 0
+    while found.converged and sweeps < _SWEEPS and lloyd.transfer(rows.whole, centres, sizes, labels):
+        sweeps += 1
+        check_cancelled()
+    if sweeps == 0:
+        return found
+    better = run(rows, centres, 0.0, max_steps)
+    return replace(better, steps=found.steps) if better.inertia < found.inertia else found
+
+
+def best_start(
+    rows: Rows,
+    sample: Sample,
+    n_clusters: int,
+    n_starts: int,
+    random: np.random.Generator,
+    *,
+    greedy: bool = True,
+    tolerance: float = 0.0,
+    max_steps: int = 300,
+) -> tuple[Clustering, Floats]:
+    """The best run from k-means++ (`greedy`) or random rows, largest cluster first, and each start's inertia.
+
+    Starts run on the sample. If that is not all the rows, only the best goes on to all of them.
+    """
+    count = min(n_clusters, len(sample.values))
+    draw, few = _drawn_centres(sample, count, greedy), Rows(sample.values, sample.weights)
+
+    def attempt(uniforms: Floats) -> Clustering:
+        found = run(few, draw(uniforms), tolerance, max_steps)
+        rows.on_pass()
+        return found
+
+    with one_thread(sample.values.size * count < 20_000):
+        runs = parallel_map(attempt, list(random.random((n_starts, count, 2 + int(np.log(count))))))
+        leaders = np.argsort([found.inertia for found in runs])[: _POLISHED * sample.complete]
+        for place, found in zip(
+            leaders, parallel_map(lambda at: _polished(few, runs[at], max_steps), list(leaders)), strict=True
+        ):
+            runs[place] = found
+    if sample.complete or n_starts == 1:
+        reached = np.array([found.inertia for found in runs])
+    else:
+        reached = inertias(rows, [np.resize(found.centres, (count, rows.values.shape[1])) for found in runs])
+    winner = int(np.argmax(reached <= reached.min() * (1 + 1e-12)))
+    best = runs[winner]
+    if not sample.complete:
+        # Repeated centres stand for rows that the sample may lack; being empty, they move to them.
+        best = run(rows, np.resize(best.centres, (n_clusters, best.centres.shape[1])), tolerance, max_steps)
+    order = np.lexsort((best.centres[:, 0], -best.sizes))
+    if sample.complete or (np.diff(order) < 0).any():
+        best = replace(run(rows, best.centres[order], 0.0, 0), steps=best.steps, converged=best.converged)
+    # Starts that ended where the winner did differ from it by the order of a sum alone.
+    reached[np.abs(reached - best.inertia) <= 1e-12 * best.inertia] = reached[winner] = best.inertia
+    return best, reached

@@ -1,0 +1,20 @@
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+
+import bayesmix as bm
+from tests.support import blobs
+
+
+def test_each_score_is_drawn_with_the_recommended_k():
+    table = bm.choose_k(blobs(gap=10.0)[0], range(1, 6))
+    figure = bm.plots.choose_k(table)
+    for ax, column in zip(figure.axes, ["inertia", "silhouette", "calinski_harabasz", "gap"], strict=True):
+        np.testing.assert_array_equal(ax.lines[0].get_ydata(), table[column])
+        assert ax.lines[1].get_xdata()[0] == 3
+    plt.close(figure)
+
+
+def test_data_in_place_of_the_table_is_explained():
+    with pytest.raises(ValueError, match="choose_k"):
+        bm.plots.choose_k(np.eye(3))
