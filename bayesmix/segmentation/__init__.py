@@ -1,0 +1,1 @@
+"""Images cut into connected regions by clustering their pixels."""

@@ -1,0 +1,50 @@
+import numpy as np
+import pytest
+from PIL import ExifTags, Image
+
+from bayesmix.io.images import blank_pixels, read_image, write_image
+
+COLORS = np.array(
+    [[[250, 0, 0], [0, 250, 0], [0, 0, 250]], [[0, 0, 0], [250, 250, 0], [99, 99, 99]]], np.uint8
+)
+IMAGE = COLORS.repeat(16, axis=0).repeat(16, axis=1)
+
+
+@pytest.mark.parametrize("suffix", ["png", "JPG", "tif"])
+@pytest.mark.parametrize(("tag", "turns"), [(1, 0), (3, 2), (6, -1), (8, 1)])
+def test_the_rotation_tag_is_honoured(tmp_path, suffix, tag, turns):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = tag
+    Image.fromarray(IMAGE).save(path := tmp_path / f"photo.{suffix}", exif=exif)
+    np.testing.assert_allclose(read_image(path)[8::16, 8::16], np.rot90(COLORS, turns).astype(int), atol=6)
+
+
+@pytest.mark.parametrize(("mode", "suffix"), [("P", "png"), ("CMYK", "tif"), ("RGBA", "png")])
+def test_other_colour_modes_become_rgb(tmp_path, mode, suffix):
+    Image.fromarray(IMAGE).convert(mode, palette=Image.Palette.ADAPTIVE).save(
+        path := tmp_path / f"a.{suffix}"
+    )
+    np.testing.assert_array_equal(read_image(path)[..., :3], IMAGE)
+
+
+@pytest.mark.parametrize(("kind", "suffix"), [("uint16", "png"), ("int32", "tif"), ("float32", "tif")])
+def test_deep_numbers_are_written_and_read_exactly(tmp_path, kind, suffix):
+    numbers = (np.arange(12).reshape(3, 4) * 100_003).astype(kind)
+    write_image(numbers, path := tmp_path / f"a.{suffix}")
+    np.testing.assert_array_equal(read_image(path), numbers)
+
+
+def test_a_transparent_colour_is_blank(tmp_path):
+    Image.fromarray(IMAGE).save(path := tmp_path / "a.png", transparency=(0, 0, 0))
+    np.testing.assert_array_equal(blank_pixels(read_image(path)), ~IMAGE.any(axis=2))
+
+
+def test_unusable_files_are_refused_with_the_cause(tmp_path):
+    image = Image.fromarray(IMAGE)
+    image.save(stack := tmp_path / "stack.tif", save_all=True, append_images=[image])
+    image.save(cut := tmp_path / "cut.png")
+    cut.write_bytes(cut.read_bytes()[:70])
+    (text := tmp_path / "text.png").write_text("not a picture")
+    for path, cause in (stack, "several pages"), (cut, "truncated"), (text, "not a PNG, JPEG or TIFF"):
+        with pytest.raises(ValueError, match=f"{path.name}.*{cause}"):
+            read_image(path)
