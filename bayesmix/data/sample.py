@@ -4,12 +4,15 @@ Starts are made from it, so shuffled or rescaled data, and weights in place of r
 to the same fit.
 """
 
-from typing import NamedTuple
+import math
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from bayesmix.data.table import has_missing
 from bayesmix.runtime.arrays import Floats, Ints
+from bayesmix.runtime.compiled import kernel
+from bayesmix.runtime.scratch import scratch
 
 # More rows than this are thinned as they stand, before they are sorted.
 _MOST_SORTED = 50_000
@@ -27,7 +30,8 @@ class Sample(NamedTuple):
         if len(self.values) <= size:
             return self
         rows, weights = _systematic(self.weights, size)
-        return Sample(np.asfortranarray(self.values[rows]), weights, False)
+        values = self.values[rows]
+        return Sample(np.asfortranarray(values) if self.values.flags.f_contiguous else values, weights, False)
 
 
 def _systematic(weights: Floats, size: int) -> tuple[Ints, Floats]:
@@ -40,27 +44,52 @@ def _systematic(weights: Floats, size: int) -> tuple[Ints, Floats]:
     return rows, counts * min(1.0, ends[-1] / size)
 
 
-def standardized(values: Floats, weights: Floats) -> Floats:
-    """Columns of weighted mean 0 and variance 1; a constant one becomes 0.
+@kernel
+def _centre_observed(values: Floats, shares: Floats, spread: Floats) -> None:
+    d = len(spread)
+    seen, means = scratch((d,)), scratch((d,))
+    for j in range(d):
+        seen[j], means[j], spread[j] = 1e-300, 0.0, 0.0
+    for row in range(len(values)):
+        line, share = values[row], shares[row]
+        for j in range(d):
+            seen[j] += share if line[j] == line[j] else 0.0
+            means[j] += share * line[j] if line[j] == line[j] else 0.0
+    for j in range(d):
+        means[j] /= seen[j]
+    for row in range(len(values)):
+        line, share = values[row], shares[row]
+        for j in range(d):
+            line[j] = gap = line[j] - means[j] if line[j] == line[j] else 0.0
+            spread[j] += share * gap * gap
+    for j in range(d):
+        spread[j] = math.sqrt(spread[j] / seen[j])
+
+
+def centred_and_spread(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Columns of weighted mean 0, and their standard deviations, with 1 for a constant one.
 
     Both moments are those of the observed cells, and a missing cell is put at the mean.
     """
     shares = weights / weights.sum()
     if has_missing(values):
-        observed = ~np.isnan(values)
-        seen = np.maximum(shares @ observed, 1e-300)
-        centred = np.where(observed, values - np.fmax.reduce(values, axis=0), 0.0)
-        centred -= shares @ centred / seen
-        centred *= observed
-        spread = np.sqrt(shares @ centred**2 / seen)
+        centred, spread = np.empty(values.shape), np.empty(values.shape[1])
+        np.subtract(values, np.fmax.reduce(values, axis=0), out=centred)
+        _centre_observed(centred, shares, spread)
     else:
         centred = values - values[0]
         centred -= shares @ centred
         spread = np.sqrt(shares @ centred**2)
-    return np.divide(centred, np.where(spread > 0, spread, 1), out=centred)
+    return centred, np.where(spread > 0, spread, 1)
 
 
-def standard_sample(values: Floats, weights: Floats) -> Sample:
+def standardized(values: Floats, weights: Floats) -> Floats:
+    """Columns of weighted mean 0 and variance 1 in their observed cells. A constant one becomes 0."""
+    centred, spread = centred_and_spread(values, weights)
+    return np.divide(centred, spread, out=centred)
+
+
+def standard_sample(values: Floats, weights: Floats, layout: Literal["C", "F"] = "F") -> Sample:
     """Sort the rows of positive weight along a line through the data, and pool equal ones."""
     complete = len(values) <= _MOST_SORTED or bool(np.count_nonzero(weights) <= _MOST_SORTED)
     if complete:
@@ -69,10 +98,13 @@ def standard_sample(values: Floats, weights: Floats) -> Sample:
     else:
         rows, weights = _systematic(weights, min(_MOST_SORTED, max(len(values) // 8, 10_000)))
     order, firsts = group_equal_rows(values[rows] if len(rows) < len(values) else values, weights)
-    distinct = np.empty((len(firsts), values.shape[1]), order="F")
     picks = rows[order[firsts]]
-    for j in range(values.shape[1]):
-        distinct[:, j] = values[picks, j]
+    if layout == "C":
+        distinct = values[picks]
+    else:
+        distinct = np.empty((len(firsts), values.shape[1]), order="F")
+        for j in range(values.shape[1]):
+            distinct[:, j] = values[picks, j]
     return Sample(distinct, np.add.reduceat(weights[order], firsts), complete)
 
 

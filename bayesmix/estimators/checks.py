@@ -60,6 +60,15 @@ def training_rows(X: Any, y: Any, sample_weight: Any, allow_missing: bool = Fals
     return table, weights
 
 
+def require_two_rows(weights: Floats) -> None:
+    """Criteria count a row's weight as that many rows."""
+    if weights.sum() < 2:
+        raise ValueError(
+            f"The weights add up to {weights.sum():g}, but each counts as a number of rows. "
+            "Scale them so that they add up to the number of observations."
+        )
+
+
 def remember_columns(estimator: Any, table: Table) -> None:
     """Set scikit-learn's ``n_features_in_`` and ``feature_names_in_``, and ``row_names_``."""
     estimator.row_names_ = table.index

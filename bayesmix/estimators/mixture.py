@@ -67,11 +67,7 @@ class Mixture(DensityMixin, BaseEstimator, ABC):
         A row's `sample_weight`, (n,), counts as that many copies of it. `y` is ignored.
         """
         table, weights = checks.training_rows(X, y, sample_weight, self._allows_missing)
-        if weights.sum() < 2:
-            raise ValueError(
-                f"The weights add up to {weights.sum():g}, but each counts as a number of rows. "
-                "Scale them so that they add up to the number of observations."
-            )
+        checks.require_two_rows(weights)
         self._fit(table, weights, self._settings(table))
         checks.remember_columns(self, table)
         self.n_missing_ = table.n_missing

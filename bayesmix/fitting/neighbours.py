@@ -31,7 +31,7 @@ def splits(fit: Fit, random: np.random.Generator | None = None) -> Floats:
 def insertions(fit: Fit, rows: Rows, count: int, spread: float = 0.8) -> Floats:
     """Starts with a new component at the worst-fitted row, and at others among the worst 2%."""
     step = -(-len(rows.values) // _MOST_SCANNED)
-    scanned = rows if step == 1 else Rows(rows.values[::step], rows.weights[::step])
+    scanned = rows if step == 1 else type(rows)(rows.values[::step], rows.weights[::step])
     density = scanned.classify(fit.model, fit.parameters, "log_density").log_density
     density[scanned.weights == 0] = np.inf
     worst = np.argsort(density)

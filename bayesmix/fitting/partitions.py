@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayesmix.components.base import Model
-from bayesmix.data.sample import Sample, standardized
+from bayesmix.data.sample import Sample, centred_and_spread
 from bayesmix.fitting.agglomeration import agglomerate, cut
 from bayesmix.fitting.rows import Rows
 from bayesmix.runtime.arrays import Floats, Ints
@@ -13,6 +13,7 @@ from bayesmix.runtime.scratch import scratch
 from bayesmix.runtime.threads import parallel_map
 
 _MOST_ROWS = 1000
+_MOST_AXES = 50
 _LLOYD_STEPS = 6
 
 
@@ -60,33 +61,70 @@ def _kmeans(view: Floats, weights: Floats, uniforms: Floats, steps: int, labels:
                 centres[k, j] += weights[row] * view[j, row]
 
 
-def _views(sample: Sample) -> list[Floats]:
+def _principal_components(centred: Floats, shares: Floats, quick: bool) -> tuple[Floats, Floats]:
+    """The leading scores, (components, rows), and their standard deviations.
+
+    The `quick` way, through the smaller matrix of cross products, loses the faintest of them.
+    """
+    roots = np.sqrt(shares)
+    if not quick:
+        _, spreads, axes = np.linalg.svd(centred * roots[:, None], full_matrices=False)
+        return axes[:_MOST_AXES] @ centred.T, spreads[:_MOST_AXES]
+    by_rows = len(centred) <= centred.shape[1]
+    products = centred @ centred.T * np.outer(roots, roots) if by_rows else centred.T * shares @ centred
+    squares, vectors = np.linalg.eigh(products)
+    spreads, axes = np.sqrt(squares[::-1][:_MOST_AXES].clip(0)), vectors.T[::-1][:_MOST_AXES]
+    return (axes * spreads[:, None] / roots if by_rows else axes @ centred.T), spreads
+
+
+def _view(scores: Floats, spreads: Floats, power: float, most: int) -> Floats:
+    kept = min(most, max(1, int(np.count_nonzero(spreads > 1e-7 * spreads[0]))))
+    view = np.zeros((kept, padded(scores.shape[1])))
+    view[:, : scores.shape[1]] = scores[:kept] / np.maximum(spreads[:kept, None], 1e-300) ** power
+    # Rounded, so that ties in rounded data break the same way whatever the columns' order.
+    return np.round(view * 2.0**20) / 2.0**20
+
+
+def _views(sample: Sample, wide: bool) -> list[Floats]:
     """Principal components of the standardised rows: as they are, half whitened and whitened.
 
-    The second is the scaled SVD of Scrucca and Raftery (2015). Each is (components, padded rows).
-    A missing cell stands at its column's mean here; the starts' statistics then skip it.
+    The second is the scaled SVD of Scrucca and Raftery (2015). Whitening would drown `wide` rows in
+    noise, and their features share a scale, so their third view is of the values as they are. Each is
+    (components, padded rows). A missing cell stands at its column's mean; the starts then skip it.
     """
-    z = standardized(sample.values, sample.weights)
-    roots = np.sqrt(sample.weights / sample.weights.sum())[:, None]
-    _, spreads, axes = np.linalg.svd(z * roots, full_matrices=False)
-    rank = max(1, int(np.count_nonzero(spreads > 1e-7 * spreads[0])))
-    views = []
-    for power, most in (0.0, 50), (0.5, 10), (1.0, 20):
-        kept = min(rank, most)
-        view = np.zeros((kept, padded(len(z))))
-        view[:, : len(z)] = axes[:kept] @ z.T / np.maximum(spreads[:kept, None], 1e-300) ** power
-        # Rounded, so that ties in rounded data break the same way whatever the columns' order.
-        views.append(np.round(view * 2.0**20) / 2.0**20)
-    return views[: 1 if rank == 1 else 3]
+    shares = sample.weights / sample.weights.sum()
+    centred, spread = centred_and_spread(sample.values, sample.weights)
+    unscaled = _principal_components(centred, shares, True) if wide else None
+    centred /= spread
+    scaled = _principal_components(centred, shares, wide or centred.shape[1] > _MOST_ROWS)
+    first = _view(*scaled, 0.0, _MOST_AXES)
+    if len(first) == 1:
+        return [first]
+    return [
+        first,
+        _view(*scaled, 0.5, 10),
+        _view(*unscaled, 0.0, 20) if unscaled else _view(*scaled, 1.0, 20),
+    ]
+
+
+def _distinct(partitions: list[Ints]) -> list[Ints]:
+    """The first of each set of partitions that differ only in how their groups are numbered."""
+    kept: dict[bytes, Ints] = {}
+    for labels in partitions:
+        firsts = np.empty(labels.max() + 1, np.int64)
+        firsts[labels[::-1]] = np.arange(len(labels))
+        kept.setdefault(firsts[labels].tobytes(), labels)
+    return list(kept.values())
 
 
 class Partitions:
     """Partitions of one sample into any number of groups, as statistics."""
 
-    def __init__(self, sample: Sample, most_components: int) -> None:
-        sample = sample.thinned(max(_MOST_ROWS, 4 * sample.values.shape[1], 20 * most_components))
-        self._rows = Rows(sample.values, sample.weights)
-        self._views = _views(sample)
+    def __init__(self, sample: Sample, most_components: int, kind: type[Rows] = Rows) -> None:
+        for_covariances = 0 if kind.wide else 4 * min(sample.values.shape[1], _MOST_ROWS)
+        sample = sample.thinned(max(_MOST_ROWS, for_covariances, 20 * most_components))
+        self.rows = kind(sample.values, sample.weights)
+        self._views = _views(sample, kind.wide)
         n = len(sample.values)
         plans = [("VVV", 1), ("EII", 0), ("EII", 2)] if len(self._views) > 1 else [("VII", 0)]
         self._trees = parallel_map(
@@ -96,22 +134,40 @@ class Partitions:
 
     def standard(self, n_components: int, random: np.random.Generator) -> list[Ints]:
         """Each hierarchy's cut, and k-means on each view."""
-        n = len(self._rows.values)
+        n = len(self.rows.values)
         cuts = [np.empty(n, np.int64) for _ in self._trees]
         for merges, labels in zip(self._trees, cuts, strict=True):
             cut(merges, min(n_components, n), labels)
-        return cuts + self.drawn(n_components, len(self._views), random, _LLOYD_STEPS)
+        partitions = cuts + self.drawn(n_components, len(self._views), random, _LLOYD_STEPS)
+        return _distinct(partitions) if self.rows.costly else partitions
+
+    def bisections(self, least_share: float, random: np.random.Generator) -> list[Ints]:
+        """Different partitions into two groups that each have `least_share` of the weight.
+
+        An outlier can be all that a cut in two separates. So each group of a cut in three also
+        stands against the rest, and the leading axes are cut at their medians.
+        """
+        weights, total = self.rows.weights, self.rows.total
+        twos, threes = np.array(self.standard(2, random)), np.array(self.standard(3, random))
+        sides = [twos == 0, threes == 0, threes == 1, threes == 2]
+        for axis in [*self._views[0][:2], self._views[-1][0]]:
+            order = np.argsort(axis[: len(weights)] * np.sign((axis**3).sum() or 1))
+            sides.append(np.empty((1, len(weights)), bool))
+            sides[-1][0, order] = np.cumsum(weights[order]) - weights[order] / 2 < total / 2
+        stack = np.concatenate(sides)
+        stack = stack[np.abs(stack @ weights / total - 0.5) <= 0.5 - least_share]
+        return list({side.tobytes(): side.astype(np.int64) for side in stack != stack[:, :1]}.values())
 
     def drawn(self, n_components: int, count: int, random: np.random.Generator, steps: int = 1) -> list[Ints]:
         """Rough partitions about random centres."""
-        partitions = np.empty((count, len(self._rows.values)), np.int64)
+        partitions = np.empty((count, len(self.rows.values)), np.int64)
         for turn, uniforms in enumerate(random.random((count, n_components))):
             _kmeans(
-                self._views[turn % len(self._views)], self._rows.weights, uniforms, steps, partitions[turn]
+                self._views[turn % len(self._views)], self.rows.weights, uniforms, steps, partitions[turn]
             )
         return list(partitions)
 
     def statistics(self, model: Model, partitions: list[Ints], n_components: int, n_rows: float) -> Floats:
         """A stack of starts, scaled to `n_rows` rows."""
-        stack = np.stack([self._rows.tally(model, labels, n_components) for labels in partitions])
-        return model.rescaled(stack, n_rows / self._rows.total)
+        stack = np.stack([self.rows.tally(model, labels, n_components) for labels in partitions])
+        return model.rescaled(stack, n_rows / self.rows.total)

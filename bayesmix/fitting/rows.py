@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from bayesmix.runtime.threads import check_cancelled, parallel_map
 _LEAST_WORK = 4e6
 _MOST_WORK = 2e9
 _BLOCKS = 16
+_COSTLY_CELLS = 250_000
 
 
 class Classified(NamedTuple):
@@ -35,9 +36,18 @@ class Rows:
     weights: Floats
     on_pass: Callable[[], object] = lambda: None
 
+    block: ClassVar[Any] = Block
+    grain: ClassVar[int] = TILE  # Blocks hold a multiple of this many rows.
+    wide: ClassVar[bool] = False
+
     @cached_property
     def whole(self) -> Block:
-        return Block(self.values, self.weights)
+        return self.block(self.values, self.weights)
+
+    @property
+    def costly(self) -> bool:
+        """Whether even a sample of these rows is slow to read, so that starts must be few."""
+        return self.wide and self.values[:1000].size > _COSTLY_CELLS
 
     @cached_property
     def total(self) -> float:
@@ -58,12 +68,12 @@ class Rows:
         if self.in_one_block(work):
             return [task(self.whole, slice(None))]
         count = max(min(2 ** int(np.log2(work / _LEAST_WORK)), _BLOCKS), int(work / _MOST_WORK))
-        size = -(-len(self.values) // (count * TILE)) * TILE
+        size = -(-len(self.values) // (count * self.grain)) * self.grain
         places = [slice(start, start + size) for start in range(0, len(self.values), size)]
 
         def run(place: slice) -> R:
             check_cancelled()
-            return task(Block(self.values[place], self.weights[place]), place)
+            return task(self.block(self.values[place], self.weights[place]), place)
 
         return parallel_map(run, places)
 

@@ -5,6 +5,9 @@
 3. If the sample was not all the rows, every fit is carried on to them, and those near the lead
    hear from their neighbours again, which finds clusters too rare for the sample.
 4. Those near the lead converge tightly, and no family is left behind one nested in it.
+
+With thousands of features EM hardly moves a row, and a pass is slow. Starts are then judged after
+one pass, and only the candidates near the lead hear from their neighbours.
 """
 
 import threading
@@ -92,9 +95,9 @@ class _Search:
     def new_grid(self, rows: Rows) -> Grid:
         settings = self.settings
         tolerance = max(settings.tol * rows.total, 1e-4 * rows.total, 0.06)
-        return Grid(
-            self.space, rows, Rules(tolerance, settings.max_iter, settings.hard, 3, 3, 10.0), settings.seed
-        )
+        effort = (1, 1) if rows.costly else (3, 3)
+        rules = Rules(tolerance, settings.max_iter, settings.hard, *effort, 10.0)
+        return Grid(self.space, rows, rules, settings.seed)
 
     def run(self) -> list[Candidate]:
         labels = self.settings.labels
@@ -132,9 +135,11 @@ class _Search:
 
     def explore(self, sample: Sample) -> Grid:
         """Steps 1 and 2."""
-        grid = self.new_grid(Rows(sample.values, sample.weights, self.bar.update))
+        grid = self.new_grid(type(self.rows)(sample.values, sample.weights, self.bar.update))
         most = max(cell.n_components for cell in self.cells)
         counts = sorted({*self.settings.counts, *range(1, min(most, _MOST_STEPPING_STONES))})
+        if costly := grid.rows.costly:
+            counts = [k for k in counts if {k, k + 1} & {*self.settings.counts}]
         cells = [Cell(family, k) for family in self.space.families for k in counts]
         cells = [cell for cell in cells if self.obstacle(cell) is None]
         several = [cell for cell in cells if cell.n_components > 1]
@@ -145,27 +150,32 @@ class _Search:
         if not several:
             return grid
 
-        partitions = self.partitions = Partitions(sample, most)
+        partitions = self.partitions = Partitions(sample, most, type(self.rows))
         richest = {cell.n_components: cell for cell in several}
 
         def standard(k: int) -> Floats:
             labels = partitions.standard(k, np.random.default_rng([self.settings.seed, k]))
             return partitions.statistics(grid.model(richest[k]), labels, k, grid.rows.total)
 
-        shared = dict(zip(richest, parallel_map(standard, list(richest)), strict=True))
-        self.each(grid, several, lambda cell: [shared[cell.n_components], *grid.news(cell)])
-        self.each(grid, several, grid.news, down=True)
+        if costly:
+            parallel_map(lambda cell: grid.offer(cell, [standard(cell.n_components)]), several[::-1])
+        else:
+            shared = dict(zip(richest, parallel_map(standard, list(richest)), strict=True))
+            self.each(grid, several, lambda cell: [shared[cell.n_components], *grid.news(cell)])
+            self.each(grid, several, grid.news, down=True)
 
         def deepen(cell: Cell) -> None:
             random, k = grid.random(cell), cell.n_components
             rules = grid.rules._replace(trial_passes=6, finalists=5, patience=30.0)
+            if costly:
+                rules = grid.rules._replace(finalists=2)
             for _ in range(5):
                 starts = [
                     partitions.statistics(
                         grid.model(cell), partitions.drawn(k, 6, random), k, grid.rows.total
                     )
                 ]
-                if cell in grid.fits:
+                if cell in grid.fits and not costly:
                     starts.append(neighbours.relocations(grid.fits[cell], grid.rows, 6, random))
                 if (fewer := grid.fits.get(Cell(cell.family, k - 1))) is not None:
                     starts += [

@@ -1,0 +1,1 @@
+"""Beta components, for proportions such as methylation."""

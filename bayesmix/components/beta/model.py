@@ -1,0 +1,111 @@
+"""Beta components, and the rule for exact 0, exact 1 and ties."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import betaln
+
+from bayesmix.components.base import WEIGHT
+from bayesmix.components.beta import moves, shapes
+from bayesmix.components.independent.layout import FIRST, PRECISION, SECOND, SEEN, pad
+from bayesmix.components.independent.model import Independent
+from bayesmix.data.columns import recording_steps
+from bayesmix.runtime.arrays import Floats
+
+LEAST_MARGIN, MOST_MARGIN = 1e-4, 0.05
+MOST_PRECISION = 1e6
+_CELLS_AT_ONCE = 100_000
+
+
+class Beta(Independent):
+    """A `bayesmix.components.base.Model` of beta components. Precision is α + β."""
+
+    __slots__ = ()
+
+    encode = shapes.encode
+    estimate = shapes.estimate
+
+    expected_statistics = moves.expected_statistics
+    halves = moves.halves
+    seeds = moves.seeds
+    separations = moves.separations
+
+    def shapes(self, parameters: Floats) -> tuple[Floats, Floats]:
+        """α and β, each (..., features)."""
+        real = parameters[..., : self.n_features]
+        return real[..., FIRST, :] + 1, real[..., SECOND, :] + 1
+
+    def means(self, parameters: Floats) -> Floats:
+        alpha, beta = self.shapes(parameters)
+        return alpha / (alpha + beta)
+
+    def parameters_of(self, weights: Floats, alpha: Floats, beta: Floats) -> Floats:
+        """The parameters of mixtures with these weights, (..., K), and shapes, (..., K, features)."""
+        parameters, a, b = self.new_parameters(*weights.shape), pad(alpha, 1.0), pad(beta, 1.0)
+        parameters[..., WEIGHT, 0], parameters[..., PRECISION, :] = weights, a + b
+        parameters[..., SEEN, :] = -betaln(a, b)
+        parameters[..., FIRST, :], parameters[..., SECOND, :] = a - 1, b - 1
+        return parameters
+
+
+def plain_model(ceilings: Floats, margin: float) -> Beta:
+    """A model with no prior, which takes a feature to be uniform where it has seen no cell."""
+    limits = pad(ceilings, MOST_PRECISION)
+    # Coarse data hold honest components at their ceiling. In fine data only ties reach it.
+    collapse = np.where(limits > 1 / LEAST_MARGIN, limits, np.inf)
+    zeros = np.zeros(len(limits))
+    return Beta(len(ceilings), np.full((2, len(limits)), -1.0), limits, collapse, zeros, zeros, margin)
+
+
+def beta_model(values: Floats, sample: Floats, margin: float | None) -> Beta:
+    """The model for these rows, of which `sample` holds some or all in the standard order.
+
+    Exact 0 and 1 are read as `margin` and 1 - `margin`: by default halfway to the nearest other
+    value. Precision stops where a component would be narrower than the gaps between recorded
+    values, or, in a feature with exact 0 or 1, than the margin.
+    """
+    nearest, touches = 1.0, np.zeros(values.shape[1], bool)
+    for start in range(0, len(values), step := max(1, _CELLS_AT_ONCE // values.shape[1])):
+        part = values[start : start + step]
+        distances = np.minimum(part, 1 - part)
+        if (least := np.fmin.reduce(distances, axis=None)) == 0:
+            touches |= (distances == 0).any(axis=0)
+            least = distances.min(where=distances > 0, initial=1.0)
+        nearest = np.fmin(nearest, least)
+    if margin is None:
+        margin = float(np.clip(nearest / 2, LEAST_MARGIN, MOST_MARGIN))
+    cells = sample[:: 1 + sample.size // _CELLS_AT_ONCE].reshape(-1, 1)
+    gap = np.clip(recording_steps(cells)[0] or 1.0, 1e-9, 2 * MOST_MARGIN)
+    ceiling = min(0.5 / gap**2, MOST_PRECISION)
+    return plain_model(np.where(touches, min(ceiling, 1 / margin), ceiling), margin)
+
+
+@dataclass(frozen=True)
+class BetaSpace:
+    """A `bayesmix.components.base.ModelSpace` with one family."""
+
+    base: Beta
+    n_rows: float
+    families: tuple[str, ...] = ("beta",)
+
+    def model(self, family: str, n_components: int) -> Any:
+        if self.base.rates.any():
+            return self.base._replace(least_count=max(0.5, 1.5 - self.base.concentration))
+        # Two rows settle two shapes, but with a likelihood that grows as they come together.
+        return self.base._replace(least_count=2.5 if n_components > 1 else 0.0)
+
+    def n_parameters(self, family: str, n_components: int) -> int:
+        weights = 0 if self.base.equal_weights else n_components - 1
+        return weights + 2 * n_components * self.base.n_features
+
+    def obstacle(self, family: str, n_components: int) -> str | None:
+        if n_components > 1 and self.n_rows < 3 * n_components and not self.base.rates.any():
+            return f"too few rows: it needs {3 * n_components}"
+        return None
+
+    def contains(self, family: str, other: str) -> bool:
+        return False
+
+    def learns_from(self, family: str, other: str) -> bool:
+        return False

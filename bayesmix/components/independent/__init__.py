@@ -1,0 +1,1 @@
+"""Components whose features are independent, each with two parameters: what RPMM splits."""

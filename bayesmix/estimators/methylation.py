@@ -1,0 +1,152 @@
+"""What `BetaMixture` and `RPMM` share: checks of beta values, and honest certainty on wide data."""
+
+import numbers
+import warnings
+import zlib
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils.validation import check_is_fitted
+
+from bayesmix.components.beta.model import Beta, beta_model
+from bayesmix.data.proportions import check_proportions, look_like_probes
+from bayesmix.data.sample import Sample
+from bayesmix.data.table import Table, as_weights
+from bayesmix.estimators import checks
+from bayesmix.fitting.rows import Rows
+from bayesmix.runtime.arrays import Floats, Ints
+from bayesmix.runtime.progress import progress
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MAX_FEATURES = 1_000_000
+_STABLE = 0.9
+
+
+def check_layout(table: Table) -> tuple[str, ...]:
+    """Warn if the table seems to be probes x samples, before the long fit. Returns the warning."""
+    n, d = table.values.shape
+    if d > MAX_FEATURES:
+        raise ValueError(f"X has {d:,} features, and the limit is {MAX_FEATURES:,}. Keep the most variable.")
+    if d == 1 or not look_like_probes(table.index):
+        return ()
+    message = (
+        f"The rows of X are named like probes, so this clusters {n:,} probes by their values in {d:,} "
+        "samples. To cluster the samples, pass X.T."
+    )
+    warnings.warn(message, skip_file_prefixes=(__file__.rpartition("estimators")[0],))
+    return (message,)
+
+
+def check_beta_values(table: Table) -> None:
+    check_proportions(table.values, table.place)
+
+
+def refuse_equal_rows(sample: Sample) -> None:
+    if len(sample.values) == 1:
+        raise ValueError("All rows of X are equal (1 distinct row), so there is nothing to cluster.")
+
+
+def beta_model_for(rows: Rows, sample: Sample, margin: Any) -> Beta:
+    """The maximum likelihood model of these rows, under the boundary rule."""
+    if margin is not None and not (isinstance(margin, numbers.Real) and 1e-12 <= float(margin) <= 0.25):
+        raise ValueError(f"margin must be None or a number from 1e-12 to 0.25, not {margin!r}.")
+    values = rows.values if rows.weights.all() else rows.values[rows.weights > 0]
+    model = beta_model(values, sample.values, None if margin is None else float(margin))
+    return model.with_overall(rows.tally(model, np.zeros(len(rows.values), np.int64), 1)[0])
+
+
+def fingerprint(values: Floats) -> int:
+    """A number by which to know the fitted rows again, since no copy of them is kept."""
+    step = max(1, 1_000_000 // values.shape[1])
+    checksum = 0
+    for start in range(0, len(values), step):
+        checksum = zlib.crc32(np.ascontiguousarray(values[start : start + step]).data, checksum)
+    return checksum
+
+
+class CrossChecked:
+    """An estimator with `loo_membership_` and `stability_`."""
+
+    labels_: Ints
+    membership_: Floats
+    loo_membership_: Floats
+    stability_: Floats
+    row_names_: Any
+    random_state: Any
+    _fingerprint: int
+    _features: Callable[[Any], Table]
+    predict_proba: Callable[[Any], Floats]
+
+    def membership_table(self, X: Any = None) -> "pd.DataFrame":
+        """For each row, under its name: `cluster`, `uncertainty`, and the probabilities `p0`, `p1`, ...
+
+        The fitted rows, which are the default, also get `loo_cluster`, `loo_membership` (of their own
+        cluster) and `stability`. New rows shaped no class, and need none of them.
+        """
+        import pandas as pd
+
+        check_is_fitted(self)
+        table = None if X is None and hasattr(self, "labels_") else self._features(X)
+        fitted = table is None or fingerprint(table.values) == getattr(self, "_fingerprint", None)
+        membership = self.membership_ if fitted else self.predict_proba(table)
+        labels = self.labels_ if fitted else membership.argmax(axis=1)
+        columns = {"cluster": labels, "uncertainty": 1 - membership.max(axis=1)}
+        if fitted:
+            columns["loo_cluster"] = self.loo_membership_.argmax(axis=1)
+            columns["loo_membership"] = self.loo_membership_[np.arange(len(labels)), labels]
+            columns["stability"] = self.stability_
+        columns |= {f"p{k}": column for k, column in enumerate(membership.T)}
+        return pd.DataFrame(columns, index=self.row_names_ if table is None else table.index)
+
+    def refit_stability(self, X: Any, n_resamples: int = 20, sample_weight: Any = None) -> "pd.Series":
+        """How far each row keeps its classmates when the whole fit is repeated on resampled features.
+
+        It is the mean Jaccard overlap between the row's class here and in each refit. Unlike
+        `stability_`, which holds the classes fixed, it also shows classes that are themselves chance.
+        """
+        import pandas as pd
+
+        n_resamples = checks.whole_number("n_resamples", n_resamples)
+        table = self._features(X)
+        weights, d = as_weights(sample_weight, table), table.values.shape[1]
+        labels, overlaps = self.predict_proba(table).argmax(axis=1), np.zeros(len(weights))
+        random = np.random.default_rng(checks.as_seed(self.random_state))
+        with progress("Refitting", n_resamples, "fits") as bar, warnings.catch_warnings(action="ignore"):
+            for _ in range(n_resamples):
+                picks = np.asarray(random.integers(d, size=d))
+                again = self._for_features(picks).fit(table.values[:, picks], None, weights).labels_
+                shared = np.zeros((labels.max() + 1, again.max() + 1))
+                np.add.at(shared, (labels, again), weights)
+                either = shared.sum(axis=1, keepdims=True) + shared.sum(axis=0) - shared
+                overlaps += (shared / either.clip(1e-300))[labels, again]
+                bar.update()
+        return pd.Series(overlaps / n_resamples, table.index, name="refit_stability")
+
+    def _for_features(self, picks: Ints) -> Any:
+        """An unfitted copy, for these of the features."""
+        return clone(self)
+
+    def _certainty(self) -> tuple[dict[str, str], dict[str, Floats], tuple[str, ...]]:
+        """For a summary: facts, columns with a value for each cluster, and notes."""
+        labels, (n, n_components) = self.labels_, self.membership_.shape
+        moved = self.loo_membership_.argmax(axis=1) != labels
+        facts = {
+            "rows that move when left out": f"{np.count_nonzero(moved):,}",
+            f"rows under {_STABLE:.0%} stable": f"{np.count_nonzero(self.stability_ < _STABLE):,}",
+        }
+        sizes = np.maximum(np.bincount(labels, minlength=n_components), 1)
+        per_row = {"loo membership": self.loo_membership_[np.arange(n), labels], "stability": self.stability_}
+        columns = {
+            name: (np.bincount(labels, values, n_components) / sizes).round(3)
+            for name, values in per_row.items()
+        }
+        misled = np.count_nonzero(moved & (self.membership_.max(axis=1) > 0.99))
+        note = (
+            f"{misled:,} of {n:,} rows seem over 99% sure, but change class once left out of their own "
+            "class's estimates. Trust loo_membership_ and stability_ before membership_."
+        )
+        return facts, columns, (note,) if misled else ()

@@ -1,0 +1,95 @@
+"""How sure memberships are once a row has no say in its own class, or the features are resampled.
+
+With many features a row pulls its class's estimates towards itself, and its membership comes out
+as 1 whatever the evidence. Taking the row out of the statistics and estimating again removes that.
+Resampling reweights the features' log densities under those estimates and refits nothing, as in
+Kishino, Miyata and Hasegawa's RELL bootstrap (1990).
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+
+from bayesmix.components.base import COUNT, WEIGHT
+from bayesmix.components.independent.kernels import add_row, cell_log_densities
+from bayesmix.components.independent.model import Independent
+from bayesmix.fitting.wide import encode_row, new_cells
+from bayesmix.runtime.arrays import Floats, Ints
+from bayesmix.runtime.compiled import kernel
+from bayesmix.runtime.lanes import LANES, load, padded, store
+from bayesmix.runtime.scratch import scratch
+from bayesmix.runtime.threads import parallel_map
+
+_RESAMPLES = 200
+# More features than this are dealt in turn into as many bundles, and the bundles are resampled.
+_BUNDLES = 256
+# A row with less than this share of a component's weight, per feature, is not worth taking out.
+_NO_SAY = 2e-5
+_NUMBERS_AT_ONCE = 500_000
+_PIECES_AT_ONCE = 16
+
+
+class Resamples(NamedTuple):
+    """The distinct resamples: how often each drew each bundle, and its share of all resamples."""
+
+    counts: Floats
+    shares: Floats
+
+
+def resamples(n_features: int, seed: int) -> Resamples:
+    size = min(n_features, _BUNDLES)
+    counts = np.random.default_rng(seed).multinomial(size, np.full(size, 1 / size), _RESAMPLES)
+    if size >= 10:
+        return Resamples(counts.astype(float), np.full(_RESAMPLES, 1 / _RESAMPLES))
+    counts, repeats = np.unique(counts, axis=0, return_counts=True)
+    return Resamples(counts.astype(float), repeats / _RESAMPLES)
+
+
+@kernel
+def _bundled_log_densities(
+    model: Independent, values: Floats, own: Floats, statistics: Floats, parameters: Floats, out: Floats
+) -> None:
+    """Write (rows, K, bundles) log densities, each without the row's `own` weight in that component."""
+    cells, sums = new_cells(model), scratch((padded(out.shape[2]),))
+    rest, refitted = scratch(statistics.shape[1:]), scratch(parameters.shape[1:])
+    for row in range(len(values)):
+        encode_row(model, values[row], cells)
+        for k in range(len(parameters)):
+            component = parameters[k]
+            if own[row, k] * model.n_features > _NO_SAY * statistics[k, COUNT, 0]:
+                add_row(statistics[k], -own[row, k], cells, rest)
+                model.estimate(rest, refitted)
+                component = refitted
+            for j in range(0, parameters.shape[2], LANES):
+                terms = cell_log_densities(component, cells, j)
+                store(terms if j < _BUNDLES else terms + load(sums, j % _BUNDLES), sums, j % _BUNDLES)
+            for bundle in range(out.shape[2]):
+                out[row, k, bundle] = sums[bundle]
+
+
+def left_out(
+    model: Independent, values: Floats, own: Floats, statistics: Floats, parameters: Floats, drawn: Resamples
+) -> Iterator[tuple[slice, Floats, Ints]]:
+    """Piece by piece: its place, its memberships (rows, K) and its labels (rows, resamples).
+
+    `own`, (n, K), is the weight that one copy of each row has in `statistics`.
+    """
+    n_components, (n_resamples, n_bundles) = len(parameters), drawn.counts.shape
+
+    def piece(place: slice) -> tuple[slice, Floats, Ints]:
+        part, mine = np.require(values[place], requirements=["C", "W"]), np.ascontiguousarray(own[place])
+        terms = np.empty((len(part), n_components, n_bundles))
+        _bundled_log_densities(model, part, mine, statistics, parameters, terms)
+        weights = statistics[:, COUNT, 0] - mine + model.concentration - 1
+        log_weights = np.log(parameters[:, WEIGHT, 0] if model.equal_weights else weights.clip(1e-300))
+        resampled = (terms.reshape(-1, n_bundles) @ drawn.counts.T).reshape(len(part), n_components, -1)
+        resampled += log_weights[..., None]
+        labels = (resampled[:, 1] > resampled[:, 0]) * 1 if n_components == 2 else resampled.argmax(axis=1)
+        return place, softmax(terms.sum(axis=2) + log_weights, axis=1), labels
+
+    size = max(1, _NUMBERS_AT_ONCE // max(2 * model.n_features, n_components * (n_bundles + n_resamples)))
+    places = [slice(start, start + size) for start in range(0, len(values), size)]
+    for first in range(0, len(places), _PIECES_AT_ONCE):
+        yield from parallel_map(piece, places[first : first + _PIECES_AT_ONCE])

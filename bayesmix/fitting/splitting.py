@@ -1,0 +1,215 @@
+"""Recursive partitioning (Houseman et al. 2008): split in two while a weighted BIC prefers it."""
+
+import math
+import zlib
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayesmix.components.base import COUNT, REASONS, TOO_FEW_ROWS, WEIGHT
+from bayesmix.components.independent.layout import SECOND, SEEN
+from bayesmix.components.independent.model import Independent
+from bayesmix.data.sample import Sample
+from bayesmix.fitting.criteria import criteria
+from bayesmix.fitting.em import Fit, Rules, race
+from bayesmix.fitting.leave_out import left_out, resamples
+from bayesmix.fitting.partitions import Partitions
+from bayesmix.fitting.rows import Rows
+from bayesmix.fitting.wide import independent_rows
+from bayesmix.runtime.arrays import Floats, Ints
+from bayesmix.runtime.progress import progress
+from bayesmix.runtime.threads import one_thread, parallel_map
+
+CRITERIA = ("bic", "level_bic", "icl")
+ROOT, SPLIT, TOO_DEEP = "root", "split", "reached max_depth"
+
+# A row is not followed into a node that has less than this share of it.
+_NO_SHARE = 1e-10
+# Soft weights leave a class of four samples a hair short of 4.
+_SLACK = 0.999
+_FINALISTS = 4
+
+
+class SplitRule(NamedTuple):
+    """When a node is split."""
+
+    criterion: str
+    max_depth: float
+    min_leaf_weight: float
+    seed: int
+
+
+class Node(NamedTuple):
+    """A class, as one component and, if it was split, as two. The heavier of those is the left."""
+
+    name: str
+    weight: float
+    bic_one: float
+    bic_two: float
+    status: str
+    component: Floats
+    parameters: Floats | None = None
+    statistics: Floats | None = None
+
+
+def depth_of(name: str) -> int:
+    return 0 if name == ROOT else len(name) - 1
+
+
+def children_of(name: str) -> tuple[str, str]:
+    stem = "r" if name == ROOT else name
+    return f"{stem}L", f"{stem}R"
+
+
+class _Class(NamedTuple):
+    """A node that is still to be looked at: which rows it has, and its share of each."""
+
+    name: str
+    members: Ints
+    shares: Floats
+
+
+def grow(model: Independent, sample: Sample, rule: SplitRule) -> list[Node]:
+    """The tree of the sample's rows: the root, and after each node its left and right subtrees."""
+    nodes: list[Node] = []
+    level = [_Class(ROOT, np.arange(len(sample.values)), np.ones(len(sample.values)))]
+    with one_thread(sample.values.size < 100_000), progress("Splitting", unit="steps") as bar:
+
+        def visit(this: _Class) -> tuple[Node, list[_Class]]:
+            rows = _subset(sample.values, this.members, sample.weights[this.members] * this.shares)
+            node = _examine(model, type(rows)(rows.values, rows.weights, bar.update), this, rule)
+            bar.update()
+            return node, list(_children(model, node, rows, this))
+
+        while level:
+            visited = parallel_map(visit, level)
+            nodes += [node for node, _ in visited]
+            level = sorted((child for _, pair in visited for child in pair), key=lambda c: -len(c.members))
+    return sorted(nodes, key=lambda node: "" if node.name == ROOT else node.name)
+
+
+def _subset(values: Floats, members: Ints, weights: Floats) -> Rows:
+    return independent_rows(values if len(members) == len(values) else values[members], weights)
+
+
+def _children(model: Any, node: Node, rows: Rows, this: _Class) -> Iterator[_Class]:
+    """A child's share of a row is its parent's times the row's membership."""
+    if node.parameters is not None:
+        shares = rows.classify(model, node.parameters, "membership").membership.T * this.shares
+        for name, share in zip(children_of(node.name), shares, strict=True):
+            yield _Class(name, this.members[share > _NO_SHARE], share[share > _NO_SHARE])
+
+
+def _summed(model: Any, rows: Rows) -> Floats:
+    return rows.tally(model, np.zeros(len(rows.values), np.int64), 1)
+
+
+def _estimated(model: Any, statistics: Floats) -> tuple[Floats, float]:
+    """The parameters of known groups, and the log-likelihood of their rows and labels."""
+    parameters, counts = model.new_parameters(len(statistics)), statistics[:, COUNT, 0]
+    model.maximize(statistics, parameters)
+    parameters[:, WEIGHT, 0] = weights = counts / counts.sum()
+    densities = statistics[:, SEEN:] * parameters[:, SEEN : SECOND + 1]
+    return parameters, float(densities.sum() + counts @ np.log(weights))
+
+
+def _examine(model: Any, rows: Rows, this: _Class, rule: SplitRule) -> Node:
+    one, log_likelihood = _estimated(model, _summed(model, rows))
+    level = depth_of(this.name) + 1 if rule.criterion == "level_bic" else 1
+    bic_one = criteria(log_likelihood, 0.0, level * 2 * model.n_features, rows.total).bic
+    leaf = Node(this.name, rows.total, bic_one, math.nan, TOO_DEEP, one[0])
+    least = _SLACK * rule.min_leaf_weight
+    if depth_of(this.name) >= rule.max_depth:
+        return leaf
+    if rows.total < 2 * least:
+        return leaf._replace(status="too light for two leaves")
+    fit = _best_split(model._replace(least_count=least), rows, this, rule.seed)
+    if isinstance(fit, str):
+        return leaf._replace(status=fit)
+
+    scores = criteria(fit.log_likelihood, fit.doubt, level * (4 * model.n_features + 1), rows.total)
+    bic_two = scores.icl if rule.criterion == "icl" else scores.bic
+    if bic_two >= bic_one:
+        return leaf._replace(bic_two=bic_two, status="one class fits better")
+    order = np.argsort(-fit.parameters[:, WEIGHT, 0].round(9), kind="stable")
+    return Node(
+        this.name, rows.total, bic_one, bic_two, SPLIT, one[0], fit.parameters[order], fit.statistics[order]
+    )
+
+
+def _best_split(model: Any, rows: Rows, this: _Class, seed: int) -> Fit | str:
+    """The best two components of at least `model.least_count` each, or why there are none."""
+    core = np.flatnonzero(this.shares > 0.05 * this.shares.max())
+    if len(core) < 2:
+        return "its rows are all equal"
+    members = _subset(rows.values, core, rows.weights[core])
+    partitions = Partitions(Sample(members.values, members.weights, True), 2, type(rows))
+    random = np.random.default_rng([seed, zlib.crc32(this.name.encode())])
+    found: Fit | str = REASONS[TOO_FEW_ROWS]
+    if sides := partitions.bisections(model.least_count / rows.total, random):
+        if rows.costly:
+            starts = _likeliest(model, partitions.rows, sides) * (rows.total / partitions.rows.total)
+        else:
+            starts = partitions.statistics(model, sides, 2, rows.total)
+        rules = Rules(1e-6 * rows.total, 500, False, 1 if rows.wide else 3, _FINALISTS, 30.0)
+        found = race(model, rows, starts, rules)
+    if not isinstance(found, str):
+        return found
+    return "every split has too light a leaf" if found == REASONS[TOO_FEW_ROWS] else f"in every split {found}"
+
+
+def _likeliest(model: Any, rows: Rows, sides: list[Ints]) -> Floats:
+    """The statistics of the best few bisections, for which only their smaller halves are read."""
+    whole = _summed(model, rows)
+
+    def scored(side: Ints) -> tuple[float, Floats]:
+        smaller = side == (2 * side.sum() < len(side))
+        part = _summed(model, type(rows)(rows.values, rows.weights * smaller))
+        pair = np.concatenate([whole - part, part])
+        return _estimated(model._replace(least_count=0.0), pair)[1], pair
+
+    ranked = sorted(parallel_map(scored, sides), key=lambda entry: -entry[0])
+    return np.stack([pair for _, pair in ranked[:_FINALISTS]])
+
+
+def descend(model: Independent, nodes: list[Node], values: Floats) -> Floats:
+    """Each row's probability of passing through each node, (n, nodes)."""
+    shares = np.zeros((len(values), len(nodes)))
+    waiting = {ROOT: _Class(ROOT, np.arange(len(values)), np.ones(len(values)))}
+    for column, node in enumerate(nodes):
+        if (this := waiting.pop(node.name, None)) is not None and len(this.members):
+            shares[this.members, column] = this.shares
+            if node.parameters is not None:
+                rows = _subset(values, this.members, this.shares)
+                waiting |= {child.name: child for child in _children(model, node, rows, this)}
+    return shares
+
+
+def descend_left_out(
+    model: Independent, nodes: list[Node], rows: Rows, shares: Floats, seed: int
+) -> tuple[Floats, Floats]:
+    """For the fitted rows, whose `descend` gave `shares`: the same with each row left out of every
+    estimate, and how often it then takes the way to each node when the features are resampled.
+    """
+    drawn, column = resamples(model.n_features, seed), {node.name: at for at, node in enumerate(nodes)}
+    without, stability = np.zeros_like(shares), np.zeros_like(shares)
+    without[:, 0] = stability[:, 0] = 1.0
+    arrivals = {ROOT: np.ones((len(shares), len(drawn.shares)), bool)}
+    for at, node in enumerate(nodes):
+        arrived = arrivals.pop(node.name)
+        if node.parameters is None or node.statistics is None:
+            continue
+        members = np.flatnonzero(np.maximum(shares[:, at], without[:, at]) > _NO_SHARE)
+        pair = [column[name] for name in children_of(node.name)]
+        own = shares[np.ix_(members, pair)] * np.minimum(rows.weights[members], 1)[:, None]
+        ways = np.zeros((2, *arrived.shape), bool)
+        values = _subset(rows.values, members, own[:, 0]).values
+        for place, membership, sides in left_out(model, values, own, node.statistics, node.parameters, drawn):
+            these = members[place]
+            for side, child in enumerate(pair):
+                without[these, child] = without[these, at] * membership[:, side]
+                ways[side, these] = took = arrived[these] & (sides == side)
+                stability[these, child] = took @ drawn.shares
+        arrivals.update(zip(children_of(node.name), ways, strict=True))
+    return without, stability
