@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
-from itertools import chain, filterfalse
+from itertools import batched, chain, filterfalse
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import Any, NamedTuple, TextIO
@@ -284,25 +284,26 @@ def _uneven(line: str, cells: int, width: int) -> ValueError:
 
 def _turned(lines: Iterator[str], separator: str, width: int, layout: Layout, store: Any) -> Source:
     """Samples in rows. They pass through the scratch file `store`, since a probe needs a cell from each."""
-    probes, columns, key = pa.array(layout.labels), pa.array(layout.columns), layout.name_column
+    probes, columns, key = pa.array(layout.labels), np.array(layout.columns), layout.name_column
     samples: list[str] = []
     left_out = dict(layout.left_out)
     with progress("Reading", unit="samples") as bar:
-        for line in filterfalse(_is_remark, lines):
-            cells = _cells(line, separator)
-            if len(cells) != width:
-                raise _uneven(line, len(cells), width)
-            sample = str(len(samples)) if key is None else _names(cells[key : key + 1])[0].as_py()
-            values = _numbers(cells.take(columns), probes, sample)
-            if DETECTION.search(sample):
-                left_out.setdefault("detection p-values", []).append(sample)
-            elif sample:
-                store.write(values.data)
-                samples.append(sample)
-                check_sample_count(len(samples))
-            elif not np.isnan(values).all():
-                raise ValueError("A row has values but no sample name. Name it or remove it.")
-            bar.update()
+        for batch in batched(filterfalse(_is_remark, lines), max(1, BLOCK_CELLS // width)):
+            cells = _cells(batch, separator, width)
+            counted = pa.arange(len(samples), len(samples) + len(batch))
+            names = _names(counted if key is None else cells[key::width])
+            wanted = (width * np.arange(len(batch))[:, None] + columns).ravel()
+            rows = _numbers(cells.take(wanted), names, layout.labels).reshape(len(batch), -1)
+            for sample, values in zip(names.to_pylist(), rows, strict=True):
+                if DETECTION.search(sample):
+                    left_out.setdefault("detection p-values", []).append(sample)
+                elif sample:
+                    store.write(values.data)
+                    samples.append(sample)
+                elif not np.isnan(values).all():
+                    raise ValueError("A row has values but no sample name. Name it or remove it.")
+            check_sample_count(len(samples))
+            bar.update(len(batch))
     step = max(256, BLOCK_CELLS // max(1, len(samples)))
 
     def tasks() -> Iterator[Callable[[], Block]]:
@@ -316,16 +317,23 @@ def _turned(lines: Iterator[str], separator: str, width: int, layout: Layout, st
     return Source(samples, left_out, tasks())
 
 
-def _cells(line: str, separator: str) -> pa.Array:
-    """One line's cells, read as one column: Arrow is slow with a million columns."""
-    text = (line.rstrip("\r\n").replace(separator, "\n") + "\n").encode()
+def _cells(lines: Sequence[str], separator: str, width: int) -> pa.Array:
+    """The lines' cells, read as one column: Arrow is slow with a million columns."""
+    for line in lines:
+        # Counting separators is quick, but some may lie inside quotes.
+        if line.count(separator) != width - 1 and (found := len(_split(line, separator))) != width:
+            raise _uneven(line, found, width)
+    text = "".join(line.rstrip("\r\n") + "\n" for line in lines).replace(separator, "\n").encode()
     cells = arrow_csv.read_csv(
         io.BytesIO(text),
         arrow_csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=["cell"]),
         arrow_csv.ParseOptions(delimiter="\x1f", newlines_in_values=True, ignore_empty_lines=False),
         arrow_csv.ConvertOptions(column_types={"cell": pa.string()}),
     )[0].combine_chunks()
-    return pc.replace_substring(cells, "\n", separator) if len(cells) <= line.count(separator) else cells
+    if len(cells) != width * len(lines):
+        line = min(lines, key=lambda line: len(_split(line, separator)))
+        raise _uneven(line, len(_split(line, separator)), width)
+    return pc.replace_substring(cells, "\n", separator) if len(cells) < text.count(b"\n") else cells
 
 
 def _block(columns: Sequence[pa.Array], labels: list[str]) -> Block:
@@ -333,7 +341,7 @@ def _block(columns: Sequence[pa.Array], labels: list[str]) -> Block:
     names = _names(columns[0])
     values = np.empty((len(labels), len(names)))
     for row, column, label in zip(values, columns[1:], labels, strict=True):
-        row[:] = _numbers(column, names, label)
+        row[:] = _numbers(column, names, [label])
     return Block(names, values)
 
 
@@ -342,7 +350,8 @@ def _names(cells: pa.Array) -> pa.Array:
     return pc.utf8_trim(cells.cast(pa.string()).fill_null(""), ' \t\xa0"')
 
 
-def _numbers(cells: pa.Array, names: pa.Array, label: str) -> Floats:
+def _numbers(cells: pa.Array, names: pa.Array, labels: Sequence[str]) -> Floats:
+    """`cells` run row by row through a table whose rows are `names` and whose columns are `labels`."""
     if not pa.types.is_floating(cells.type):
         text = cells.cast(pa.string())
         # Plain numbers are cast at once, so the usual spellings of missing are taken out first.
@@ -350,9 +359,10 @@ def _numbers(cells: pa.Array, names: pa.Array, label: str) -> Floats:
         # No beta value has thousands, so a comma can only be a decimal mark.
         cells, stray = numbers(pc.replace_substring(plain, ",", "."), ".")
         if stray is not None:
-            row = pc.index(stray, True).as_py()
+            first = pc.index(stray, True).as_py()
+            row, column = divmod(first, len(labels))
             raise ValueError(
-                f"The cell of {names[row].as_py()!r} and {label!r} is {text[row].as_py()!r}. "
+                f"The cell of {names[row].as_py()!r} and {labels[column]!r} is {text[first].as_py()!r}. "
                 "Make it a number from 0 to 1, or NA if it is missing."
             )
     return cells.to_numpy(zero_copy_only=False)

@@ -158,6 +158,7 @@ def test_an_unclear_orientation_must_be_given(read):
         (pd.concat([TALL, TALL]).to_csv(), "probe 'cg00000000' more than once"),
         ("id,a,b\ncg00000001,NA,NA\n", "No probe is left"),
         ("id,a,b\n", "no rows"),
+        (TALL.T.to_csv() + "last,0.5,oops" + ",0.5" * 598, "'last' and 'cg00000001' is 'oops'"),
         ("", "no rows"),
         ("PAR1\0\1", "not text"),
     ],
