@@ -22,6 +22,7 @@ from bayesmix.data.sample import Sample
 from bayesmix.fitting import neighbours
 from bayesmix.fitting.criteria import Criteria, criteria
 from bayesmix.fitting.em import Fit, Rules
+from bayesmix.fitting.exchanges import exchanges
 from bayesmix.fitting.grid import Cell, Grid
 from bayesmix.fitting.partitions import Partitions
 from bayesmix.fitting.rows import Rows
@@ -175,6 +176,8 @@ class _Search:
                         grid.model(cell), partitions.drawn(k, 6, random), k, grid.rows.total
                     )
                 ]
+                if cell in grid.fits:
+                    starts += exchanges(grid.fits[cell], grid.rows)
                 if cell in grid.fits and not costly:
                     starts.append(neighbours.relocations(grid.fits[cell], grid.rows, 6, random))
                 if (fewer := grid.fits.get(Cell(cell.family, k - 1))) is not None:

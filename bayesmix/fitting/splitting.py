@@ -13,6 +13,7 @@ from bayesmix.components.independent.model import Independent
 from bayesmix.data.sample import Sample
 from bayesmix.fitting.criteria import criteria
 from bayesmix.fitting.em import Fit, Rules, race
+from bayesmix.fitting.exchanges import exchanges
 from bayesmix.fitting.leave_out import left_out, resamples
 from bayesmix.fitting.partitions import Partitions
 from bayesmix.fitting.rows import Rows
@@ -146,17 +147,22 @@ def _best_split(model: Any, rows: Rows, this: _Class, seed: int) -> Fit | str:
     members = _subset(rows.values, core, rows.weights[core])
     partitions = Partitions(Sample(members.values, members.weights, True), 2, type(rows))
     random = np.random.default_rng([seed, zlib.crc32(this.name.encode())])
+    rules = Rules(1e-6 * rows.total, 500, False, 2 if rows.wide else 3, _FINALISTS, 30.0)
     found: Fit | str = REASONS[TOO_FEW_ROWS]
     if sides := partitions.bisections(model.least_count / rows.total, random):
         if rows.costly:
             starts = _likeliest(model, partitions.rows, sides) * (rows.total / partitions.rows.total)
         else:
             starts = partitions.statistics(model, sides, 2, rows.total)
-        rules = Rules(1e-6 * rows.total, 500, False, 1 if rows.wide else 3, _FINALISTS, 30.0)
         found = race(model, rows, starts, rules)
-    if not isinstance(found, str):
-        return found
-    return "every split has too light a leaf" if found == REASONS[TOO_FEW_ROWS] else f"in every split {found}"
+    if isinstance(found, str):
+        light = found == REASONS[TOO_FEW_ROWS]
+        return "every split has too light a leaf" if light else f"in every split {found}"
+    while moved := exchanges(found, rows):
+        if isinstance(better := race(model, rows, moved[0], rules, found.objective + rules.tolerance), str):
+            break
+        found = better
+    return found
 
 
 def _likeliest(model: Any, rows: Rows, sides: list[Ints]) -> Floats:

@@ -86,7 +86,7 @@ def tally(block: "WideBlock", model: Independent, labels: Ints, statistics: Floa
 
 
 @kernel
-def joint(block: "WideBlock", model: Independent, parameters: Floats, out: Floats) -> None:
+def joint(block: Any, model: Independent, parameters: Floats, out: Floats) -> None:
     """Write log(weight x density) for each row and component."""
     cells = new_cells(model)
     for row in range(len(block.values)):

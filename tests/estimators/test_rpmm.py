@@ -49,7 +49,7 @@ def test_a_cut_equals_a_fit_to_that_depth(illumina):
     X, tree = illumina
     shallow, pruned = RPMM(max_depth=3).fit(X), tree.pruned(3)
     pd.testing.assert_frame_equal(pruned.membership_table(), shallow.membership_table())
-    pd.testing.assert_series_equal(pruned.nodes_["status"], shallow.nodes_["status"])
+    pd.testing.assert_series_equal(pruned.nodes_["bic_one"], shallow.nodes_["bic_one"])
     np.testing.assert_array_equal(pruned.predict(X), tree.cut(3))
     assert not tree.cut(0).any()
     np.testing.assert_array_equal(tree.cut(99), tree.labels_)
