@@ -33,6 +33,11 @@ class Clustering:
     steps: int
     converged: bool
 
+    @property
+    def by_size(self) -> Floats:
+        """The centres, that of the largest cluster first."""
+        return self.centres[np.lexsort((self.centres[:, 0], -self.sizes))]
+
 
 class _Cost(NamedTuple):
     """What `Rows` asks of a model in order to cut blocks. Bounds skip most of a pass."""
@@ -223,7 +228,9 @@ def best_start(
     Starts run on the sample. If that is not all the rows, only the best goes on to all of them.
     """
     count = min(n_clusters, len(sample.values))
-    draw, few = _drawn_centres(sample, count, greedy), Rows(sample.values, sample.weights)
+    # Lloyd's pass picks out single rows, which is quickest where each is stored whole.
+    few = Rows(np.ascontiguousarray(sample.values), sample.weights)
+    draw = _drawn_centres(sample, count, greedy)
 
     def attempt(uniforms: Floats) -> Clustering:
         found = run(few, draw(uniforms), tolerance, max_steps)
@@ -240,15 +247,14 @@ def best_start(
     if sample.complete or n_starts == 1:
         reached = np.array([found.inertia for found in runs])
     else:
-        reached = inertias(rows, [np.resize(found.centres, (count, rows.values.shape[1])) for found in runs])
+        reached = inertias(rows, [found.centres for found in runs])
     winner = int(np.argmax(reached <= reached.min() * (1 + 1e-12)))
     best = runs[winner]
     if not sample.complete:
         # Repeated centres stand for rows that the sample may lack; being empty, they move to them.
-        best = run(rows, np.resize(best.centres, (n_clusters, best.centres.shape[1])), tolerance, max_steps)
-    order = np.lexsort((best.centres[:, 0], -best.sizes))
-    if sample.complete or (np.diff(order) < 0).any():
-        best = replace(run(rows, best.centres[order], 0.0, 0), steps=best.steps, converged=best.converged)
+        best = run(rows, np.resize(best.by_size, (n_clusters, rows.values.shape[1])), tolerance, max_steps)
+    if sample.complete or not np.array_equal(best.by_size, best.centres):
+        best = replace(run(rows, best.by_size, 0.0, 0), steps=best.steps, converged=best.converged)
     # Starts that ended where the winner did differ from it by the order of a sum alone.
     reached[np.abs(reached - best.inertia) <= 1e-12 * best.inertia] = reached[winner] = best.inertia
     return best, reached

@@ -1,13 +1,16 @@
 """Images from files, and to files."""
 
 import warnings
+import zlib
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
+import tifffile
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from bayesmix.runtime.arrays import Bools
+from bayesmix.segmentation.pictures import channels, refuse_excess
 
 _FORMATS = "PNG", "JPEG", "TIFF"
 # Pillow's modes whose numbers are grey or RGB levels as they stand.
@@ -21,27 +24,55 @@ def read_image(path: str | Path) -> Any:
         warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
     ):
         try:
-            with Image.open(file, formats=_FORMATS) as opened:
-                if opened.format == "TIFF" and getattr(opened, "n_frames", 1) > 1:
-                    raise ValueError("it holds several pages. Save the one to segment by itself")
-                image = ImageOps.exif_transpose(opened)
-                keyed = "transparency" in image.info and image.mode in ("L", "RGB")
-                if keyed or image.mode not in _PLAIN_MODES:
-                    image = image.convert("RGBA" if image.has_transparency_data else "RGB")
-                return np.asarray(image)
+            deep = _deep_tiff(file) if Path(path).suffix.lower() in (".tif", ".tiff") else None
+            return _by_pillow(file) if deep is None else deep
         except UnidentifiedImageError:
             raise ValueError(
                 f"{path} is not a PNG, JPEG or TIFF image of a kind that can be read. Save it as a PNG."
             ) from None
-        except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        except (
+            OSError,
+            ValueError,
+            SyntaxError,
+            IndexError,
+            zlib.error,
+            Image.DecompressionBombError,
+        ) as error:
             raise ValueError(f"{path} cannot be read: {str(error).rstrip('.')}.") from error
+
+
+def _by_pillow(file: BinaryIO) -> Any:
+    with Image.open(file, formats=_FORMATS) as opened:
+        image = ImageOps.exif_transpose(opened)
+        keyed = "transparency" in image.info and image.mode in ("L", "RGB")
+        if keyed or image.mode not in _PLAIN_MODES:
+            image = image.convert("RGBA" if image.has_transparency_data else "RGB")
+        return np.asarray(image)
+
+
+def _deep_tiff(file: BinaryIO) -> Any:
+    """A TIFF of over 8 bits a channel, whose colour Pillow would cut to 8 or misread. Otherwise None."""
+    with tifffile.TiffFile(file) as tiff:
+        if sum(not page.is_reduced for page in tiff.pages[:3]) > 1:
+            raise ValueError("it holds several pages. Save the one to segment by itself")
+        page = tiff.pages.first
+        plain = page.photometric in (tifffile.PHOTOMETRIC.RGB, tifffile.PHOTOMETRIC.MINISBLACK)
+        decodable = page.compression in tifffile.TIFF.DECOMPRESSORS and page.predictor < 3
+        if not (plain and decodable and page.bitspersample in (16, 32, 64)):
+            return None
+        refuse_excess(page.imagelength, page.imagewidth)
+        pixels = np.moveaxis(page.asarray(), 0, -1) if page.axes == "SYX" else page.asarray()
+        turn = page.tags.valueof("Orientation", 1)
+    pixels = pixels.swapaxes(0, 1) if turn > 4 else pixels
+    return pixels[:: -1 if turn in (3, 4, 7, 8) else 1, :: -1 if turn in (2, 3, 6, 7) else 1]
 
 
 def blank_pixels(image: Any) -> Bools:
     """The pixels of `read_image`'s result that show nothing: the wholly transparent, and NaN."""
-    if image.ndim == 2:
-        return np.isnan(image)
-    return image[..., -1] == 0 if image.shape[2] in (2, 4) else np.zeros(image.shape[:2], bool)
+    blank = (
+        np.isnan(channels(image)).any(axis=2) if image.dtype.kind == "f" else np.zeros(image.shape[:2], bool)
+    )
+    return blank | (image[..., -1] == 0) if image.shape[2:] in ((2,), (4,)) else blank
 
 
 def write_image(pixels: Any, path: Path) -> None:

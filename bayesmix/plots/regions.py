@@ -29,7 +29,7 @@ def pixel_uncertainty(uncertainty: Any, *, ax: Axes | None = None) -> Axes:
         )
     top = np.fmax.reduce(doubt, None, initial=0.5)
     ax = _show(doubt, "Uncertainty of each pixel's cluster", ax, cmap=style.SEQUENTIAL, vmin=0, vmax=top)
-    ax.figure.colorbar(ax.images[-1], cax=ax.inset_axes((1.03, 0, 0.035, 1)), label="1 − largest membership")
+    ax.figure.colorbar(ax.images[-1], ax=ax, shrink=0.85, label="1 − largest membership")
     return ax
 
 

@@ -30,6 +30,14 @@ def each_strip[R](shape: tuple[int, ...], task: Callable[[slice], R]) -> list[R]
     return parallel_map(task, [slice(top, min(top + height, shape[0])) for top in range(0, shape[0], height)])
 
 
+def refuse_excess(height: int, width: int) -> None:
+    if height * width > MAX_PIXELS:
+        raise ValueError(
+            f"The image has {height:,} x {width:,} pixels, and the limit is {MAX_PIXELS // 10**6} million. "
+            "Shrink it, or cut it into tiles."
+        )
+
+
 def channels(image: Any) -> Any:
     """An image's own numbers without its alpha, (height, width, 1 or 3)."""
     pixels = np.asarray(image)
@@ -43,11 +51,7 @@ def channels(image: Any) -> Any:
             f"image has shape {pixels.shape}. Give (height, width) for grey, or (height, width, 3) for "
             "colour, with or without alpha; np.moveaxis(image, 0, -1) puts leading channels last."
         )
-    if pixels.shape[0] * pixels.shape[1] > MAX_PIXELS:
-        raise ValueError(
-            f"image has {pixels.shape[0]:,} x {pixels.shape[1]:,} pixels, and the limit is "
-            f"{MAX_PIXELS // 10**6} million. Shrink it, or cut it into tiles."
-        )
+    refuse_excess(*pixels.shape[:2])
     pixels = np.atleast_3d(pixels)
     return pixels[..., : 3 if pixels.shape[2] > 2 else 1]
 

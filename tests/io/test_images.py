@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import tifffile
 from PIL import ExifTags, Image
 
 from bayesmix.io.images import blank_pixels, read_image, write_image
@@ -32,6 +33,24 @@ def test_deep_numbers_are_written_and_read_exactly(tmp_path, kind, suffix):
     numbers = (np.arange(12).reshape(3, 4) * 100_003).astype(kind)
     write_image(numbers, path := tmp_path / f"a.{suffix}")
     np.testing.assert_array_equal(read_image(path), numbers)
+
+
+@pytest.mark.parametrize("tag", range(1, 9))
+@pytest.mark.parametrize(
+    ("kind", "planes"), [("uint16", "contig"), ("uint16", "separate"), ("float32", "contig")]
+)
+def test_deep_colour_keeps_its_depth_and_turns_as_pillow_turns_bytes(tmp_path, kind, planes, tag):
+    options = {"photometric": "rgb", "extratags": [(ExifTags.Base.Orientation, "H", 1, tag)]}
+    tifffile.imwrite(shallow := tmp_path / "shallow.tif", IMAGE, **options)
+    stored = np.moveaxis(IMAGE, 2, 0) if planes == "separate" else IMAGE
+    tifffile.imwrite(deep := tmp_path / "deep.TIFF", stored.astype(kind) * 3, planarconfig=planes, **options)
+    np.testing.assert_array_equal(read_image(deep), read_image(shallow).astype(int) * 3)
+
+
+@pytest.mark.parametrize("pixels", [IMAGE, IMAGE[..., 0].astype(np.uint16) * 3])
+def test_lzw_compression_is_read(tmp_path, pixels):
+    Image.fromarray(pixels).save(path := tmp_path / "a.tif", compression="tiff_lzw")
+    np.testing.assert_array_equal(read_image(path), pixels)
 
 
 def test_a_transparent_colour_is_blank(tmp_path):
