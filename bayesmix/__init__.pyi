@@ -1,10 +1,16 @@
+from . import bayes as bayes
 from . import plots as plots
+from .bayes.posterior import Posterior as Posterior
+from .bayes.pymc_model import to_pymc as to_pymc
+from .bayes.sampling import sample_posterior as sample_posterior
 from .components.gaussian.prior import Prior as Prior
 from .data.proportions import beta_to_m as beta_to_m
 from .data.proportions import m_to_beta as m_to_beta
 from .diagnostics.association import associate as associate
 from .diagnostics.association import separating_probes as separating_probes
 from .diagnostics.cluster_counts import choose_k as choose_k
+from .diagnostics.comparison import compare as compare
+from .diagnostics.comparison import compare_membership as compare_membership
 from .dissimilarities import dissimilarity as dissimilarity
 from .estimators.beta import BetaMixture as BetaMixture
 from .estimators.gaussian import GaussianMixture as GaussianMixture

@@ -110,6 +110,7 @@ class GaussianMixture(Mixture):
         mixture._set_components(model, parameters)
         table = Table(mixture.means_)
         checks.remember_columns(mixture, table)
+        mixture._sample_weight = None
         mixture.family_, mixture.prior_, mixture.columns_, mixture._used = (
             name,
             None,
@@ -144,6 +145,7 @@ class GaussianMixture(Mixture):
         winner = self._adopt(candidates, rows, settings, advice)
 
         self.family_ = winner.family
+        self._sample_weight = np.array(weights) if (weights != 1).any() else None
         self.prior_ = None
         if space.prior is not None:
             self.prior_ = priors.for_users(space.prior(Family.named(winner.family), winner.n_components))
@@ -165,19 +167,19 @@ class GaussianMixture(Mixture):
             return None
         given = self.prior
         if not isinstance(given, Prior):
-            if checks.one_of("prior", given, ["auto", "fraley-raftery"]) == "auto":
+            if checks.one_of("prior", given, priors.NAMES) == "auto":
                 given = Prior()
             else:
                 full = len(used) <= MAX_FULL_FEATURES and not all(
                     Family.named(f).diagonal for f in space.families
                 )
-                mean, covariance = _moments(rows, full)
+                mean, covariance = moments(rows, full)
                 return lambda family, k: priors.for_family(
                     priors.fraley_raftery(mean, covariance, family, k), family, k
                 )
         given = given.for_features(used, n_features)
         if given.mean is None:
-            given = replace(given, mean=_moments(rows, False)[0])
+            given = replace(given, mean=moments(rows, False)[0])
         if not given.needs_clusters:
             return lambda family, k: priors.for_family(given, family, k)
 
@@ -199,7 +201,7 @@ class GaussianMixture(Mixture):
                     return priors.from_clusters(
                         found[:, WEIGHT, 0], found[:, MEAN], covariances, rows.total, given
                     )
-            mean, variances = _moments(rows, False)
+            mean, variances = moments(rows, False)
             return priors.from_clusters(np.ones(1), mean[None], variances[None], rows.total, given)
 
         return lambda family, k: priors.for_family(from_pilot(k), family, k)
@@ -228,7 +230,7 @@ class GaussianMixture(Mixture):
         return f"Gaussian mixture {self.family_} ({words}) with {count}{method}"
 
 
-def _moments(rows: Rows, full: bool) -> tuple[Floats, Floats]:
+def moments(rows: Rows, full: bool) -> tuple[Floats, Floats]:
     """The mean and the covariance of all rows, as stored."""
     model = plain_model(Family.named("VVV" if full else "VVI"), rows.values.shape[1])
     (statistics,) = rows.tally(model, np.zeros(len(rows.values), np.int64), 1)
@@ -237,7 +239,7 @@ def _moments(rows: Rows, full: bool) -> tuple[Floats, Floats]:
 
 def gaussian_space(rows: Rows, sample: Sample, families: tuple[str, ...], names: list[str]) -> GaussianSpace:
     """The candidates for these rows, by maximum likelihood."""
-    means, (variances,) = _moments(rows, False)
+    means, (variances,) = moments(rows, False)
     if variances.min() < 1e-280:
         raise ValueError(f"Column {names[variances.argmin()]!r} varies by less than 1e-140. Rescale it.")
     floors = variance_floors(means, variances, recording_steps(sample.values))

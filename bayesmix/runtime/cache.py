@@ -37,7 +37,8 @@ def _imports(module: str) -> list[str]:
 
 
 @cache
-def _stamp(module: str) -> str:
+def source_stamp(module: str) -> str:
+    """A hash of a package module and of all that it imports from the package."""
     reached, waiting = set(), [module]
     while waiting:
         name = waiting.pop()
@@ -63,11 +64,11 @@ class KernelCache(FunctionCache):
 
     def __init__(self, function: Any) -> None:
         super().__init__(function)
-        self._cache_file._source_stamp = _stamp(function.__module__)
+        self._cache_file._source_stamp = source_stamp(function.__module__)
 
     def _index_key(self, sig: Any, codegen: Any) -> Any:
         # Text, because reading an index of pickled types would import every class that it names.
-        stamps = tuple(map(_stamp, _class_modules(sig)))
+        stamps = tuple(map(source_stamp, _class_modules(sig)))
         return super()._index_key(str(sig), codegen), stamps
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:

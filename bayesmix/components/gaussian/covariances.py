@@ -9,7 +9,7 @@ import math
 from typing import TYPE_CHECKING
 
 from bayesmix.components.gaussian.family import EQUAL, IDENTITY, VARYING
-from bayesmix.components.gaussian.layout import AXES, COVARIANCE, LOG_PEAK, VARIANCES, matrix_of
+from bayesmix.components.gaussian.layout import AXES, COVARIANCE, VARIANCES, log_volume, matrix_of
 from bayesmix.components.gaussian.matrices import (
     add,
     align_axes,
@@ -92,8 +92,7 @@ def estimate_covariances(model: "Gaussian", counts: Floats, scatters: Floats, pa
     rounds = _ROUNDS if fresh else 1
     volumes = scratch((n_components,))
     for k in range(n_components):
-        log_determinant = -2.0 * parameters[k, LOG_PEAK, 0] - d * math.log(2.0 * math.pi)
-        volumes[k] = 1.0 if fresh else math.exp(log_determinant / d)
+        volumes[k] = 1.0 if fresh else math.exp(log_volume(parameters, k))
 
     if model.orientation == IDENTITY or model.orientation == model.shape:
         fitted = scratch((n_components, lines, d))

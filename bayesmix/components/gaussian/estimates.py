@@ -49,11 +49,19 @@ def add_prior(
 
 
 @inner
-def complete(parameters: Floats, k: int) -> float:
+def complete_component(parameters: Floats, k: int) -> float:
     """Derive component k's factor and peak from its covariance. Returns log |Σ|, or NaN."""
     log_determinant = factorize(matrix_of(parameters, k, COVARIANCE), matrix_of(parameters, k, FACTOR))
     parameters[k, LOG_PEAK, 0] = -0.5 * (log_determinant + parameters.shape[2] * math.log(2 * math.pi))
     return log_determinant
+
+
+@kernel
+def complete(model: "Gaussian", parameters: Floats) -> bool:
+    valid = True
+    for k in range(len(parameters)):
+        valid = not math.isnan(complete_component(parameters, k)) and valid
+    return valid
 
 
 @kernel
@@ -68,7 +76,7 @@ def maximize(model: "Gaussian", statistics: Floats, parameters: Floats) -> tuple
 
     log_prior = 0.0
     for k in range(n_components):
-        log_determinant = complete(parameters, k)
+        log_determinant = complete_component(parameters, k)
         covariance = matrix_of(parameters, k, COVARIANCE)
         for j in range(d):
             if n_components > 1 and diagonal_entry(covariance, j) < model.floors[j]:

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from bayesmix.components.base import WEIGHT
-from bayesmix.components.gaussian.estimates import complete
 from bayesmix.components.gaussian.family import Family, resolve_families
 from bayesmix.components.gaussian.layout import (
     COVARIANCE,
@@ -18,21 +17,14 @@ from bayesmix.components.gaussian.layout import (
 from bayesmix.components.gaussian.model import Gaussian
 from bayesmix.components.gaussian.space import plain_model
 from bayesmix.runtime.arrays import Floats
-from bayesmix.runtime.compiled import kernel
-
-
-@kernel
-def _complete_all(parameters: Floats) -> None:
-    for k in range(len(parameters)):
-        complete(parameters, k)
 
 
 def as_parameters(model: Gaussian, weights: Floats, means: Floats, covariances: Floats) -> Floats:
     """The parameter array of the given components. A singular covariance leaves NaN in it."""
-    parameters = model.new_parameters(len(weights))
-    parameters[:, WEIGHT, 0], parameters[:, MEAN] = weights, means
+    parameters = model.new_parameters(*weights.shape)
+    parameters[..., WEIGHT, 0], parameters[..., MEAN, :] = weights, means
     stored_matrices(parameters, COVARIANCE)[:] = as_stored(covariances, model.lines)
-    _complete_all(parameters)
+    model.complete(parameters.reshape(-1, *parameters.shape[-2:]))
     return parameters
 
 

@@ -9,10 +9,12 @@ parameters weight, log density at the mean, mean, variances along the axes, and 
 ========== ====================================================================================
 """
 
+import math
+
 import numpy as np
 
 from bayesmix.runtime.arrays import Floats
-from bayesmix.runtime.compiled import pasted
+from bayesmix.runtime.compiled import inlined, pasted
 
 MEAN = 1
 SCATTER = 2
@@ -28,6 +30,12 @@ def matrix_of(parameters: Floats, k: int, which: int) -> Floats:
     """A view of component k's `COVARIANCE`, `FACTOR` or `AXES`."""
     lines = (parameters.shape[1] - MATRICES) // 3
     return parameters[k, MATRICES + which * lines : MATRICES + (which + 1) * lines]
+
+
+@inlined
+def log_volume(parameters: Floats, k: int) -> float:
+    """log |Σ| / d."""
+    return -2.0 * parameters[k, LOG_PEAK, 0] / parameters.shape[2] - math.log(2.0 * math.pi)
 
 
 def stored_matrices(parameters: Floats, which: int) -> Floats:

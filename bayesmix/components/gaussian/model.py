@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesmix.components.gaussian import estimates, kernels, moves
+from bayesmix.components.gaussian import draws, estimates, kernels, moves, scores
 from bayesmix.components.gaussian.layout import MATRICES, SCATTER
 from bayesmix.runtime.arrays import Floats
 
@@ -41,6 +41,9 @@ class Gaussian(_Fields):
     maximize = estimates.maximize
     inspect = estimates.inspect
     squared_length = estimates.squared_length
+    complete = estimates.complete
+    draw = draws.draw
+    score = scores.score
 
     adopt = moves.adopt
     rescaled = moves.rescaled

@@ -9,6 +9,8 @@ from bayesmix.components.gaussian.family import EQUAL, IDENTITY, Family
 from bayesmix.components.gaussian.layout import as_square, as_stored, diagonals
 from bayesmix.runtime.arrays import Floats
 
+NAMES = "auto", "fraley-raftery"
+
 
 @dataclass(frozen=True, eq=False)
 class Prior:
@@ -144,13 +146,13 @@ def for_family(prior: Prior, family: Family, n_components: int) -> Prior:
 
 
 def imaginary_rows(prior: Prior, family: Family, n_components: int) -> tuple[float, float, Floats]:
-    """What the prior adds to each component: to its count, to its count at the mode, to its scatter."""
+    """What the prior adds to each component: to its count in a draw and at the mode, and to its scatter."""
     assert prior.dof is not None
     d = len(prior.mean)
     share = (1 / n_components if family.shared else 1.0) / (d if family.shape == IDENTITY else 1)
     # The mode is that of the density of the variances, which has these further powers of |Σ|.
     jacobian = 2 + (d - 1) * _free_matrices(family, n_components)
-    return share * prior.dof + 1, share * (prior.dof + jacobian) + 1, share * prior.scale
+    return share * prior.dof, share * (prior.dof + jacobian) + 1, share * prior.scale
 
 
 def for_users(prior: Prior) -> Prior:

@@ -1,0 +1,2 @@
+from .gaussian_pymc import gaussian_rows as gaussian_rows
+from .pymc_model import components as components

@@ -1,0 +1,107 @@
+"""Whether the draws can be trusted, in figures and in plain words."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from arviz_stats.base import array_stats
+
+from bayesmix.runtime.arrays import Floats
+
+MOST_RHAT = 1.01
+LEAST_ESS = 400
+# ArviZ's diagnostics take milliseconds each, so they go to the quantities that look worst.
+_EXAMINED = 16
+
+
+@dataclass(frozen=True)
+class Mixing:
+    """The worst rank-normalised R-hat and bulk effective sample size, and where they occur."""
+
+    rhat: float
+    rhat_at: str
+    ess: float
+    ess_at: str
+
+
+def mixing(variables: dict[str, Floats]) -> Mixing:
+    """Diagnose variables of shape (chains, draws, ...)."""
+    suspects = []
+    for name, values in variables.items():
+        chains, draws = values.shape[:2]
+        flat = values.reshape(chains, draws, -1)
+        batch = max(1, draws // 10)
+        # Slow mixing and disagreement between chains both make the means of batches vary.
+        means = flat[:, : draws // batch * batch].reshape(-1, batch, flat.shape[2]).mean(axis=1)
+        spread = flat[:, :: max(1, draws // 100)].std(axis=(0, 1))
+        varies = np.flatnonzero(spread > 1e-13 * np.abs(means[0]))
+        scores, firsts = np.unique(means.std(axis=0)[varies] / spread[varies], return_index=True)
+        for score, at in zip(scores[-_EXAMINED:], varies[firsts[-_EXAMINED:]], strict=True):
+            place = ", ".join(map(str, np.unravel_index(at, values.shape[2:])))
+            suspects.append((score, f"{name}[{place}]", flat[:, :, at]))
+    _, names, series = zip(*sorted(suspects, key=lambda suspect: -suspect[0])[:_EXAMINED], strict=True)
+    stacked = np.stack(series)
+    ess = array_stats.ess(stacked)
+    if stacked.shape[1] == 1:
+        half = stacked.shape[2] // 2
+        stacked = stacked[:, :, : 2 * half].reshape(-1, 2, half)
+    rhat = array_stats.rhat(stacked)
+    return Mixing(float(rhat.max()), names[rhat.argmax()], float(ess.min()), names[ess.argmin()])
+
+
+def mixing_notes(found: Mixing) -> list[str]:
+    notes = []
+    if not found.rhat <= MOST_RHAT:
+        notes.append(
+            f"The chains disagree: R-hat is {found.rhat:.3f} for {found.rhat_at}, and should be at most "
+            f"{MOST_RHAT}. The data may not identify this many components. Try fewer, or more draws."
+        )
+    if not found.ess >= LEAST_ESS:
+        notes.append(
+            f"The draws are too few or too alike: the effective sample size is {found.ess:.0f} for "
+            f"{found.ess_at}, and should be at least {LEAST_ESS}. Raise draws or thin."
+        )
+    return notes
+
+
+def emptying_notes(counts: Floats) -> list[str]:
+    """From the rows in each component, (draws, K)."""
+    shares = (counts < 0.5).mean(axis=0)
+    return [
+        f"Component {k} is empty in {shares[k]:.0%} of the draws, so the data do not need it and its "
+        "estimates come partly from the prior. Try fewer components."
+        for k in np.flatnonzero(shares > 0.05)
+    ]
+
+
+def divergence_notes(divergences: int) -> list[str]:
+    if not divergences:
+        return []
+    return [
+        f"NUTS diverged {divergences} time(s), so it may have missed part of the posterior. Try sampler='gibbs'."
+    ]
+
+
+def rival_notes(rival: tuple[float, float] | None) -> list[str]:
+    if rival is None:
+        return []
+    return [
+        f"A rival clustering, which differs on about {rival[1]:.0%} of the rows, fits about as well or "
+        f"better (log posterior density {rival[0]:+.1f}), and no chain visited it. These draws describe one "
+        "mode, and understate the uncertainty. Compare other numbers of components and families."
+    ]
+
+
+def good_pareto_k(n_draws: int) -> float:
+    """The limit of Vehtari et al. (2024), which ArviZ applies too."""
+    return float(min(1 - 1 / np.log10(n_draws), 0.7))
+
+
+def pareto_notes(pareto_k: Floats, n_draws: int) -> list[str]:
+    limit = good_pareto_k(n_draws)
+    if not (bad := pareto_k > limit).any():
+        return []
+    return [
+        f"At least {bad.sum()} row(s) sway the fit so much that LOO is unreliable for them (Pareto k up to "
+        f"{pareto_k[bad].max():.2f}, where {limit:.2f} is safe). They may be outliers, or lie in a very small "
+        "cluster; loo().pareto_k shows which."
+    ]

@@ -1,0 +1,87 @@
+"""The posterior of a Gaussian mixture."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, ClassVar
+
+from bayesmix.bayes.target import Target, weighted_rows
+from bayesmix.components.gaussian import prior as priors
+from bayesmix.components.gaussian.family import Family
+from bayesmix.components.gaussian.known import as_parameters
+from bayesmix.components.gaussian.layout import COVARIANCE, MEAN, as_square, stored_matrices
+from bayesmix.components.gaussian.prior import Prior
+from bayesmix.components.gaussian.space import GaussianSpace, plain_model
+from bayesmix.estimators import checks
+from bayesmix.estimators.gaussian import GaussianMixture, moments
+from bayesmix.fitting.rows import Rows
+from bayesmix.runtime.arrays import Floats
+
+
+class GaussianTarget(Target):
+    DIMS: ClassVar = {
+        "means": ("component", "feature"),
+        "covariances": ("component", "feature", "feature_bis"),
+    }
+
+    def component_variables(self, parameters: Floats) -> dict[str, Floats]:
+        covariances = as_square(stored_matrices(parameters, COVARIANCE))
+        return {"means": parameters[..., MEAN, :], "covariances": covariances}
+
+    def parameters(self, variables: dict[str, Floats]) -> Floats:
+        return as_parameters(self.model, **variables)
+
+    def declare_components(self) -> Sequence[Any]:
+        from bayesmix.bayes.gaussian_pymc import declare_components
+
+        return declare_components(self)
+
+    def declare_rows(self, weights: Any, components: Sequence[Any]) -> None:
+        from bayesmix.bayes.gaussian_pymc import gaussian_rows
+
+        gaussian_rows(
+            "X",
+            weights,
+            *components,
+            observed=self.rows.values,
+            sample_weight=self.rows.weights if self.weighted else None,
+            diagonal=self.model.lines == 1,
+            dims=("row", "feature"),
+        )
+
+
+def _resolve(fit: GaussianMixture, rows: Rows, given: Any) -> Prior:
+    family, k = Family.named(fit.family_), fit.n_components_
+    if given is None:
+        given = fit.prior_ or Prior()
+    elif not isinstance(given, Prior):
+        name = checks.one_of("prior", given, priors.NAMES)
+        given = (
+            Prior()
+            if name == "auto"
+            else priors.fraley_raftery(*moments(rows, not family.diagonal), family, k)
+        )
+    given = given.for_features(fit._used, fit.n_features_in_)
+    covariances = stored_matrices(fit._parameters, COVARIANCE)
+    return priors.for_family(
+        priors.from_clusters(fit.weights_, fit.means_, covariances, rows.total, given), family, k
+    )
+
+
+def gaussian_target(fit: GaussianMixture, X: Any, prior: Any, sample_weight: Any) -> GaussianTarget:
+    table, rows = weighted_rows(fit, X, sample_weight)
+    family, k = Family.named(fit.family_), fit.n_components_
+    prior = _resolve(fit, rows, prior)
+    limits = fit._model
+    space = GaussianSpace((fit.family_,), rows.total, limits.units, limits.floors, limits.equal_weights)
+    mode_model = replace(space, prior=lambda *_: prior).model(fit.family_, k)
+    model = mode_model._replace(
+        prior_count=float(priors.imaginary_rows(prior, family, k)[0]), shrinks_means=True
+    )
+
+    # An M-step on the fit's own moments finds its axes again, which renumbering has moved.
+    plain, start = plain_model(family, len(limits.units)), fit._parameters.copy()
+    fresh = plain.new_parameters(k)
+    plain.maximize(plain.expected_statistics(start, rows.total), fresh)
+    start[:, MEAN:] = fresh[:, MEAN:]
+    return GaussianTarget(copy.copy(fit), table, rows, priors.for_users(prior), model, mode_model, start)

@@ -1,0 +1,127 @@
+"""The Gibbs sampler: the pass with each row given to a drawn component, then a draw of the parameters."""
+
+from typing import Any
+
+import numpy as np
+
+from bayesmix.bayes.target import BayesianModel, Target
+from bayesmix.components.base import COUNT, WEIGHT
+from bayesmix.fitting.em import copy
+from bayesmix.fitting.sweep import ROW_WEIGHT, TILE, TOP, Block, assign, clear, fill_tile, new_tile
+from bayesmix.runtime.arrays import Floats
+from bayesmix.runtime.compiled import inner, kernel
+from bayesmix.runtime.lanes import LANES, if_less, load, padded, store
+from bayesmix.runtime.threads import check_cancelled, parallel_map
+
+# The multiplications in one compiled call, which Ctrl-C has to wait for.
+_CALL_WORK = 2e9
+# Chains start from the posterior of this share of the rows, which is three times as wide.
+_START_SHARE = 1 / 9
+
+
+@inner
+def _draw_labels(membership: Floats, size: int, notes: Floats) -> None:
+    """Replace memberships by a draw. A row of whole weight w is w rows, each with its own label."""
+    last = len(membership) - 1
+    uniforms, single = notes[TOP], True
+    for row in range(padded(size)):
+        uniforms[row] = np.random.random()
+        single = single and notes[ROW_WEIGHT, row] <= 1.0
+    if single:
+        for row in range(0, size, LANES):
+            mark, left = load(uniforms, row), load(notes, ROW_WEIGHT, row)
+            for k in range(last):
+                mark -= load(membership, k, row)
+                taken = if_less(mark, 0.0, left, 0.0)
+                store(taken, membership, k, row)
+                left -= taken
+            store(left, membership, last, row)
+        return
+    for row in range(size):
+        copies = mass = notes[ROW_WEIGHT, row]
+        for k in range(last):
+            share = membership[k, row]
+            count = copies if share >= mass else float(np.random.binomial(int(copies), share / mass))
+            membership[k, row], copies, mass = count, copies - count, mass - share
+        membership[last, row] = copies
+
+
+@kernel
+def draw_parameters(model: BayesianModel, statistics: Floats, parameters: Floats) -> None:
+    """Update the components and the mixing weights, given the statistics of the drawn labels."""
+    model.draw(statistics, parameters)
+    if model.equal_weights:
+        return
+    pooled = 0.0
+    for k in range(len(parameters)):
+        # A sparse prior can give a draw too small for float64, whose logarithm must stay finite.
+        weight = np.random.standard_gamma(model.concentration + statistics[k, COUNT, 0]) + 1e-300
+        parameters[k, WEIGHT, 0] = weight
+        pooled += weight
+    for k in range(len(parameters)):
+        parameters[k, WEIGHT, 0] /= pooled
+
+
+@kernel
+def seed_thread(seed: int) -> None:
+    """Seed the generator of the compiled code on the calling thread."""
+    np.random.seed(seed)
+
+
+@kernel
+def _run(
+    block: Block, model: BayesianModel, parameters: Floats, statistics: Floats, thin: int, out: Floats
+) -> None:
+    """Fill `out` with the parameters after every `thin` sweeps."""
+    tile, membership, notes = new_tile(block, len(parameters))
+    for index in range(len(out)):
+        for _ in range(thin):
+            clear(statistics)
+            for start in range(0, len(block.values), TILE):
+                size = fill_tile(block, start, tile, notes)
+                model.log_densities(parameters, tile, size, membership)
+                assign(membership, size, notes, False)
+                _draw_labels(membership, size, notes)
+                model.accumulate(tile, size, membership, statistics)
+            draw_parameters(model, statistics, parameters)
+        copy(out[index], parameters)
+
+
+class Chains:
+    """Gibbs chains that start dispersed around the fit, and go on from where they stopped."""
+
+    def __init__(self, target: Target, n_chains: int, seed: int) -> None:
+        self._target = target
+        self._randoms = np.random.default_rng(seed).spawn(n_chains)
+        model, k = target.model, len(target.start)
+        # A sweep also draws the parameters, which costs about as much as this many rows.
+        self.sweep_work = target.rows.work(model, k) + 150 * k * model.pass_cost()
+        statistics = model.new_statistics(k)
+        target.rows.sweep(model, target.start, False, statistics)
+        enough = (2 * target.start.shape[2] + 10) / max(statistics[:, COUNT, 0].min(), 1)
+        weakened = model.rescaled(statistics, float(np.clip(enough, _START_SHARE, 1)))
+        self.states = np.repeat(target.start[None], n_chains, axis=0)
+        for state, random in zip(self.states, self._randoms, strict=True):
+            seed_thread(random.integers(2**32))
+            for _ in range(3):
+                draw_parameters(model, weakened, state)
+
+    def advance(self, draws: int, thin: int, bar: Any) -> Floats:
+        """(chains, draws, ...) parameters, each `thin` sweeps after the one before."""
+        target = self._target
+        out = np.empty((len(self.states), draws, *target.start.shape))
+        sweeps = max(1, int(_CALL_WORK / self.sweep_work))
+
+        def run(chain: int) -> None:
+            statistics = target.model.new_statistics(len(target.start))
+            seed_thread(self._randoms[chain].integers(2**32))
+            for start in range(0, draws, step := max(1, sweeps // thin)):
+                part = out[chain, start : start + step]
+                for done in range(0, thin, sweeps):
+                    check_cancelled()
+                    size = min(sweeps, thin - done)
+                    _run(target.rows.whole, target.model, self.states[chain], statistics, size, part)
+                    bar.update(size * len(part))
+
+        parallel_map(run, range(len(out)))
+        return out

@@ -1,0 +1,133 @@
+"""The kernels behind the PyMC likelihood: log densities and gradients of a mixture's free parameters.
+
+Those are the weights (K,) and two arrays, (K, d) and (K, lines, d), whose places in the parameter
+array are `at`: for Gaussians, the means and the stored covariances.
+"""
+
+import numpy as np
+
+from bayesmix.bayes.target import BayesianModel
+from bayesmix.components.base import COUNT, WEIGHT
+from bayesmix.fitting.sweep import EXCESS, ROW_WEIGHT, TILE, TOP, Block, assign, clear, fill_tile, new_tile
+from bayesmix.runtime.arrays import Floats
+from bayesmix.runtime.compiled import inner, kernel
+from bayesmix.runtime.scratch import scratch
+
+# Where the two arrays begin, then the lines of the parameters and of the statistics.
+type Places = tuple[int, int, int, int]
+
+
+@inner
+def _pack(model: BayesianModel, at: Places, first: Floats, second: Floats, parameters: Floats) -> bool:
+    for k in range(len(first)):
+        for j in range(first.shape[1]):
+            parameters[k, at[0], j] = first[k, j]
+            for i in range(second.shape[1]):
+                parameters[k, at[1] + i, j] = second[k, i, j]
+    return model.complete(parameters)
+
+
+@inner
+def _add_score(
+    model: BayesianModel,
+    at: Places,
+    statistics: Floats,
+    parameters: Floats,
+    sign: float,
+    values: Floats,
+    first: Floats,
+    second: Floats,
+) -> None:
+    gradient = scratch(parameters.shape)
+    model.score(statistics, parameters, values, gradient)
+    for k in range(len(first)):
+        for j in range(first.shape[1]):
+            first[k, j] += sign * gradient[k, at[0], j]
+            for i in range(second.shape[1]):
+                second[k, i, j] += sign * gradient[k, at[1] + i, j]
+
+
+@kernel
+def row_densities(
+    model: BayesianModel,
+    at: Places,
+    weights: Floats,
+    first: Floats,
+    second: Floats,
+    block: Block,
+    out: Floats,
+) -> None:
+    """Write each row's log density: -inf where the parameters are not valid."""
+    parameters = scratch((len(first), at[2], first.shape[1]))
+    valid = _pack(model, at, first, second, parameters)
+    for k in range(len(first)):
+        parameters[k, WEIGHT, 0] = weights[k]
+        valid = valid and weights[k] >= 0.0
+    tile, membership, notes = new_tile(block, len(first))
+    for start in range(0, len(out), TILE):
+        size = fill_tile(block, start, tile, notes)
+        model.log_densities(parameters, tile, size, membership)
+        assign(membership, size, notes, False)
+        for row in range(size):
+            out[start + row] = notes[TOP, row] + notes[EXCESS, row] if valid else -np.inf
+
+
+@kernel
+def row_gradient(
+    model: BayesianModel,
+    at: Places,
+    weights: Floats,
+    first: Floats,
+    second: Floats,
+    block: Block,
+    of_weights: Floats,
+    of_first: Floats,
+    of_second: Floats,
+) -> None:
+    """Add the gradient of the rows' weighted log densities, from the statistics of one EM pass."""
+    n_components, d = first.shape
+    parameters, statistics = scratch((n_components, at[2], d)), scratch((n_components, at[3], d))
+    if not _pack(model, at, first, second, parameters):
+        return
+    for k in range(n_components):
+        parameters[k, WEIGHT, 0] = weights[k]
+    tile, membership, notes = new_tile(block, n_components)
+    # Statistics take no negative weights, so any such rows get a pass of their own.
+    sign, negative = 1.0, False
+    while True:
+        clear(statistics)
+        for start in range(0, len(block.values), TILE):
+            size = fill_tile(block, start, tile, notes)
+            for row in range(size):
+                weight = sign * notes[ROW_WEIGHT, row]
+                negative |= weight < 0.0
+                notes[ROW_WEIGHT, row] = 0.0 if weight < 0.0 else weight
+            model.log_densities(parameters, tile, size, membership)
+            assign(membership, size, notes, False)
+            model.accumulate(tile, size, membership, statistics)
+        _add_score(model, at, statistics, parameters, sign, scratch((n_components,)), of_first, of_second)
+        for k in range(n_components):
+            of_weights[k] += sign * statistics[k, COUNT, 0] / (weights[k] + 1e-300)
+        if sign < 0.0 or not negative:
+            return
+        sign = -1.0
+
+
+@kernel
+def statistics_term(
+    model: BayesianModel,
+    at: Places,
+    first: Floats,
+    second: Floats,
+    statistics: Floats,
+    values: Floats,
+    of_first: Floats,
+    of_second: Floats,
+) -> None:
+    """Write each component's log-likelihood of its statistics, and add its gradient."""
+    parameters = scratch((len(first), at[2], first.shape[1]))
+    if _pack(model, at, first, second, parameters):
+        _add_score(model, at, statistics, parameters, 1.0, values, of_first, of_second)
+    else:
+        for k in range(len(values)):
+            values[k] = -np.inf

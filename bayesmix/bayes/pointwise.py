@@ -1,0 +1,69 @@
+"""Densities and memberships of rows under every draw, a block of rows at a time."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from bayesmix.components.base import Model
+from bayesmix.fitting.sweep import EXCESS, ROW_WEIGHT, TILE, TOP, Block, assign, fill_tile, new_tile
+from bayesmix.runtime.arrays import Floats
+from bayesmix.runtime.compiled import kernel
+from bayesmix.runtime.lanes import LANES
+from bayesmix.runtime.progress import progress
+from bayesmix.runtime.threads import check_cancelled, parallel_map
+
+_BLOCK_NUMBERS = 1_000_000
+
+
+@kernel
+def _evaluate(block: Block, model: Model, draws: Floats, log_density: Floats, out: Floats) -> None:
+    """For one tile of rows, write (draws, rows) log densities and, unless it is empty, `out`."""
+    tile, membership, notes = new_tile(block, draws.shape[1])
+    size = fill_tile(block, 0, tile, notes)
+    for row in range(size):
+        notes[ROW_WEIGHT, row] = 1.0
+    for index in range(len(draws)):
+        model.log_densities(draws[index], tile, size, membership)
+        assign(membership, size, notes, False)
+        for row in range(size):
+            log_density[index, row] = notes[TOP, row] + notes[EXCESS, row]
+        for k in range(out.shape[1]):
+            for row in range(size):
+                out[index, k, row] = membership[k, row]
+
+
+def over_draws[R](
+    model: Model,
+    draws: Floats,
+    values: Floats,
+    task: Callable[[slice, Floats, Floats], R],
+    membership: bool = True,
+) -> list[R]:
+    """Run ``task(place, log densities (S, m), memberships (S, K, m))`` on each block of m rows."""
+    n_draws, n_components = len(draws), draws.shape[1] * membership
+    size = int(np.clip(_BLOCK_NUMBERS // (n_draws * max(n_components, 1)) // LANES * LANES, LANES, TILE))
+
+    def run(start: int) -> R:
+        check_cancelled()
+        part = values[start : start + size]
+        log_density, shares = np.empty((n_draws, len(part))), np.empty((n_draws, n_components, len(part)))
+        _evaluate(Block(part, np.ones(len(part))), model, draws, log_density, shares)
+        bar.update(len(part))
+        return task(slice(start, start + len(part)), log_density, shares)
+
+    with progress("Evaluating draws", len(values), "rows") as bar:
+        return parallel_map(run, range(0, len(values), size))
+
+
+def log_densities(model: Model, draws: Floats, values: Floats) -> Floats:
+    """(draws, rows)."""
+    out = np.empty((len(draws), len(values)))
+    over_draws(
+        model, draws, values, lambda place, found, _: np.copyto(out[:, place], found), membership=False
+    )
+    return out
+
+
+def memberships(model: Model, draws: Floats, values: Floats) -> Floats:
+    """(draws, components, rows), for few draws or few rows."""
+    return np.concatenate(over_draws(model, draws, values, lambda _, __, shares: shares), axis=2)

@@ -1,0 +1,263 @@
+"""The posterior of a mixture, and what it says about each row."""
+
+import copy
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy.special import logsumexp
+
+from bayesmix.bayes import loo
+from bayesmix.bayes.convergence import Mixing, pareto_notes
+from bayesmix.bayes.pointwise import memberships, over_draws
+from bayesmix.bayes.target import Target
+from bayesmix.data.table import Table
+from bayesmix.estimators import checks
+from bayesmix.estimators.summary import Summary
+from bayesmix.runtime.arrays import Floats, Ints
+from bayesmix.runtime.notices import warn
+from bayesmix.runtime.progress import progress
+
+MAX_CO_CLUSTERED = 10_000
+_CO_CLUSTERING_DRAWS = 1000
+
+
+class Interval(NamedTuple):
+    """The ends of equal-tailed credible intervals."""
+
+    lower: Floats
+    upper: Floats
+
+
+def _tails(prob: float) -> list[float]:
+    if not 0 < prob < 1:
+        raise ValueError(f"prob must lie between 0 and 1, such as 0.9, not {prob!r}.")
+    return [(1 - prob) / 2, (1 + prob) / 2]
+
+
+class Posterior:
+    """Draws from a mixture's posterior, as `sample_posterior` returns them.
+
+    It refers to its data without copying them. Methods with an optional `X` use those data by default.
+
+    Attributes
+    ----------
+    trace : xarray.DataTree
+        For ArviZ. Its components are numbered as in the fit.
+    fit : the fit that the draws are aligned to
+    prior : the prior, with its defaults filled in
+    mixing : the worst R-hat and effective sample size
+    notes : the warnings that sampling gave
+    weights_, means_, covariances_ : posterior means, one for each variable of the trace
+    """
+
+    def __init__(
+        self, target: Target, draws: Floats, trace: xr.DataTree, mixing: Mixing, notes: tuple[str, ...]
+    ) -> None:
+        self._target, self._draws = target, draws
+        self.trace, self.mixing, self.notes = trace, mixing, notes
+        self.fit, self.prior = target.fit, target.prior
+        self.n_components_, self.columns_ = draws.shape[1], target.fit.columns_
+        means = {name: trace["posterior"][name].to_numpy().mean(axis=(0, 1)) for name in target.dims}
+        self.weights_ = means["weights"]
+        self.means_ = self._with(target.parameters(means)).means_
+        vars(self).update({f"{name}_": value for name, value in means.items()})
+
+    def __repr__(self) -> str:
+        return f"<Posterior: {self.n_draws:,} draws of a {self.fit._title()}>"
+
+    @property
+    def n_draws(self) -> int:
+        """The draws of all chains together."""
+        return len(self._draws)
+
+    def _with(self, parameters: Floats) -> Any:
+        mixture = copy.copy(self.fit)
+        mixture._set_components(self._target.model, parameters)
+        for name in (
+            "_selection",
+            "labels_",
+            "membership_",
+            "uncertainty_",
+            "log_likelihood_",
+            "bic_",
+            "icl_",
+            "aic_",
+        ):
+            vars(mixture).pop(name, None)  # These describe the fit, not these parameters.
+        return mixture
+
+    def mixtures(self, count: int) -> list[Any]:
+        """`count` evenly spaced draws, each as a mixture with `sample`, `score_samples` and the rest."""
+        picks = np.linspace(0, self.n_draws - 1, checks.whole_number("count", count, 1, self.n_draws))
+        return [self._with(self._draws[round(index)]) for index in picks]
+
+    def _features(self, X: Any) -> Table:
+        return self._target.table if X is None else self.fit._features(X)
+
+    def _over_draws(self, X: Any, task: Any, membership: bool = True) -> Floats:
+        """Join the (rows, ...) results of a task on each block's log densities and memberships."""
+        values = self._features(X).values
+        blocks = over_draws(
+            self._target.model, self._draws, values, lambda _, *found: task(*found), membership
+        )
+        return np.concatenate(blocks)
+
+    @cached_property
+    def membership(self) -> Floats:
+        """Each row's probability of each component, (n, K): its membership averaged over the draws."""
+        return self._mean_membership(None)
+
+    def _mean_membership(self, X: Any) -> Floats:
+        return self._over_draws(X, lambda _, shares: shares.mean(axis=0).T)
+
+    @property
+    def labels(self) -> Ints:
+        """Each row's likeliest component, (n,)."""
+        return self.predict()
+
+    @property
+    def uncertainty(self) -> Floats:
+        """1 minus the probability of that component, (n,)."""
+        return 1 - self.membership.max(axis=1)
+
+    def predict_proba(self, X: Any = None) -> Floats:
+        """The membership of new rows, (n, K)."""
+        table = self._features(X)
+        own = np.array_equal(table.values, self._target.table.values, equal_nan=True)
+        return self.membership.copy() if own else self._mean_membership(table)
+
+    def predict(self, X: Any = None) -> Ints:
+        """The likeliest component of new rows, (n,)."""
+        return self.predict_proba(X).argmax(axis=1)
+
+    def score_samples(self, X: Any = None) -> Floats:
+        """Each row's log density under the posterior predictive distribution, (n,)."""
+        return self._over_draws(X, lambda found, _: logsumexp(found, axis=0), False) - np.log(self.n_draws)
+
+    def membership_interval(self, prob: float = 0.9, X: Any = None) -> Interval:
+        """The range that holds each membership in a share `prob` of the draws: two (n, K) arrays."""
+        places = np.array(_tails(prob)) * (self.n_draws - 1)
+        below, step = places.astype(np.int64), places % 1
+
+        def ends(_: Floats, shares: Floats) -> Floats:
+            ordered = np.ascontiguousarray(shares.T)
+            ordered.sort()  # NumPy sorts in a third of the time that its quantile takes.
+            return ordered[..., below] * (1 - step) + ordered[..., below + 1] * step
+
+        return Interval(*np.moveaxis(self._over_draws(X, ends), 2, 0))
+
+    def membership_table(self, X: Any = None) -> pd.DataFrame:
+        """For each row, under its name: `cluster`, `uncertainty`, and the probabilities `p0`, `p1`, ..."""
+        table = self._features(X)
+        membership = self.predict_proba(table)
+        frame = pd.DataFrame(membership, index=table.index).add_prefix("p")
+        frame.insert(0, "cluster", membership.argmax(axis=1))
+        frame.insert(1, "uncertainty", 1 - membership.max(axis=1))
+        return frame
+
+    def co_clustering(self, X: Any = None) -> Floats:
+        """The probability that two rows share a component, (n, n), from up to 1,000 draws."""
+        values = self._features(X).values
+        if (n := len(values)) > MAX_CO_CLUSTERED:
+            raise ValueError(
+                f"A table of all pairs is limited to {MAX_CO_CLUSTERED:,} rows, and there are {n:,}. "
+                "Pass the rows of interest as X."
+            )
+        draws = self._draws[:: -(-self.n_draws // _CO_CLUSTERING_DRAWS)]
+        together, step = np.zeros((n, n)), max(1, 10_000_000 // (n * self.n_components_))
+        with progress("Pairing rows", len(draws), "draws") as bar:
+            for start in range(0, len(draws), step):
+                part = np.ascontiguousarray(draws[start : start + step])
+                shares = memberships(self._target.model, part, values).reshape(-1, n)
+                together += shares.T @ shares
+                bar.update(len(part))
+        together /= len(draws)
+        np.fill_diagonal(together, 1)
+        return together
+
+    @cached_property
+    def _loo(self) -> Any:
+        target = self._target
+        return loo.loo(
+            target.model, self._draws, target.rows.values, target.rows.weights, target.coords["row"]
+        )
+
+    def loo(self) -> Any:
+        """ArviZ's result of leave-one-out cross-validation, in bounded memory. A higher `elpd` is better."""
+        for note in pareto_notes(self._loo.pareto_k.to_numpy()[self._target.rows.weights > 0], self.n_draws):
+            warn(note)
+        return self._loo
+
+    def _against(
+        self, membership: Floats, table: Table, prob: float, rows: Any = slice(None)
+    ) -> pd.DataFrame:
+        """The table of `compare_membership`, for some of the rows of another membership."""
+        theirs, ours = membership[rows], self.predict_proba(table)[rows]
+        cluster, each = theirs.argmax(axis=1), np.arange(len(theirs))
+        lower, upper = self.membership_interval(prob, Table(table.values[rows]))
+        columns = {
+            "em_cluster": cluster,
+            "em_certainty": theirs[each, cluster],
+            "posterior_cluster": ours.argmax(axis=1),
+            "posterior_certainty": ours[each, cluster],
+            "lower": lower[each, cluster],
+            "upper": upper[each, cluster],
+            "overstatement": theirs[each, cluster] - ours[each, cluster],
+            "disagree": cluster != ours.argmax(axis=1),
+        }
+        return pd.DataFrame(
+            columns, index=(pd.RangeIndex(len(membership)) if table.index is None else table.index)[rows]
+        )
+
+    def _estimates(self, prob: float) -> pd.DataFrame:
+        """EM's value beside the posterior's, for each variable; of a matrix, for its diagonal."""
+        target, parts = self._target, []
+        for name, estimate in target.variables(target.start).items():
+            draws = self.trace["posterior"][name].to_numpy().reshape(self.n_draws, *estimate.shape)
+            if estimate.ndim == 3:
+                name, estimate, draws = "variances", estimate.diagonal(0, 1, 2), draws.diagonal(0, 2, 3)
+            features = [""] if estimate.ndim == 1 else list(self.columns_)
+            index = pd.MultiIndex.from_product(
+                [[name], range(self.n_components_), features], names=["variable", "cluster", "feature"]
+            )
+            columns = [
+                estimate,
+                draws.mean(axis=0),
+                draws.std(axis=0),
+                *np.quantile(draws, _tails(prob), axis=0),
+            ]
+            names = ["EM", "mean", "sd", *(f"{100 * tail:g}%" for tail in _tails(prob))]
+            parts.append(pd.DataFrame(np.reshape(columns, (5, -1)).T, index, names))
+        return pd.concat(parts)
+
+    def summary(self, prob: float = 0.9) -> Summary:
+        """EM's estimates beside credible intervals, and the rows whose certainty EM overstates most."""
+        table, sampled = self._target.table, self.trace["posterior"]
+        estimates, em = self._estimates(prob), self.fit.predict_proba(table)
+        cluster = em.argmax(axis=1)
+        overstatement = em.max(axis=1) - self.membership[np.arange(len(em)), cluster]
+        most = self._against(em, table, prob, np.argsort(-overstatement)[:10])
+        facts = {
+            "draws": f"{sampled.sizes['chain']} chains of {sampled.sizes['draw']:,}, by "
+            + (
+                "NUTS"
+                if sampled.attrs["sampler"] == "nuts"
+                else f"Gibbs, {sampled.attrs['thin']} sweep(s) apart"
+            ),
+            "largest R-hat": f"{self.mixing.rhat:.3f}",
+            "least effective draws": f"{self.mixing.ess:,.0f}",
+            "rows under 90% sure": f"{np.count_nonzero(self.uncertainty > 0.1):,} "
+            f"(EM: {np.count_nonzero(em.max(axis=1) < 0.9):,})",
+            "rows in another cluster than EM's": f"{np.count_nonzero(self.labels != cluster):,}",
+        }
+        tables = {
+            name.capitalize(): part.droplevel(0) for name, part in estimates.groupby(level=0, sort=False)
+        }
+        tables["Weights"] = tables["Weights"].droplevel(1)
+        tables["Rows whose certainty EM overstates most"] = most.drop(columns="disagree").round(3)
+        return Summary(
+            f"Posterior of a {self.fit._title().removesuffix(', posterior mode')}", facts, tables, self.notes
+        )

@@ -1,0 +1,95 @@
+"""The posterior that both samplers aim at, and what they ask of a distribution."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+
+from bayesmix.components.base import WEIGHT, Model
+from bayesmix.data.table import Table
+from bayesmix.estimators.mixture import Mixture
+from bayesmix.fitting.rows import Rows
+from bayesmix.runtime.arrays import Floats
+
+
+class BayesianModel(Model, Protocol):
+    """A `Model` with the three further kernels that sampling needs."""
+
+    def draw(self, statistics: Floats, parameters: Floats, /) -> None:
+        """Update the parameters, less the mixing weights, by a move that keeps their conditional."""
+
+    def complete(self, parameters: Floats, /) -> bool:
+        """Derive the lines that follow from the free ones. Returns whether those are valid."""
+
+    def score(self, statistics: Floats, parameters: Floats, values: Floats, gradient: Floats, /) -> None:
+        """Write each component's log-likelihood of its statistics, and its gradient in the free lines."""
+
+
+@dataclass(frozen=True)
+class Target(ABC):
+    """A fit, its data and a prior. A subclass says how its distribution's variables are laid out."""
+
+    fit: Mixture
+    table: Table
+    rows: Rows
+    prior: Any
+    model: Any  # The `BayesianModel` to draw from.
+    mode_model: Any  # The one whose EM finds the posterior's modes.
+    start: Floats  # The fit's parameters, fit for `model.draw` to update.
+
+    # The dimensions of each variable but the weights.
+    DIMS: ClassVar[dict[str, tuple[str, ...]]]
+
+    @abstractmethod
+    def component_variables(self, parameters: Floats) -> dict[str, Floats]:
+        """The variables of `DIMS`, from parameters with any leading axes."""
+
+    @abstractmethod
+    def parameters(self, variables: dict[str, Floats]) -> Floats:
+        """The inverse of `variables`."""
+
+    @abstractmethod
+    def declare_components(self) -> Sequence[Any]:
+        """Add the variables of `DIMS` to the current PyMC model, and return them."""
+
+    @abstractmethod
+    def declare_rows(self, weights: Any, components: Sequence[Any]) -> None:
+        """Add the likelihood, named "X", to the current PyMC model."""
+
+    def variables(self, parameters: Floats) -> dict[str, Floats]:
+        return {"weights": parameters[..., WEIGHT, 0], **self.component_variables(parameters)}
+
+    @property
+    def dims(self) -> dict[str, tuple[str, ...]]:
+        return {"weights": ("component",), **self.DIMS}
+
+    @property
+    def coords(self) -> dict[str, Any]:
+        index, features = self.table.index, list(self.fit.columns_)
+        named = index is not None and index.is_unique and index.nlevels == 1
+        return {
+            "component": np.arange(len(self.start)),
+            "feature": features,
+            "feature_bis": features,
+            "row": np.asarray(index) if named else np.arange(len(self.rows.values)),
+        }
+
+    @property
+    def weighted(self) -> bool:
+        return bool((self.rows.weights != 1).any())
+
+    @property
+    def whole_weights(self) -> bool:
+        return not (self.rows.weights % 1).any()
+
+
+def weighted_rows(fit: Any, X: Any, sample_weight: Any) -> tuple[Table, Rows]:
+    """The fit's columns of `X`, with the given weights or else those that it was fitted with."""
+    table = fit._features(X)
+    if sample_weight is None and (sample_weight := fit._sample_weight) is not None:
+        same = table.index is None or fit.row_names_ is None or table.index.equals(fit.row_names_)
+        if len(sample_weight) != len(table.values) or not same:
+            raise ValueError("The fit has weights for other rows than those of X. Pass sample_weight too.")
+    return table, fit._rows(table, sample_weight)

@@ -1,0 +1,125 @@
+"""Point estimates beside posteriors: model by model, and row by row."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import LinearConstraint, linear_sum_assignment, minimize
+from scipy.special import entr, softmax
+
+from bayesmix.bayes.loo import error_of_sum
+from bayesmix.bayes.posterior import Posterior
+from bayesmix.bayes.target import weighted_rows
+from bayesmix.estimators.mixture import Mixture
+
+
+def compare(models: Mapping[str, Any], X: Any, sample_weight: Any = None) -> pd.DataFrame:
+    """One row for each named fit or posterior of the same data, in the order given.
+
+    Lower is better for `bic`, `icl` and `aic`. Higher is better for `log_likelihood` and `elpd`. A
+    posterior's criteria are those of its fit. LOO judges how well the density predicts, not how
+    well the clusters separate, so it favours more components than BIC does.
+
+    Returns
+    -------
+    A frame with `n_components`, `log_likelihood`, `n_parameters`, `bic`, `icl`, `aic`, `entropy`
+    (of the memberships, summed over the rows) and `bic_weight`. Posteriors also have `elpd`,
+    `elpd_se`, `p_loo`, `elpd_diff` from the best with its standard error `diff_se`, and
+    `stacking_weight`.
+    """
+    if not isinstance(models, Mapping) or not models:
+        raise TypeError("compare takes a dict of names and models, such as {'two': fit2, 'three': fit3}.")
+    lines, first = {}, None
+    for name, model in models.items():
+        fit = model.fit if isinstance(model, Posterior) else model
+        if not isinstance(fit, Mixture):
+            raise TypeError(f"{name!r} is a {type(model).__name__}. Give fitted mixtures or posteriors.")
+        table, rows = weighted_rows(fit, X, sample_weight)
+        first = first or (name, sorted(fit.columns_), rows.weights)
+        if sorted(fit.columns_) != first[1] or not np.array_equal(rows.weights, first[2]):
+            raise ValueError(
+                f"{name!r} and {first[0]!r} describe different columns or row weights. Fit both to one table."
+            )
+        if isinstance(model, Posterior):
+            own = model._target.rows
+            if not (
+                np.array_equal(own.values, rows.values, equal_nan=True)
+                and np.array_equal(own.weights, rows.weights)
+            ):
+                raise ValueError(
+                    f"The posterior {name!r} was sampled on other data than X, so its LOO does not apply."
+                )
+        scores = fit._criteria(table, rows.weights)
+        lines[name] = {
+            "n_components": fit.n_components_,
+            "log_likelihood": fit.n_parameters_ - scores.aic / 2,
+            "n_parameters": fit.n_parameters_,
+            **scores._asdict(),
+            "entropy": rows.weights @ entr(model.predict_proba(table)).sum(axis=1),
+        }
+    frame = pd.DataFrame.from_dict(lines, orient="index").rename_axis("model")
+    # A fit and its posterior are one model, and must not take two shares of the weight.
+    _, distinct, same = np.unique(frame["bic"], return_index=True, return_inverse=True)
+    frame["bic_weight"] = softmax(-frame["bic"].to_numpy()[distinct] / 2)[same]
+    results = {name: model.loo() for name, model in models.items() if isinstance(model, Posterior)}
+    columns = ["elpd", "elpd_se", "p_loo", "elpd_diff", "diff_se", "stacking_weight"]
+    assert first is not None
+    return frame.join(pd.DataFrame(_loo_lines(results, first[2]), list(results), columns, dtype=float))
+
+
+def _loo_lines(results: dict[str, Any], weights: Any) -> list[list[float]]:
+    if not results:
+        return []
+    counted = weights > 0
+    pointwise = (
+        np.array([result.elpd_i.to_numpy()[counted] for result in results.values()]) / weights[counted]
+    )
+    weights = weights[counted]
+    gaps = pointwise - pointwise[(pointwise @ weights).argmax()]
+    errors = error_of_sum(gaps, weights)
+    shares = _stacking(np.exp(pointwise - pointwise.max(axis=0)), weights)
+    parts = zip(results.values(), gaps @ weights, errors, shares, strict=True)
+    return [[result.elpd, result.se, result.p, *rest] for result, *rest in parts]
+
+
+def _stacking(densities: Any, weights: Any) -> Any:
+    """The mixture of the models' LOO densities that predicts best (Yao et al. 2018).
+
+    ArviZ's takes no row weights, and underflows on the small densities of wide data.
+    """
+    count, shares = len(densities), weights / weights.sum()
+
+    def loss(mix: Any) -> tuple[float, Any]:
+        mixed = np.maximum(mix @ densities, 1e-300)
+        return -shares @ np.log(mixed), -densities @ (shares / mixed)
+
+    whole = LinearConstraint(np.ones(count), 1, 1)
+    return minimize(
+        loss, np.full(count, 1 / count), jac=True, bounds=[(0, 1)] * count, constraints=whole, tol=1e-12
+    ).x
+
+
+def compare_membership(fit: Any, posterior: Posterior, X: Any = None, prob: float = 0.9) -> pd.DataFrame:
+    """How sure EM is of each row's cluster, beside how sure the posterior is of that same cluster.
+
+    Returns
+    -------
+    A frame in the order of the rows, with `em_cluster`, `em_certainty`, `posterior_cluster`,
+    `posterior_certainty`, its credible interval from `lower` to `upper`, `overstatement` (EM's
+    certainty less the posterior's) and `disagree`. Clusters are numbered as in the posterior.
+    ``posterior.summary()`` lists the most overstated rows first.
+    """
+    if not isinstance(posterior, Posterior):
+        raise TypeError(
+            "compare_membership takes (fit, posterior, X), with the result of sample_posterior second."
+        )
+    table = posterior._features(X)
+    membership = fit.predict_proba(table if X is None else X)
+    if membership.shape[1] != posterior.n_components_:
+        raise ValueError(
+            f"The fit has {membership.shape[1]} components and the posterior {posterior.n_components_}. "
+            "Sample the posterior of this fit."
+        )
+    order = linear_sum_assignment(posterior.fit.predict_proba(table).T @ membership, maximize=True)[1]
+    return posterior._against(membership[:, order], table, prob)
