@@ -77,7 +77,8 @@ def divergence_notes(divergences: int) -> list[str]:
     if not divergences:
         return []
     return [
-        f"NUTS diverged {divergences} time(s), so it may have missed part of the posterior. Try sampler='gibbs'."
+        f"NUTS diverged {divergences} time(s), so it may have missed part of the posterior. "
+        "Try sampler='gibbs'."
     ]
 
 
@@ -86,8 +87,8 @@ def rival_notes(rival: tuple[float, float] | None) -> list[str]:
         return []
     return [
         f"A rival clustering, which differs on about {rival[1]:.0%} of the rows, fits about as well or "
-        f"better (log posterior density {rival[0]:+.1f}), and no chain visited it. These draws describe one "
-        "mode, and understate the uncertainty. Compare other numbers of components and families."
+        f"better (log posterior density {rival[0]:+.1f}), and no chain visited it. These draws "
+        "describe one mode, and understate the uncertainty. Compare other numbers of components and families."
     ]
 
 

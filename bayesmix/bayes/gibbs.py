@@ -63,7 +63,7 @@ def draw_parameters(model: BayesianModel, statistics: Floats, parameters: Floats
 
 
 @kernel
-def seed_thread(seed: int) -> None:
+def seed_thread(seed: Any) -> None:
     """Seed the generator of the compiled code on the calling thread."""
     np.random.seed(seed)
 

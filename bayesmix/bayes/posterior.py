@@ -86,7 +86,7 @@ class Posterior:
             "icl_",
             "aic_",
         ):
-            vars(mixture).pop(name, None)  # These describe the fit, not these parameters.
+            mixture.__dict__.pop(name, None)  # These describe the fit, not these parameters.
         return mixture
 
     def mixtures(self, count: int) -> list[Any]:

@@ -99,7 +99,8 @@ def _modes(target: Target, seed: int) -> tuple[Fit | None, list[Fit]]:
         *partitions.statistics(model, labels, k, sampled.total),
         *neighbours.relocations(own, sampled, 3, random),
     ]
-    found = parallel_map(lambda start: climb(sampled, start, own.objective - RIVAL_DEPTH), starts)
+    lowest = own.objective - RIVAL_DEPTH
+    found = parallel_map(lambda start: climb(sampled, start, lowest), starts)
     others = [fit for fit in found if fit is not None]
     if sample.complete:
         return own, others

@@ -81,7 +81,7 @@ def sample_posterior(
             f"One draw takes {size / 2**20:.0f} MB, so too few fit in {DRAWS_BYTES // 2**20} MB. "
             "Use fewer features, components or chains."
         )
-    spacing, matcher, statistics = draws // kept, Matcher(target), {}
+    spacing, matcher, statistics = draws // kept, Matcher(target), dict[str, Any]()
     if sampler == "gibbs":
         found, matches, mixing, thin = _gibbs(target, matcher, chains, kept, tune, spacing, thin, seed)
     else:

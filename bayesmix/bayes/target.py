@@ -88,7 +88,8 @@ class Target(ABC):
 def weighted_rows(fit: Any, X: Any, sample_weight: Any) -> tuple[Table, Rows]:
     """The fit's columns of `X`, with the given weights or else those that it was fitted with."""
     table = fit._features(X)
-    if sample_weight is None and (sample_weight := fit._sample_weight) is not None:
+    if sample_weight is None and fit._sample_weight is not None:
+        sample_weight = fit._sample_weight
         same = table.index is None or fit.row_names_ is None or table.index.equals(fit.row_names_)
         if len(sample_weight) != len(table.values) or not same:
             raise ValueError("The fit has weights for other rows than those of X. Pass sample_weight too.")
