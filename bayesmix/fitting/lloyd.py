@@ -19,7 +19,7 @@ from bayesmix.runtime.scratch import scratch
 
 CONVERGED, UNFINISHED, EMPTY, _WORN = range(4)
 
-_BATCH = 128
+_BATCH = 32
 # Bounds are widened by this much, so that rounding never lets a row keep the wrong centre.
 _SLACK = 1e-12
 # Distances this close are equal but for the order of the columns, and the first centre wins.
@@ -221,6 +221,7 @@ def _recentre(sums: Floats, centres: Floats, drift: Floats) -> float:
     return shift
 
 
+@inner
 def descend(rows: Any, centres: Floats, sums: Floats, tolerance: float, max_steps: int) -> tuple[int, int]:
     """Lloyd's steps, until no row changes cluster, the squared moves fall to `tolerance`, or a
     cluster is empty. Returns how many, and which. The labels are those of the final `centres`.
@@ -254,7 +255,7 @@ def rough_partition(view: Floats, block: Block, uniforms: Floats, steps: int, la
     n_clusters, d = len(uniforms), len(view)
     centres, sums, margins = scratch((n_clusters, d)), scratch((n_clusters, d + 1)), scratch((len(labels),))
     spread_centres(view, block.weights, uniforms, centres)
-    compiled_descend(Assignment(block, labels, margins), centres, sums, 0.0, steps)
+    descend(Assignment(block, labels, margins), centres, sums, 0.0, steps)
 
 
 @kernel
