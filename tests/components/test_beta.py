@@ -6,6 +6,7 @@ from bayesmix.components.beta.model import plain_model
 from bayesmix.components.beta.prior import BetaPrior, with_prior
 from bayesmix.fitting.rows import Rows
 from bayesmix.fitting.wide import WideRows
+from bayesmix.runtime.compiled import kernel
 from tests.methylation import joint_log_densities, methylation
 
 
@@ -58,3 +59,36 @@ def test_both_passes_agree_with_scipy_on_weighted_rows_with_holes(kind, d):
     np.testing.assert_allclose(
         kind(X, weights).classify(model, parameters, "membership")[3], shares, 0, 1e-10
     )
+
+
+@kernel
+def seed(value):
+    np.random.seed(value)  # noqa: NPY002
+
+
+@pytest.mark.parametrize("n", [0, 1, 2, 5, 40, 3000])
+@pytest.mark.parametrize("shapes", [(0.3, 0.5), (0.6, 40), (30, 70)])
+def test_metropolis_draws_follow_the_posterior_found_by_quadrature(n, shapes):
+    x, chains = np.random.default_rng(n).beta(*shapes, n), 4096
+    sums, rate = np.array([n, np.log(x).sum(), np.log1p(-x).sum()]), 2 / sum(shapes)
+    model = with_prior(plain_model(np.full(chains, 1e6), 1e-4), BetaPrior(2 / rate).for_features(chains))
+    statistics = model.new_statistics(1)
+    statistics[0, 1:] = sums[:, None]
+    parameters = model.parameters_of(np.ones(1), *np.multiply.outer(shapes, np.ones((1, chains))))
+    seed(0)
+    for _ in range(30):
+        before = parameters.copy()
+        model.draw(statistics, parameters)
+    assert (parameters != before)[0, 2].mean() > 0.8
+
+    logs = np.log(model.shapes(parameters))[:, 0]
+    grid = np.array(np.meshgrid(*(np.log(s) + np.linspace(-16, 10, 600) / (1 + n) ** 0.5 for s in shapes)))
+    a, b = np.exp(grid)
+    mass = special.softmax(
+        a * (sums[1] - rate) + b * (sums[2] - rate) - n * special.betaln(a, b) + grid.sum(0)
+    )
+    for drawn, exact in zip([*logs, logs[0] - logs[1]], [*grid, grid[0] - grid[1]], strict=True):
+        mean = (mass * exact).sum()
+        spread = np.sqrt((mass * (exact - mean) ** 2).sum())
+        assert drawn.mean() == pytest.approx(mean, abs=4 * spread / chains**0.5)
+        assert drawn.std() == pytest.approx(spread, rel=0.06)

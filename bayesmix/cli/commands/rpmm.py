@@ -1,0 +1,138 @@
+"""``bayesmix rpmm``."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from bayesmix.cli import inputs, options
+
+TABLES = ("membership", "nodes", "associations", "probes")
+PLOTS = ("tree", "heatmap", "probe")
+RESULTS = ("summary.txt", *(f"{name}.csv" for name in TABLES), *(f"{name}.png" for name in PLOTS))
+# Exact 0 and 1 have no M-value.
+_M_MARGIN = 0.001
+
+
+def rpmm(
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="Beta values: CSV, TSV, Parquet or a GEO series matrix.")
+    ],
+    out: options.Out,
+    top: Annotated[int, typer.Option(metavar="N", min=1, help="Keep the N most variable probes.")] = 10_000,
+    max_depth: Annotated[
+        int | None, typer.Option(metavar="D", min=0, help="The most splits to a leaf. [default: no limit]")
+    ] = None,
+    covariates: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="A table with a row per sample, or a GEO series matrix."),
+    ] = None,
+    categorical: Annotated[
+        list[str] | None, typer.Option(metavar="A,B", help="Covariates whose numbers are codes.")
+    ] = None,
+    exclude: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Probes to leave out, one name a line.")
+    ] = None,
+    max_missing: Annotated[
+        float, typer.Option(metavar="SHARE", min=0, max=1, help="Drop probes that are missing more often.")
+    ] = 0.2,
+    probes: Annotated[
+        str | None, typer.Option(metavar="WHERE", help="rows or columns. [default: from their names]")
+    ] = None,
+    distribution: Annotated[
+        str, typer.Option(metavar="NAME", help="beta, or gaussian to fit the M-values.")
+    ] = "beta",
+    criterion: Annotated[str, typer.Option(metavar="NAME", help="bic, level_bic or icl.")] = "bic",
+    min_leaf_weight: Annotated[float, typer.Option(min=2, help="The fewest samples in a leaf.")] = 4,
+    refits: Annotated[
+        int, typer.Option(metavar="N", min=0, help="Regrow the tree on resampled probes N times.")
+    ] = 0,
+    seed: options.Seed = 0,
+    plots: Annotated[bool, typer.Option("--plots/--no-plots", help="Whether to draw the plots.")] = True,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Cluster methylation samples into a tree of classes."""
+    from bayesmix.io.outputs import output_folder
+
+    sources = [path for path in (file, covariates, exclude) if path is not None]
+    with output_folder(out, RESULTS, inputs=sources, overwrite=overwrite) as folder:
+        import bayesmix as bm
+        from bayesmix.estimators.checks import one_of
+        from bayesmix.estimators.summary import format_number
+        from bayesmix.fitting.splitting import CRITERIA
+        from bayesmix.io.results import write_csv
+
+        tree = bm.RPMM(
+            one_of("--distribution", distribution, ["beta", "gaussian"]),
+            criterion=one_of("--criterion", criterion, CRITERIA),
+            max_depth=max_depth,
+            min_leaf_weight=min_leaf_weight,
+            random_state=seed,
+        )
+        codes = inputs.names(categorical)
+        known = None if covariates is None else _read_covariates(covariates, file, codes)
+        where: Any = probes and one_of("--probes", probes, ["rows", "columns"])
+        X = bm.read_methylation(file, top, _read_names(exclude), max_missing, probes=where)
+        counts = ", ".join(f"{n:,} {why.replace('_', ' ')}" for why, n in X.attrs["probes"].items())
+        X = X if tree.distribution == "beta" else bm.beta_to_m(X, _M_MARGIN)
+        tree.fit(X)
+
+        tables = {"membership": tree.membership_table(), "nodes": tree.nodes_}
+        report = f"Probes: {counts}\n\n{tree.summary()}\n\nTree\n{tree}\n"
+        if refits:
+            at = tables["membership"].columns.get_loc("stability") + 1
+            tables["membership"].insert(at, "refit_stability", tree.refit_stability(X, refits))
+        if tree.n_components_ > 1:
+            tables["probes"] = bm.separating_probes(tree, X, "rL", "rR")
+        if known is not None:
+            tables["associations"] = tests = bm.associate(tree, known, categorical=codes, random_state=seed)
+            report += f"\nCovariates\n{tests.to_string(float_format=format_number)}\n"
+        (folder / "summary.txt").write_text(report, encoding="utf-8")
+        for name, table in tables.items():
+            write_csv(table, folder / f"{name}.csv")
+        if plots:
+            _draw(tree, X, known, tables, folder)
+    print(f"{report}\nResults are in {out}")
+
+
+def _read_names(path: Path | None) -> list[str] | None:
+    """Every word of a file, so that a header, quotes or further columns do no harm."""
+    import re
+
+    from bayesmix.io.unpacking import open_text, reading
+
+    if path is None:
+        return None
+    with reading(path), open_text(path) as stream:
+        return re.findall(r"[^\s,;\"']+", stream.read())
+
+
+def _read_covariates(path: Path, values: Path, codes: list[str]) -> Any:
+    import bayesmix as bm
+
+    if "series_matrix" in path.name.lower() or path.resolve() == values.resolve():
+        return bm.read_geo_samples(path)
+    return bm.read_table(path, text=codes)
+
+
+def _draw(tree: Any, X: Any, known: Any, tables: dict[str, Any], folder: Path) -> None:
+    import warnings
+
+    from bayesmix import plots
+    from bayesmix.diagnostics.matching import match_samples
+    from bayesmix.plots.methylation import MAX_COVARIATES
+    from bayesmix.plots.splits import MAX_LEAVES
+    from bayesmix.plots.style import save
+
+    save(plots.tree(tree, depth=None if tree.n_components_ <= MAX_LEAVES else 7), folder / "tree.png")
+    # The tests have already said which samples have no covariates.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        if known is not None:
+            tests = tables["associations"].query("status in ('ok', 'one class only')")
+            closest = tests.sort_values("p_value", kind="stable").index[:MAX_COVARIATES]
+            rows, matched = match_samples(tree, known, "covariates")
+            known = matched[closest].set_axis(X.index[rows]) if len(closest) else None
+        save(plots.heatmap(tree, X, known), folder / "heatmap.png")
+    ranked = [*(tables["probes"].index if "probes" in tables else ()), tree.columns_[0]]
+    best = next(name for name in ranked if name in tree.columns_)
+    save(plots.probe(tree if tree.n_components_ <= 8 else tree.pruned(2), X, best), folder / "probe.png")

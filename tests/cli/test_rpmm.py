@@ -1,0 +1,54 @@
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import bayesmix as bm
+from bayesmix.cli import main
+from tests.methylation import methylation
+
+
+@pytest.fixture
+def X(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    values, labels = methylation(missing=0.03)
+    frame = pd.DataFrame(values).rename(index="s{}".format, columns="cg{:08}".format)
+    frame.T.to_csv("beta.tsv.gz", sep="\t", index_label=False, na_rep="NA")
+    known = pd.DataFrame({"sample": frame.index, "batch": labels * 7, "age": frame.index.str.len() * 20.5})
+    known[::-1].to_csv("samples.csv", index=False)
+    return frame
+
+
+def rpmm(*arguments):
+    return main(["rpmm", "beta.tsv.gz", "--out", "out", *arguments])
+
+
+def test_the_command_writes_the_librarys_tree_its_tests_and_its_plots(X, capsys):
+    assert rpmm("--top", "50", "--covariates", "samples.csv", "--categorical", "batch", "--refits", "2") == 0
+    tree = bm.RPMM().fit(X[X.var().nlargest(50).index])
+    assert str(tree) in capsys.readouterr().out
+    written = pd.read_csv("out/membership.csv", index_col=0)
+    assert written["leaf"].to_dict() == tree.membership_table()["leaf"].to_dict()
+    assert written[["loo_membership", "stability", "refit_stability"]].min(axis=None) > 0.9
+    pd.testing.assert_frame_equal(pd.read_csv("out/nodes.csv", index_col=0), tree.nodes_, check_dtype=False)
+    tests = pd.read_csv("out/associations.csv", index_col=0)
+    assert tests.loc["batch", ["kind", "effect"]].tolist() == ["categorical", pytest.approx(1)]
+    assert {path.stem for path in Path("out").glob("*.png")} == {"tree", "heatmap", "probe"}
+
+
+def test_probes_are_excluded_and_m_values_fitted_to_a_depth(X, capsys):
+    Path("skip.csv").write_text('"probe","chr"\n"cg00000001","X"\n"cg00000002","Y"\n')
+    assert rpmm("--exclude", "skip.csv", "--distribution", "Gaussian", "--max-depth", "1", "--no-plots") == 0
+    printed = capsys.readouterr().out
+    assert "2 excluded" in printed
+    assert "Gaussian components with 2 leaves" in printed
+
+
+def test_a_failure_names_its_cause_and_leaves_nothing(X, capsys):
+    Path("samples.csv").write_text("sample,age\nx,1.5\ny,2.5\n")
+    assert rpmm("--covariates", "samples.csv") == 1
+    assert "No fitted sample is in covariates" in capsys.readouterr().err
+    bm.beta_to_m(X).T.to_csv("beta.tsv.gz", sep="\t")
+    assert rpmm() == 1
+    assert "M-values" in capsys.readouterr().err
+    assert not Path("out").exists()
