@@ -58,7 +58,8 @@ def beta_scaling():
             peak = tracemalloc.get_traced_memory()[1]
             tracemalloc.stop()
             notes = (
-                f"{1e9 * seconds / X.size:.0f} ns a cell, {peak / 2**20:.0f} MB ({peak / X.nbytes:.1f}× the data), "
+                f"{1e9 * seconds / X.size:.0f} ns a cell, "
+                f"{peak / 2**20:.0f} MB ({peak / X.nbytes:.1f}× the data), "
                 f"ARI {adjusted_rand_score(labels, estimator.labels_):.2f}"
             )
             work = f"{type(estimator).__name__}, {n} × {d:,}, 5% missing"
@@ -71,5 +72,6 @@ def beta_tall():
     x = truth.sample(850_000)[0]
     for counts in 3, None:
         seconds, fit = best_time(lambda counts=counts: bm.BetaMixture(counts).fit(x), 1)
-        notes = f"K = {fit.n_components_}, log-likelihood {fit.log_likelihood_ - truth.score(x) * len(x):+.1f} on the truth's"
+        gain = fit.log_likelihood_ - truth.score(x) * len(x)
+        notes = f"K = {fit.n_components_}, log-likelihood {gain:+.1f} on the truth's"
         yield Line(f"BetaMixture, 850,000 × 1, K = {counts or '1 to 9'}", duration(seconds), notes=notes)

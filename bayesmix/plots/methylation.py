@@ -80,7 +80,7 @@ def heatmap(fit: Any, X: Any, covariates: Any = None, *, probes: int = 1000) -> 
     ax.set_title(marks.heading("Samples by class", len(order), len(found)))
 
     scales = {"beta value" if beta else "value": image} | scales
-    keys = []
+    keys: list[Any] = []
     for turn, (panel, (name, column)) in enumerate(zip(panels, bars.iloc[order].items(), strict=True)):
         title = style.plain(name, 16)
         if column.dtype.kind in "iuf":
@@ -156,7 +156,7 @@ def _colour_bars(ax: Axes, scales: dict[str, Any], drop: float) -> None:
     for turn, (title, image) in enumerate(scales.items()):
         place = ax.inset_axes((turn * step + 0.02, -drop, 0.75 * step, 0.015))
         # Plain numbers, since a common offset would be written over the title.
-        ticks = {"ticks": MaxNLocator(2), "format": "%.10g"}
+        ticks: dict[str, Any] = {"ticks": MaxNLocator(2), "format": "%.10g"}
         ax.figure.colorbar(image, place, orientation="horizontal", **ticks).set_label(title, fontsize="small")
         place.tick_params(labelsize="x-small")
 
