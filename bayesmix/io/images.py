@@ -53,7 +53,7 @@ def _by_pillow(file: BinaryIO) -> Any:
 def _deep_tiff(file: BinaryIO) -> Any:
     """A TIFF of over 8 bits a channel, whose colour Pillow would cut to 8 or misread. Otherwise None."""
     with tifffile.TiffFile(file) as tiff:
-        if sum(not page.is_reduced for page in tiff.pages[:3]) > 1:
+        if sum(not page.aspage().is_reduced for page in tiff.pages[:3]) > 1:
             raise ValueError("it holds several pages. Save the one to segment by itself")
         page = tiff.pages.first
         plain = page.photometric in (tifffile.PHOTOMETRIC.RGB, tifffile.PHOTOMETRIC.MINISBLACK)
