@@ -20,6 +20,7 @@ import numpy as np
 from bayesmix.components.base import ModelSpace
 from bayesmix.data.sample import Sample
 from bayesmix.fitting import neighbours
+from bayesmix.fitting.clutter import without_clutter
 from bayesmix.fitting.criteria import Criteria, criteria
 from bayesmix.fitting.em import Fit, Rules
 from bayesmix.fitting.exchanges import exchanges
@@ -50,6 +51,7 @@ class Settings:
     seed: int
     labels: Ints | None = None  # The one start, if the user gave it.
     nested: bool = True  # Whether objectives compare across families, which priors prevent.
+    noise: bool = False  # Whether the models have a noise component, which `labels` numbers last.
 
 
 @dataclass(frozen=True)
@@ -120,7 +122,7 @@ class _Search:
         return grid.rules._replace(tolerance=self.settings.tol * grid.rows.total, finalists=1)
 
     def start_from(self, grid: Grid, cell: Cell, labels: Any) -> None:
-        start = self.rows.tally(grid.model(cell), labels, cell.n_components)
+        start = self.rows.tally(grid.model(cell), labels, cell.n_components + self.settings.noise)
         grid.offer(cell, [start[None]], self.final_rules(grid))
 
     def each(
@@ -151,7 +153,8 @@ class _Search:
         if not several:
             return grid
 
-        partitions = self.partitions = Partitions(sample, most, type(self.rows))
+        clustered = without_clutter(sample, most) if self.settings.noise else sample
+        partitions = self.partitions = Partitions(clustered, most, type(self.rows))
         richest = {cell.n_components: cell for cell in several}
 
         def standard(k: int) -> Floats:
