@@ -86,9 +86,10 @@ def rival_notes(rival: tuple[float, float] | None) -> list[str]:
     if rival is None:
         return []
     return [
-        f"A rival clustering, which differs on about {rival[1]:.0%} of the rows, fits about as well or "
-        f"better (log posterior density {rival[0]:+.1f}), and no chain visited it. These draws "
-        "describe one mode, and understate the uncertainty. Compare other numbers of components and families."
+        f"A rival clustering, which differs on about {rival[1]:.0%} of the rows, fits about as well "
+        f"or better (log posterior density {rival[0]:+.1f}), and no chain visited it. These "
+        "draws describe one mode, and understate the uncertainty. "
+        "Compare other numbers of components and families."
     ]
 
 
@@ -102,7 +103,7 @@ def pareto_notes(pareto_k: Floats, n_draws: int) -> list[str]:
     if not (bad := pareto_k > limit).any():
         return []
     return [
-        f"At least {bad.sum()} row(s) sway the fit so much that LOO is unreliable for them (Pareto k up to "
-        f"{pareto_k[bad].max():.2f}, where {limit:.2f} is safe). They may be outliers, or lie in a very small "
-        "cluster; loo().pareto_k shows which."
+        f"At least {bad.sum()} row(s) sway the fit so much that LOO is unreliable for them "
+        f"(Pareto k up to {pareto_k[bad].max():.2f}, where under {limit:.2f} is safe). They may be outliers, "
+        "or lie in a very small cluster; loo().pareto_k shows which."
     ]

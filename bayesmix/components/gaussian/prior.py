@@ -70,6 +70,7 @@ class Prior:
 
 def _on_features(name: str, value: Any, used: list[int], n_features: int, most_axes: int) -> Floats:
     array = np.asarray(value, dtype=float)
+    array = array[0] if array.ndim == 2 and len(array) == 1 else array
     if array.ndim == 0:
         array = np.full(len(used), array)
     if array.ndim <= most_axes and set(array.shape) == {n_features}:
@@ -93,11 +94,12 @@ def from_clusters(weights: Floats, means: Floats, covariances: Floats, n_rows: f
     mean = weights @ means if given.mean is None else given.mean
     scale = given.scale
     if scale is None:
-        scale = np.tensordot(weights, covariances, 1)
+        scale = pooled = np.tensordot(weights, covariances, 1)
         # The pooled covariance would swamp a much tighter cluster, so narrow it wherever it would
-        # add more than a tenth to one's scatter.
+        # add more than a tenth to one's scatter, unless chance could have made that one so tight.
         for weight, covariance in zip(weights, covariances, strict=True):
-            scale = _no_wider_than(scale, covariance * max(weight * n_rows / 10, 4))
+            if _differs(covariance, pooled, weight * n_rows, n_rows):
+                scale = _no_wider_than(scale, covariance * max(weight * n_rows / 10, 4))
     gaps = means - mean
     if covariances.shape[1] == 1:
         distances = (gaps**2 / covariances[:, 0]).sum(axis=1)
@@ -106,6 +108,18 @@ def from_clusters(weights: Floats, means: Floats, covariances: Floats, n_rows: f
     d = means.shape[1]
     shrinkage = given.shrinkage or float(d / (d + distances.mean()))
     return replace(given, mean=mean, scale=scale, shrinkage=shrinkage)
+
+
+def _differs(covariance: Floats, pooled: Floats, count: float, n_rows: float) -> bool:
+    """Whether a cluster's own covariance gains twice what BIC charges for the whole cluster."""
+    lines, d = pooled.shape
+    ratios = (
+        covariance[0] / pooled[0]
+        if lines == 1
+        else np.linalg.eigvals(np.linalg.solve(pooled, covariance)).real
+    )
+    gain = count / 2 * (ratios - 1 - np.log(np.maximum(ratios, 1e-300))).sum()
+    return bool(gain > (1 + d + d * (lines + 1) / 2) * np.log(n_rows))
 
 
 def _no_wider_than(matrix: Floats, bound: Floats) -> Floats:

@@ -1,0 +1,93 @@
+"""Whether the posterior is as sure as it should be."""
+
+import warnings
+
+import numpy as np
+
+import bayesmix as bm
+from bayesmix.components.gaussian.family import FAMILIES
+from benchmarks.harness import Line, benchmark
+from tests.bayes.calibration import least_p_value
+
+
+def _posterior(fit, X, **options):
+    with warnings.catch_warnings(action="ignore"):
+        return bm.sample_posterior(fit, X, thin=5, **options)
+
+
+def _two_groups(random, n=60):
+    """Two equal groups of unit variance in two features, 2 to 3 standard deviations apart."""
+    labels, means = np.arange(n) % 2, np.array([[0, 0], [random.uniform(2, 3), 0]])
+    return random.standard_normal((n, 2)) + means[labels], labels, means
+
+
+def log_losses(seed, priors, draws=500):
+    """The mean log-loss on the true groups of EM's membership, and of each prior's posterior."""
+    X, labels, _ = _two_groups(np.random.default_rng(seed))
+    fit = bm.GaussianMixture(2, family="VVV").fit(X)
+    memberships = [fit.membership_] + [
+        _posterior(fit, X, prior=prior, draws=draws).membership for prior in priors
+    ]
+    losses = []
+    for membership in memberships:
+        right = np.clip(membership[np.arange(len(X)), labels], 1e-12, 1 - 1e-12)
+        losses.append(min(-np.log(right).mean(), -np.log1p(-right).mean()))  # Either naming of the groups.
+    return losses
+
+
+def _covered(fit, X, means, prior):
+    """Whether the 90% interval holds each true mean, with components named by nearness."""
+    drawn = (
+        _posterior(fit, X, prior=prior, draws=500)
+        .trace.posterior["means"]
+        .to_numpy()
+        .reshape(-1, *means.shape)
+    )
+    centre = drawn.mean(axis=0)
+    truth = min(means, means[::-1], key=lambda named: ((named - centre) ** 2).sum())
+    lower, upper = np.quantile(drawn, [0.05, 0.95], axis=0)
+    return (lower < truth) & (truth < upper)
+
+
+@benchmark
+def honesty():
+    losses = np.mean([log_losses(seed, [None, "fraley-raftery"]) for seed in range(1000, 1200)], axis=0)
+    peers = f"EM {losses[0]:.3f}; a coin {np.log(2):.3f}"
+    notes = f"Fraley and Raftery's prior: {losses[2]:.3f}; 200 data sets"
+    yield Line(
+        "Log-loss of membership, 60 rows, groups 2 to 3 sd apart",
+        f"{losses[1]:.3f}",
+        peers,
+        "",
+        "below both",
+        notes,
+    )
+
+    from scipy.stats import invwishart
+
+    random, fixed, default = np.random.default_rng(1), [], []
+    prior = bm.Prior(mean=0, shrinkage=0.1, dof=6, scale=3, concentration=4)
+    for _ in range(300):
+        covariances = invwishart(6, 3 * np.eye(2)).rvs(2, random)
+        means = np.array([random.multivariate_normal([0, 0], covariance / 0.1) for covariance in covariances])
+        X, _ = bm.GaussianMixture.from_parameters(random.dirichlet([4, 4]), means, covariances).sample(
+            60, random
+        )
+        fixed.append(_covered(bm.GaussianMixture(2, family="VVV", prior=prior).fit(X), X, means, None))
+        X, _, means = _two_groups(random)
+        default.append(_covered(bm.GaussianMixture(2, family="VVV").fit(X), X, means, None))
+    work = "Means covered by 90% intervals, 60 rows"
+    yield Line(
+        f"{work}, parameters from the prior", f"{np.mean(fixed):.1%}", target="85-95%", notes="300 data sets"
+    )
+    yield Line(
+        f"{work}, groups 2 to 3 sd apart, default prior", f"{np.mean(default):.1%}", notes="300 data sets"
+    )
+
+
+@benchmark
+def ranks():
+    found = {family: least_p_value(family, 2000, seed=1) for family in FAMILIES}
+    worst = min(found, key=found.get)
+    work = "Calibration of Gibbs ranks: least p of 7 quantities × 14 families, 2,000 data sets each"
+    yield Line(work, f"{found[worst]:.3f} ({worst})", target="above 0.0005", notes="0.05 over 98 tests")

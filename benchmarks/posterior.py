@@ -1,0 +1,135 @@
+"""The samplers' speed and memory."""
+
+import time
+
+import numpy as np
+
+import bayesmix as bm
+from bayesmix.components.gaussian.family import FAMILIES
+from benchmarks.harness import (
+    Line,
+    benchmark,
+    best_time,
+    duration,
+    fresh_process,
+    gaussian_clusters,
+    run_r,
+    versus,
+)
+
+SHAPES = (2000, 5, 4), (700, 3, 3)
+
+
+def _fitted(n, d, k, family="VVV"):
+    X, _ = gaussian_clusters(n, d, k, seed=n + k, separation=4.0)
+    return bm.GaussianMixture(k, family=family).fit(X), X
+
+
+def _by_hand(fit, X):
+    import pymc as pm
+
+    k, d = fit.means_.shape
+    with pm.Model() as model:
+        weights = pm.Dirichlet("weights", np.full(k, 4.0))
+        means = pm.Normal("means", X.mean(axis=0), 5 * X.std(axis=0), shape=(k, d), initval=fit.means_)
+        spread = pm.HalfNormal.dist(2.0, shape=d)
+        roots = [pm.LKJCholeskyCov(f"root{j}", n=d, eta=2.0, sd_dist=spread)[0] for j in range(k)]
+        pm.Mixture("X", weights, [pm.MvNormal.dist(means[j], chol=roots[j]) for j in range(k)], observed=X)
+    return model
+
+
+def _least_ess(drawn):
+    import arviz as az
+
+    return min(float(values.min()) for values in az.ess(drawn.to_dataset()).values())
+
+
+@benchmark
+def posteriors():
+    import nutpie
+
+    for shape in SHAPES:
+        fit, X = _fitted(*shape)
+        seconds, ours = best_time(lambda fit=fit, X=X: bm.sample_posterior(fit, X))
+        start = time.perf_counter()
+        compiled = nutpie.compile_pymc_model(
+            _by_hand(fit, X), var_names=["weights", "means"], jitter_rvs=set()
+        )
+        theirs = nutpie.sample(compiled, draws=1000, chains=4, seed=0, progress_bar=False)
+        peer, sizes = (
+            time.perf_counter() - start,
+            (_least_ess(ours.trace.posterior), _least_ess(theirs.posterior)),
+        )
+        notes = f"{duration(seconds)} for ESS {sizes[0]:,.0f}, against {duration(peer)} for {sizes[1]:,.0f}"
+        work = "VVV posterior per effective draw, {:,} × {}, K = {}".format(*shape)
+        yield versus(work, seconds / sizes[0], "pm.Mixture, nutpie", peer / sizes[1], 30, notes)
+
+
+@benchmark
+def sweeps():
+    from bayesmix.bayes.gibbs import Chains
+    from bayesmix.bayes.targets import target_of
+    from bayesmix.runtime.progress import progress
+
+    for shape in (*SHAPES, (10_000, 12, 5)):
+        fit, X = _fitted(*shape)
+        chain = Chains(target_of(fit, X, None, None), 1, 0)
+        with progress("Sweeping") as bar:
+            seconds = best_time(lambda chain=chain: chain.advance(300, 1, bar))[0] / 300
+        code = f"""library(bayesm); sink(nullfile())
+            length <- list(R = 300, nprint = 0)
+            best_time(function() rnmixGibbs(list(y = X), list(ncomp = {shape[2]}), length))$seconds"""
+        work = "One Gibbs sweep, one thread, {:,} × {}, K = {}".format(*shape)
+        yield versus(work, seconds, "bayesm", run_r(code, X=X) / 300, 4)
+
+
+def _gradient_time(model):
+    function = model.logp_dlogp_function(ravel_inputs=True)
+    function.set_extra_values({})
+    point = np.concatenate([np.ravel(value) for value in model.initial_point().values()])
+    return best_time(lambda: [function(point) for _ in range(500)])[0] / 500
+
+
+@benchmark
+def gradients():
+    for shape in SHAPES:
+        fit, X = _fitted(*shape)
+        ours, theirs = _gradient_time(bm.to_pymc(fit, X)), _gradient_time(_by_hand(fit, X))
+        yield versus("One gradient, {:,} × {}, K = {}".format(*shape), ours, "pm.Mixture", theirs, 4)
+
+
+@benchmark
+def posterior_families():
+    for shape in SHAPES:
+        times = {}
+        for family in FAMILIES:
+            fit, X = _fitted(*shape, family)
+            times[family] = best_time(lambda fit=fit, X=X: bm.sample_posterior(fit, X), 1)[0]
+        slowest = max(times, key=times.get)
+        work = "Slowest family's posterior, {:,} × {}, K = {}".format(*shape)
+        ratio = f"{times[slowest] / times['VVV']:.1f}× as long"
+        yield Line(
+            work,
+            f"{slowest} {duration(times[slowest])}",
+            f"VVV {duration(times['VVV'])}",
+            ratio,
+            "at most 5×",
+        )
+
+
+@benchmark
+def large_posterior():
+    code = """
+import resource, time, bayesmix as bm
+from benchmarks.posterior import _fitted
+fit, X = _fitted(100_000, 8, 4)
+start = time.perf_counter(); posterior = bm.sample_posterior(fit, X); sampled = time.perf_counter()
+posterior.loo()
+peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+print(sampled - start, time.perf_counter() - sampled, peak)
+"""
+    sampling, loo, peak = map(float, fresh_process(code)[1].split())
+    notes = f"sampling {duration(sampling)}, LOO {duration(loo)}"
+    yield Line(
+        "Peak memory of a posterior with LOO, 100,000 × 8", f"{peak:.2f} GB", target="2 GB", notes=notes
+    )

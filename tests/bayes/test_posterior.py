@@ -1,0 +1,190 @@
+import tracemalloc
+import warnings
+
+import arviz as az
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import logsumexp, softmax
+
+import bayesmix as bm
+from bayesmix.bayes import convergence, sampling
+from bayesmix.bayes.gibbs import Chains
+from tests.bayes.support import sample
+from tests.support import blobs, joint_log_densities
+
+
+@pytest.fixture(scope="module")
+def X():
+    values = blobs((90, 60), d=2, gap=2.5)[0] * [1, 100]
+    return pd.DataFrame(values, columns=["a", "<b>"], index=[f"row{i}" for i in range(150)])
+
+
+@pytest.fixture(scope="module")
+def posterior(X):
+    return sample(bm.GaussianMixture(2, family="EEE").fit(X), X, draws=250)
+
+
+@pytest.fixture(scope="module")
+def joint(X, posterior):
+    """log(weight x density) by SciPy, (draws, rows, components)."""
+    drawn = posterior.trace.posterior.to_dataset().stack(sample=("chain", "draw")).transpose("sample", ...)
+    parts = zip(*(drawn[name].to_numpy() for name in ("weights", "means", "covariances")), strict=True)
+    return np.array([joint_log_densities(X, *draw) for draw in parts])
+
+
+def test_membership_is_the_mean_responsibility_not_the_share_of_wins(X, posterior, joint):
+    shares = softmax(joint, axis=2)
+    np.testing.assert_allclose(posterior.membership, shares.mean(axis=0), atol=1e-10)
+    assert np.abs(posterior.membership[:, 0] - (shares[:, :, 0] > 0.5).mean(axis=0)).max() > 0.1
+    np.testing.assert_allclose(
+        posterior.membership_interval(0.8), np.quantile(shares, [0.1, 0.9], axis=0), atol=1e-10
+    )
+    np.testing.assert_allclose(posterior.predict_proba(X.iloc[5:9, ::-1]), posterior.membership[5:9])
+    together = np.einsum("sik,sjk->ij", shares, shares) / len(shares)
+    np.fill_diagonal(together, 1)
+    np.testing.assert_allclose(posterior.co_clustering(), together, atol=1e-10)
+
+
+def test_the_log_likelihood_is_one_per_row_in_the_datas_units(posterior, joint):
+    pointwise = posterior.trace.log_likelihood["X"]
+    assert pointwise.dims == ("chain", "draw", "row")
+    np.testing.assert_allclose(pointwise.to_numpy().reshape(1000, -1), logsumexp(joint, axis=2))
+    np.testing.assert_allclose(posterior.score_samples(), logsumexp(joint, axis=(0, 2)) - np.log(1000))
+
+
+def test_the_trace_works_with_arviz(X, posterior):
+    assert "means[1, <b>]" in az.summary(posterior.trace).index
+    theirs, ours = az.loo(posterior.trace, reff=1), posterior.loo()
+    assert (ours.elpd, ours.se, ours.p) == pytest.approx((theirs.elpd, theirs.se, theirs.p))
+    assert az.plot_trace(posterior.trace, var_names="weights", backend="none") is not None
+
+
+def test_compare_agrees_with_the_fits_and_with_arviz(X, posterior):
+    one, fit = sample(bm.GaussianMixture(1).fit(X), X, draws=250), posterior.fit
+    table = bm.compare({"em": fit, "two": posterior, "one": one}, X)
+    wanted = [fit.log_likelihood_, fit.bic_, fit.icl_, -(fit.membership_ * np.log(fit.membership_)).sum()]
+    assert table.loc["em", ["log_likelihood", "bic", "icl", "entropy"]].tolist() == pytest.approx(wanted)
+    assert table.bic_weight["one"] / table.bic_weight["two"] == pytest.approx(
+        np.exp((fit.bic_ - one.fit.bic_) / 2)
+    )
+    assert np.isnan(table.elpd["em"])
+    theirs = az.compare({"two": posterior.trace, "one": one.trace}, round_to="none")
+    ours = table.loc[theirs.index, ["elpd", "elpd_se", "elpd_diff", "diff_se", "stacking_weight"]]
+    np.testing.assert_allclose(ours, theirs[["elpd", "se", "elpd_diff", "dse", "weight"]], atol=0.05)
+    with pytest.raises(ValueError, match="other data"):
+        bm.compare({"two": posterior}, X[:100])
+
+
+def test_membership_is_compared_row_by_row(X, posterior):
+    fit = posterior.fit
+    table = bm.compare_membership(fit, posterior, X)
+    assert table.index.equals(X.index)
+    assert (table.em_cluster == fit.labels_).all()
+    np.testing.assert_allclose(table.posterior_certainty, posterior.membership[np.arange(150), fit.labels_])
+    assert (table.disagree == (posterior.labels != fit.labels_)).all()
+    assert table.overstatement.mean() > 0
+
+    renumbered = bm.GaussianMixture.from_parameters(fit.weights_[::-1], fit.means_[::-1], fit.covariances_)
+    pd.testing.assert_frame_equal(bm.compare_membership(renumbered, posterior, X), table)
+    summary = posterior.summary()
+    assert summary.tables["Rows whose certainty EM overstates most"].index[0] == table.overstatement.idxmax()
+    np.testing.assert_allclose(summary.tables["Means"]["EM"], fit.means_.ravel())
+    assert "&lt;b&gt;" in summary._repr_html_()
+
+
+def start_chains(monkeypatch, change):
+    begin = Chains.__init__
+
+    def changed(self, *arguments):
+        begin(self, *arguments)
+        change(self.states)
+
+    monkeypatch.setattr(Chains, "__init__", changed)
+
+
+def test_chains_on_permuted_labels_are_relabelled_whole(monkeypatch):
+    labels = np.repeat([0, 1, 2], [60, 50, 40])
+    X = np.random.default_rng(0).standard_normal((150, 2)) * (1 + labels[:, None] / 2) + np.outer(
+        labels, [0, 12]
+    )
+    fit = bm.GaussianMixture(3, family="VII").fit(X)
+
+    def permute(states):
+        states[1], states[2] = states[1, [1, 2, 0]], states[2, [0, 2, 1]]
+
+    start_chains(monkeypatch, permute)
+    posterior = bm.sample_posterior(fit, X)
+    assert posterior.mixing.rhat < 1.01
+    np.testing.assert_allclose(posterior.means_, fit.means_, atol=0.1)
+    np.testing.assert_allclose(posterior.covariances_, fit.covariances_, rtol=0.1)
+
+
+def square():
+    """Four equal groups at the corners of a square, which two components can pair in two ways."""
+    corners = 10 * np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
+    noise = np.random.default_rng(0).standard_normal((20, 2))
+    return (corners[:, None] + np.vstack([noise, noise[:, ::-1]])).reshape(-1, 2)
+
+
+def test_a_rival_mode_that_no_chain_visits_is_announced():
+    fit = bm.GaussianMixture(2, family="EEE").fit(square())
+    with pytest.warns(UserWarning, match="rival clustering, which differs on about 50%"):
+        bm.sample_posterior(fit, square(), prior=bm.Prior(scale=1, shrinkage=0.1))
+
+
+def test_chains_in_different_modes_are_still_flagged(monkeypatch):
+    fit = bm.GaussianMixture(2, family="EEE").fit(square())
+    mirrored = bm.GaussianMixture.from_parameters(
+        fit.weights_, fit.means_[:, ::-1], fit.covariances_[:, ::-1, ::-1]
+    )
+    start_chains(monkeypatch, lambda states: np.copyto(states[0], mirrored._parameters))
+    notes = " ".join(sample(fit, square(), prior=bm.Prior(scale=1, shrinkage=0.1), thin=1).notes)
+    assert "chains disagree" in notes
+    assert "rival" not in notes
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"draws": 30}, "too few or too alike"),
+        ({"prior": bm.Prior(concentration=0.01), "thin": 5}, "is empty in"),
+    ],
+)
+def test_doubtful_draws_are_announced(options, message):
+    X = blobs((200,), d=2)[0]
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        bm.sample_posterior(bm.GaussianMixture(2, family="EEE").fit(X), X, **options)
+    assert any(message in str(warning.message) and warning.filename == __file__ for warning in caught)
+
+
+def test_an_outlier_and_divergences_are_announced():
+    X = np.vstack([blobs((40,), d=2)[0], [[40, 40]]])
+    with pytest.warns(UserWarning, match="LOO is unreliable"):
+        bm.sample_posterior(bm.GaussianMixture(1).fit(X), X)
+    assert "diverged 3" in convergence.divergence_notes(3)[0]
+
+
+def test_past_the_budgets_draws_are_thinned_and_loo_works_in_blocks(monkeypatch):
+    monkeypatch.setattr(sampling, "LOG_LIKELIHOOD_BYTES", 10**6)
+    monkeypatch.setattr(sampling, "DRAWS_BYTES", 2 * 10**6)
+    X, labels = blobs((2000, 1500, 500))
+    fit = bm.GaussianMixture(family="VVV", init=labels).fit(X)
+    posterior = bm.sample_posterior(fit, X)
+    assert "log_likelihood" not in posterior.trace
+    assert 1000 < posterior.n_draws < 2000
+    assert posterior.trace.posterior.attrs["thin"] == 2
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    tracemalloc.start()
+    result, _ = posterior.loo(), posterior.membership_interval()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * posterior.n_draws * len(X)
+    assert result.elpd == pytest.approx(fit.log_likelihood_ - fit.n_parameters_, abs=5)
+
+
+def test_the_posterior_is_better_calibrated_than_em_on_small_overlapping_groups():
+    from benchmarks.calibration import log_losses
+
+    em, posterior = np.mean([log_losses(seed, [None], draws=200) for seed in range(40)], axis=0)
+    assert posterior < min(em, np.log(2))

@@ -1,0 +1,143 @@
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+import pytest
+from pymc.model.transform.conditioning import remove_value_transforms
+from scipy.special import logsumexp
+
+import bayesmix as bm
+from bayesmix.bayes.gaussian_coordinates import Coordinates
+from bayesmix.bayes.targets import target_of
+from bayesmix.components.gaussian.family import FAMILIES, Family
+from tests.bayes.support import assert_agree, exact_conjugate, sample
+from tests.support import joint_log_densities, obeys
+
+# Graphs that run a few times are left to Python, which spares their compilation.
+PYTHON = "FAST_COMPILE"
+
+
+def groups(family, sizes=(40, 30)):
+    """Overlapping groups whose axes are clear, so that every family has one mode."""
+    random = np.random.default_rng(3)
+    labels = np.repeat([0, 1], sizes)
+    X = random.standard_normal((len(labels), 3)) * [2, 1, 0.4] * (1 + 0.3 * labels[:, None])
+    X = (X + np.outer(labels, [0, 4.5, 1])) @ [[1, 0.2, 0], [-0.2, 1, 0.1], [0, -0.1, 1]]
+    X = X[:, 1:2] if len(family) == 1 else X
+    return X, labels, bm.GaussianMixture(family=family, init=labels).fit(X)
+
+
+def test_nuts_on_one_component_matches_the_exact_posterior():
+    assert_agree(*exact_conjugate("nuts"))
+
+
+@pytest.mark.parametrize("family", [*FAMILIES, "V"])
+def test_gibbs_and_nuts_agree(family):
+    X, _, fit = groups(family)
+    nuts = sample(fit, X, "nuts", draws=700)
+    assert_agree(sample(fit, X).trace.posterior, nuts.trace.posterior)
+    assert nuts.mixing.ess > 200
+    assert obeys(nuts.trace.posterior["covariances"].to_numpy(), family)
+
+
+def test_fractional_weights_go_to_nuts():
+    X, labels, _ = groups("E")
+    weights = np.where(labels, 0.5, 1.5)
+    fit = bm.GaussianMixture(family="E", init=labels).fit(X, sample_weight=weights)
+    halves = sample(
+        fit,
+        np.vstack([X, X]),
+        sample_weight=np.tile(weights.round() / 2 + 0.5, 2),
+        prior=bm.Prior(0, 0.1, 3, 1),
+    )
+    whole = sample(fit, X, sample_weight=weights.round() + 1, prior=bm.Prior(0, 0.1, 3, 1))
+    assert [p.trace.posterior.attrs["sampler"] for p in (halves, whole)] == ["nuts", "gibbs"]
+    assert_agree(halves.trace.posterior, whole.trace.posterior)
+    with pytest.raises(ValueError, match="sampler='nuts'"):
+        bm.sample_posterior(fit, X, "gibbs")
+
+
+@pytest.mark.parametrize("diagonal", [False, True])
+def test_the_fused_likelihood_equals_pm_mixture_and_finite_differences(diagonal):
+    X, _, fit = groups("VVI" if diagonal else "VVV")
+    raw, means, roots = pt.vector(shape=(2,)), pt.matrix(shape=(2, 3)), pt.tensor3(shape=(2, 3, 3))
+    weights, covariances = raw / raw.sum(), roots @ roots.mT * (np.eye(3) if diagonal else 1)
+    with pm.Model():
+        fused = bm.bayes.gaussian_rows("X", weights, means, covariances, observed=X, diagonal=diagonal)
+    plain = pm.Mixture.dist(weights, [pm.MvNormal.dist(means[k], covariances[k]) for k in range(2)])
+    signed = np.random.default_rng(0).normal(1, 1, len(X))
+
+    def compiled(distribution):
+        rows = pm.logp(distribution, X)
+        return pytensor.function(
+            [raw, means, roots], [rows, *pt.grad(signed @ rows, [raw, means, roots])], mode=PYTHON
+        )
+
+    point, ours = (
+        [np.array([0.3, 0.9]), fit.means_ + 0.3, np.linalg.cholesky(fit.covariances_) + 0.1],
+        compiled(fused),
+    )
+    for found, wanted in zip(ours(*point), compiled(plain)(*point), strict=True):
+        np.testing.assert_allclose(found, wanted, rtol=1e-8, atol=1e-9)
+    step = [1e-6 * np.random.default_rng(1).standard_normal(part.shape) for part in point]
+    ahead, behind = (
+        signed @ ours(*(p + sign * s for p, s in zip(point, step, strict=True)))[0] for sign in (1, -1)
+    )
+    slope = sum((gradient * s).sum() for gradient, s in zip(ours(*point)[1:], step, strict=True))
+    assert (ahead - behind) / 2 == pytest.approx(slope, rel=1e-6)
+
+
+@pytest.mark.parametrize("family", [*FAMILIES, "E", "V"])
+def test_map_and_the_pymc_model_share_one_density(family):
+    X, labels, _ = groups(family)
+    fit = bm.GaussianMixture(family=family, init=labels, prior="auto").fit(X)
+    target, model = target_of(fit, X, None, None), remove_value_transforms(bm.to_pymc(fit, X))
+    logp = model.compile_logp(mode=PYTHON)
+    chart = Coordinates(Family.named(family), target.start)
+    assert len(chart.names) == Family.named(family).n_parameters(2, X.shape[1])
+    point = pt.vector(shape=(len(chart.names),))
+    measure = pytensor.function([point], chart.log_measure(point) + 0 * point[0], mode=PYTHON)
+
+    # Points of the family: the EM's steps from a poor start, each with the objective that it raises.
+    em, gaps = target.mode_model, []
+    statistics = target.rows.tally(em, np.where(np.arange(len(X)) % 5 == 0, 1 - labels, labels), 2)
+    parameters = target.start.copy()
+    for turn in range(4):
+        log_prior = em.maximize(statistics, parameters)[1]
+        weights = parameters[:, 0, 0] = np.array([0.5 + turn / 20, 0.5 - turn / 20])
+        objective = (
+            target.rows.sweep(em, parameters, False, statistics)[0] + log_prior + 3 * np.log(weights).sum()
+        )
+        variables, coordinates = target.variables(parameters), chart.of(parameters)
+        # The mode is taken in the variances, which differ from their logarithms by a power of |Σ|.
+        power = (em.prior_count - target.model.prior_count - 1) / 2
+        jacobian = measure(coordinates) + power * np.linalg.slogdet(variables["covariances"])[1].sum()
+        at = {"weights": weights, "means": variables["means"], "covariance_parameters": coordinates}
+        gaps.append(logp(at) - jacobian - objective)
+    assert np.ptp(gaps) < 1e-8
+
+
+@pytest.mark.filterwarnings("ignore:`find_MAP` will:FutureWarning")
+def test_plain_pymc_works_on_the_model():
+    X, _, fit = groups("VEV")
+    X = X * 1e-4 + 5
+    fit = bm.GaussianMixture(2, family="VEV").fit(X)
+    with bm.to_pymc(fit, X):
+        prior = pm.sample_prior_predictive(300, random_seed=0)
+        trace = pm.sample(200, tune=300, chains=2, random_seed=0, progressbar=False)
+        pm.compute_log_likelihood(trace, progressbar=False)
+        predicted = pm.sample_posterior_predictive(trace, random_seed=0, progressbar=False)
+        mode = pm.find_MAP(progressbar=False, compile_kwargs={"mode": PYTHON})
+    assert obeys(prior.prior["covariances"].to_numpy(), "VEV")
+    assert prior.prior_predictive["X"].dims == ("chain", "draw", "row", "feature")
+    np.testing.assert_allclose(
+        prior.prior["means"].median(("chain", "draw", "component")), X.mean(axis=0), atol=1e-4
+    )
+    np.testing.assert_allclose(
+        predicted.posterior_predictive["X"].std(("chain", "draw", "row")), X.std(axis=0), rtol=0.1
+    )
+    np.testing.assert_allclose(mode["means"], fit.means_, atol=3e-5)
+    draw = (trace.posterior[name].to_numpy()[1, 7] for name in ("weights", "means", "covariances"))
+    np.testing.assert_allclose(
+        trace.log_likelihood["X"][1, 7], logsumexp(joint_log_densities(X, *draw), axis=1)
+    )
