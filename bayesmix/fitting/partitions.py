@@ -5,60 +5,16 @@ import numpy as np
 from bayesmix.components.base import Model
 from bayesmix.data.sample import Sample, centred_and_spread
 from bayesmix.fitting.agglomeration import agglomerate, cut
+from bayesmix.fitting.lloyd import rough_partition
 from bayesmix.fitting.rows import Rows
+from bayesmix.fitting.sweep import Block
 from bayesmix.runtime.arrays import Floats, Ints
-from bayesmix.runtime.compiled import inner, kernel
-from bayesmix.runtime.lanes import LANES, if_less, load, padded, repeat, store, workspace
-from bayesmix.runtime.scratch import scratch
+from bayesmix.runtime.lanes import padded
 from bayesmix.runtime.threads import parallel_map
 
 _MOST_ROWS = 1000
 _MOST_AXES = 50
 _LLOYD_STEPS = 6
-
-
-@inner
-def _approach(view: Floats, centre: Floats, label: int, nearest: Floats) -> None:
-    """Give this centre the rows that it is nearer to. `nearest` holds distances and labels."""
-    for row in range(0, view.shape[1], LANES):
-        distance = repeat(0.0)
-        for j in range(len(view)):
-            gap = load(view, j, row) - centre[j]
-            distance += gap * gap
-        least = load(nearest, 0, row)
-        store(if_less(distance, least, label, load(nearest, 1, row)), nearest, 1, row)
-        store(if_less(distance, least, distance, least), nearest, 0, row)
-
-
-@kernel
-def _kmeans(view: Floats, weights: Floats, uniforms: Floats, steps: int, labels: Ints) -> None:
-    """k-means++ with one centre for each of `uniforms`, then a few of Lloyd's steps."""
-    n, d, n_centres = len(weights), len(view), len(uniforms)
-    nearest, centres = workspace(2, n), scratch((n_centres, d + 1))
-    for step in range(steps + 1):
-        for row in range(padded(n)):
-            nearest[0, row], nearest[1, row] = 1e100, 0.0
-        for k in range(n_centres):
-            if step == 0:
-                mark, pick = 0.0, 0
-                for row in range(n):
-                    mark += weights[row] * nearest[0, row]
-                mark = mark * uniforms[k] - weights[0] * nearest[0, 0]
-                while mark > 0.0 and pick < n - 1:
-                    pick += 1
-                    mark -= weights[pick] * nearest[0, pick]
-                for j in range(d):
-                    centres[k, j] = view[j, pick]
-            for j in range(d if step else 0):
-                centres[k, j] /= centres[k, d]
-            _approach(view, centres[k], k, nearest)
-            for j in range(d + 1):
-                centres[k, j] = 0.0
-        for row in range(n):
-            labels[row] = k = int(nearest[1, row])
-            centres[k, d] += weights[row]
-            for j in range(d):
-                centres[k, j] += weights[row] * view[j, row]
 
 
 def _principal_components(centred: Floats, shares: Floats, quick: bool) -> tuple[Floats, Floats]:
@@ -126,6 +82,7 @@ class Partitions:
         self.rows = kind(sample.values, sample.weights)
         self._views = _views(sample, kind.wide)
         n = len(sample.values)
+        self._blocks = [Block(view.T[:n], sample.weights) for view in self._views]
         plans = [("VVV", 1), ("EII", 0), ("EII", 2)] if len(self._views) > 1 else [("VII", 0)]
         self._trees = parallel_map(
             lambda plan: agglomerate(self._views[plan[1]][:, :n].T, sample.weights, plan[0])[0],
@@ -161,10 +118,9 @@ class Partitions:
     def drawn(self, n_components: int, count: int, random: np.random.Generator, steps: int = 1) -> list[Ints]:
         """Rough partitions about random centres."""
         partitions = np.empty((count, len(self.rows.values)), np.int64)
-        for turn, uniforms in enumerate(random.random((count, n_components))):
-            _kmeans(
-                self._views[turn % len(self._views)], self.rows.weights, uniforms, steps, partitions[turn]
-            )
+        for turn, uniforms in enumerate(random.random((count, n_components, 1))):
+            view = turn % len(self._views)
+            rough_partition(self._views[view], self._blocks[view], uniforms, steps, partitions[turn])
         return list(partitions)
 
     def statistics(self, model: Model, partitions: list[Ints], n_components: int, n_rows: float) -> Floats:
