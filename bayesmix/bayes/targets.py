@@ -5,11 +5,14 @@ from typing import Any
 
 from sklearn.utils.validation import check_is_fitted
 
+from bayesmix.bayes.beta import beta_target, rpmm_target
 from bayesmix.bayes.gaussian import gaussian_target
 from bayesmix.bayes.target import Target
+from bayesmix.estimators.beta import BetaMixture
 from bayesmix.estimators.gaussian import GaussianMixture
+from bayesmix.estimators.rpmm import RPMM
 
-_BUILDERS: dict[type, Callable[..., Target]] = {GaussianMixture: gaussian_target}
+_BUILDERS: dict[type, Callable[..., Target]] = {GaussianMixture: gaussian_target, BetaMixture: beta_target, RPMM: rpmm_target}
 
 
 def target_of(fit: Any, X: Any, prior: Any, sample_weight: Any) -> Target:

@@ -7,19 +7,18 @@ import numpy as np
 
 from bayesmix.components.base import COUNT
 from bayesmix.components.beta.model import LEAST_MARGIN, MOST_PRECISION, Beta, BetaSpace, plain_model
-from bayesmix.components.beta.prior import BetaPrior, from_clusters, with_prior
+from bayesmix.components.beta.prior import BetaPrior, as_prior, from_clusters, with_prior
 from bayesmix.data.sample import Sample, standard_sample
 from bayesmix.data.table import Table, as_weights
 from bayesmix.estimators import checks, methylation
 from bayesmix.estimators.methylation import CrossChecked
 from bayesmix.estimators.mixture import Mixture
 from bayesmix.estimators.summary import Summary
-from bayesmix.fitting.leave_out import left_out, resamples
+from bayesmix.fitting.leave_out import cross_check
 from bayesmix.fitting.rows import Rows
 from bayesmix.fitting.search import Settings, best_of, search
 from bayesmix.fitting.wide import independent_rows
 from bayesmix.runtime.arrays import Floats, Ints
-from bayesmix.runtime.progress import progress
 
 
 class BetaMixture(CrossChecked, Mixture):
@@ -57,6 +56,7 @@ class BetaMixture(CrossChecked, Mixture):
 
     _allows_missing = True
     prior_: BetaPrior | None
+    _sample_weight: Floats | None
 
     def __init__(
         self,
@@ -107,6 +107,7 @@ class BetaMixture(CrossChecked, Mixture):
     def _known(self, model: Beta, parameters: Floats, table: Table) -> Self:
         """Become this mixture, of the table's columns."""
         self._set_components(model, parameters)
+        self._sample_weight = None
         checks.remember_columns(self, table)
         self.prior_, self.columns_, self._used = None, table.names, list(range(model.n_features))
         self.n_parameters_ = BetaSpace(model, 0).n_parameters("beta", len(parameters))
@@ -127,17 +128,17 @@ class BetaMixture(CrossChecked, Mixture):
         self._adopt(candidates, rows, settings, "Try fewer components, or prior='auto'.")
         self._notes += layout_notes
         self.prior_, self.columns_, self._used = prior, table.names, list(range(model.n_features))
-        self._cross_check(rows, settings)
+        self.loo_membership_, self.stability_ = cross_check(
+            self._model, rows, self._parameters, settings.hard, settings.seed
+        )
+        self._fingerprint, self._sample_weight = methylation.fingerprint(rows.values), methylation.unequal(weights)
 
     def _filled_prior(
         self, space: BetaSpace, rows: Rows, sample: Sample, settings: Settings
     ) -> BetaPrior | None:
-        given = self.prior
-        if given is None:
+        if self.prior is None:
             return None
-        if not isinstance(given, BetaPrior):
-            checks.one_of("prior", given, ["auto"])
-            given = BetaPrior()
+        given = as_prior(self.prior)
         if given.precision is not None:
             return given.for_features(space.base.n_features)
         # The default takes its scale from the best fit by maximum likelihood.
@@ -151,21 +152,6 @@ class BetaMixture(CrossChecked, Mixture):
         precisions = np.add(*space.base.shapes(best.fit.parameters))
         return from_clusters(best.fit.statistics[:, COUNT, 0], precisions, given)
 
-    def _cross_check(self, rows: Rows, settings: Settings) -> None:
-        model, parameters, labels = self._model, self._parameters, self.labels_
-        statistics = model.new_statistics(len(parameters))
-        rows.sweep(model, parameters, settings.hard, statistics)
-        own = np.eye(len(parameters))[labels] if settings.hard else self.membership_
-        own = own * np.minimum(rows.weights, 1)[:, None]
-        drawn = resamples(model.n_features, settings.seed)
-        self.loo_membership_, self.stability_ = np.empty_like(own), np.empty(len(own))
-        with progress("Leaving out", len(own), "rows") as bar:
-            for place, membership, again in left_out(model, rows.values, own, statistics, parameters, drawn):
-                self.loo_membership_[place] = membership
-                self.stability_[place] = ((again == labels[place, None]) @ drawn.shares).round(6)
-                bar.update(len(again))
-        self._fingerprint = methylation.fingerprint(rows.values)
-
     def _for_features(self, picks: Ints) -> Any:
         copy = super()._for_features(picks)
         if isinstance(self.prior, BetaPrior) and np.ndim(self.prior.precision):
@@ -176,6 +162,8 @@ class BetaMixture(CrossChecked, Mixture):
         super()._set_components(model, parameters)
         self.alpha_, self.beta_ = model.shapes(parameters)
         self.means_, self.margin_, self.family_ = model.means(parameters), model.margin, "beta"
+        for name in "loo_membership_", "stability_", "_fingerprint":
+            self.__dict__.pop(name, None)  # They describe the components that were here before.
 
     def _features(self, X: Any) -> Table:
         table = Mixture._features(self, X)

@@ -17,6 +17,7 @@ from bayesmix.data.table import Table, as_weights
 from bayesmix.estimators import checks
 from bayesmix.fitting.rows import Rows
 from bayesmix.runtime.arrays import Floats, Ints
+from bayesmix.runtime.notices import warn
 from bayesmix.runtime.progress import progress
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ def check_layout(table: Table) -> tuple[str, ...]:
         f"The rows of X are named like probes, so this clusters {n:,} probes by their values in {d:,} "
         "samples. To cluster the samples, pass X.T."
     )
-    warnings.warn(message, skip_file_prefixes=(__file__.rpartition("estimators")[0],))
+    warn(message)
     return (message,)
 
 
@@ -57,6 +58,11 @@ def beta_model_for(rows: Rows, sample: Sample, margin: Any) -> Beta:
     values = rows.values if rows.weights.all() else rows.values[rows.weights > 0]
     model = beta_model(values, sample.values, None if margin is None else float(margin))
     return model.with_overall(rows.tally(model, np.zeros(len(rows.values), np.int64), 1)[0])
+
+
+def unequal(weights: Floats) -> Floats | None:
+    """A copy of the weights for a posterior to use, or None if all are 1."""
+    return np.array(weights) if (weights != 1).any() else None
 
 
 def fingerprint(values: Floats) -> int:

@@ -1,7 +1,6 @@
 """What every mixture estimator does, whatever its components."""
 
 import numbers
-import warnings
 from abc import ABC, abstractmethod
 from collections import Counter
 from typing import TYPE_CHECKING, Any, Self
@@ -19,6 +18,7 @@ from bayesmix.fitting.criteria import Criteria, criteria
 from bayesmix.fitting.rows import Classified, Rows
 from bayesmix.fitting.search import Candidate, Settings, best_of
 from bayesmix.runtime.arrays import Floats, Ints
+from bayesmix.runtime.notices import warn
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -142,7 +142,7 @@ class Mixture(DensityMixin, BaseEstimator, ABC):
     def _note(self, message: str, category: type[Warning] = UserWarning) -> None:
         """Warn now, and repeat it in the summary."""
         self._notes += (message,)
-        warnings.warn(message, category, skip_file_prefixes=(__file__.rpartition("estimators")[0],))
+        warn(message, category)
 
     @property
     def selection_(self) -> "pd.DataFrame":

@@ -2,7 +2,6 @@
 
 import copy
 import numbers
-import warnings
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -27,6 +26,7 @@ from bayesmix.fitting import splitting
 from bayesmix.fitting.splitting import ROOT, SPLIT, TOO_DEEP, Node, SplitRule, children_of, depth_of
 from bayesmix.fitting.wide import independent_rows
 from bayesmix.runtime.arrays import Floats, Ints
+from bayesmix.runtime.notices import warn
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -130,7 +130,7 @@ class RPMM(CrossChecked, ClusterMixin, BaseEstimator):
         shares = splitting.descend(model, nodes, rows.values)
         self._shares = (shares, *splitting.descend_left_out(model, nodes, rows, shares, rule.seed))
         self._model, self._scaling, self._used, self._notes = model, scaling, used, notes
-        self._fingerprint = methylation.fingerprint(features)
+        self._fingerprint, self._sample_weight = methylation.fingerprint(features), methylation.unequal(weights)
         self.columns_, self.n_missing_ = tuple(np.array(table.names, object)[used]), table.n_missing
         checks.remember_columns(self, table)
         self._set_tree(nodes)
@@ -202,6 +202,7 @@ class RPMM(CrossChecked, ClusterMixin, BaseEstimator):
         for name in "n_features_in_", "feature_names_in_", "row_names_", "columns_", "_columns", "_used":
             if hasattr(self, name):
                 setattr(mixture, name, getattr(self, name))
+        mixture._sample_weight = self._sample_weight
         return mixture
 
     @property
@@ -281,7 +282,8 @@ def _diagonal_mixture(
     """As `GaussianMixture.from_parameters`, without the d x d matrices that it asks for."""
     n_components, d = means.shape
     (family,) = resolve_families("VVI", d)
-    model = plain_model(Family.named(family), d)
+    units = np.sqrt(weights @ (variances + (means - weights @ means) ** 2))
+    model = plain_model(Family.named(family), d)._replace(units=units)
     mixture = GaussianMixture(n_components, family=family, random_state=random_state)
     mixture._set_components(model, as_parameters(model, weights, means, variances[:, None]))
     mixture.family_, mixture.prior_, mixture.n_parameters_ = family, None, n_components * (2 * d + 1) - 1
@@ -322,5 +324,5 @@ def _warn_of_constant_columns(table: Table, used: list[int]) -> tuple[str, ...]:
     names, more = table.names, len(constant) - 20
     listed = ", ".join(repr(names[j]) for j in constant[:20]) + f" and {more:,} more" * (more > 0)
     message = f"Columns that add nothing were left out: {listed} (constant)."
-    warnings.warn(message, stacklevel=3)
+    warn(message)
     return (message,)

@@ -7,7 +7,7 @@ Kishino, Miyata and Hasegawa's RELL bootstrap (1990).
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import softmax
@@ -15,10 +15,12 @@ from scipy.special import softmax
 from bayesmix.components.base import COUNT, WEIGHT
 from bayesmix.components.independent.kernels import add_row, cell_log_densities
 from bayesmix.components.independent.model import Independent
+from bayesmix.fitting.rows import Rows
 from bayesmix.fitting.wide import encode_row, new_cells
 from bayesmix.runtime.arrays import Floats, Ints
 from bayesmix.runtime.compiled import kernel
 from bayesmix.runtime.lanes import LANES, load, padded, store
+from bayesmix.runtime.progress import progress
 from bayesmix.runtime.scratch import scratch
 from bayesmix.runtime.threads import parallel_map
 
@@ -93,3 +95,17 @@ def left_out(
     places = [slice(start, start + size) for start in range(0, len(values), size)]
     for first in range(0, len(places), _PIECES_AT_ONCE):
         yield from parallel_map(piece, places[first : first + _PIECES_AT_ONCE])
+
+
+def cross_check(model: Any, rows: Rows, parameters: Floats, hard: bool, seed: int) -> tuple[Floats, Floats]:
+    """For the rows that a mixture was fitted to: leave-one-out membership, (n, K), and stability, (n,)."""
+    statistics = model.new_statistics(len(parameters))
+    rows.sweep(model, parameters, hard, statistics)
+    labels, _, _, own = rows.classify(model, parameters, "labels", "membership")
+    own = (np.eye(len(parameters))[labels] if hard else own) * np.minimum(rows.weights, 1)[:, None]
+    drawn, membership, stability = resamples(model.n_features, seed), np.empty_like(own), np.empty(len(own))
+    with progress("Leaving out", len(own), "rows") as bar:
+        for place, without, again in left_out(model, rows.values, own, statistics, parameters, drawn):
+            membership[place], stability[place] = without, (again == labels[place, None]) @ drawn.shares
+            bar.update(len(again))
+    return membership, stability.round(6)

@@ -94,7 +94,7 @@ class BetaSpace:
 
     def model(self, family: str, n_components: int) -> Any:
         if self.base.rates.any():
-            return self.base._replace(least_count=max(0.5, 1.5 - self.base.concentration))
+            return self.base
         # Two rows settle two shapes, but with a likelihood that grows as they come together.
         return self.base._replace(least_count=2.5 if n_components > 1 else 0.0)
 

@@ -47,6 +47,15 @@ class BetaPrior:
         return BetaPrior(np.full(n_features, self.precision, float), float(self.concentration or 4))
 
 
+def as_prior(given: Any) -> BetaPrior:
+    """The prior that an argument stands for."""
+    if isinstance(given, str) and given.lower() == "auto":
+        return BetaPrior()
+    if not isinstance(given, BetaPrior):
+        raise ValueError(f"prior={given!r} is not known for beta components. Give 'auto' or a BetaPrior.")
+    return given
+
+
 def from_clusters(counts: Floats, precisions: Floats, given: BetaPrior) -> BetaPrior:
     """Fill in the defaults from a mixture's counts of rows, (K,), and precisions, (K, d)."""
     precision = given.precision
@@ -62,4 +71,5 @@ def from_clusters(counts: Floats, precisions: Floats, given: BetaPrior) -> BetaP
 def with_prior(model: Beta, prior: BetaPrior) -> Beta:
     """The model under a prior whose defaults are filled in."""
     assert prior.concentration is not None
-    return model._replace(rates=pad(2 / prior.precision, 0.0), concentration=prior.concentration)
+    rates, least_count = pad(2 / prior.precision, 0.0), max(0.5, 1.5 - prior.concentration)
+    return model._replace(rates=rates, concentration=prior.concentration, least_count=least_count)

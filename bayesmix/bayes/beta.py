@@ -1,0 +1,89 @@
+"""The posterior of a beta mixture, and of an RPMM's leaves as one flat mixture."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from bayesmix.bayes.gaussian import gaussian_target
+from bayesmix.bayes.pointwise import over_draws
+from bayesmix.bayes.target import Target, weighted_rows
+from bayesmix.components.beta.prior import as_prior, from_clusters, with_prior
+from bayesmix.components.independent.model import Independent
+from bayesmix.estimators.beta import BetaMixture
+from bayesmix.estimators.rpmm import RPMM
+from bayesmix.fitting.leave_out import cross_check
+from bayesmix.fitting.wide import WIDE_FEATURES
+from bayesmix.runtime.arrays import Floats
+
+_DRAWS_EXAMINED = 400
+
+
+class BetaTarget(Target):
+    DIMS: ClassVar = dict.fromkeys(("means", "alpha", "beta"), ("component", "feature"))
+
+    def component_variables(self, parameters: Floats) -> dict[str, Floats]:
+        alpha, beta = self.model.shapes(parameters)
+        return {"means": alpha / (alpha + beta), "alpha": alpha, "beta": beta}
+
+    def parameters(self, variables: dict[str, Floats]) -> Floats:
+        return self.model.parameters_of(variables["weights"], variables["alpha"], variables["beta"])
+
+    def declare_components(self) -> Sequence[Any]:
+        from bayesmix.bayes.beta_pymc import declare_components
+
+        return declare_components(self)
+
+    def declare_rows(self, weights: Any, components: Sequence[Any]) -> None:
+        from bayesmix.bayes.beta_pymc import beta_rows
+
+        beta_rows(
+            "X",
+            weights,
+            *components,
+            observed=self.rows.values,
+            sample_weight=self.rows.weights if self.weighted else None,
+            margin=self.model.margin,
+            dims=("row", "feature"),
+        )
+
+
+def beta_target(fit: BetaMixture, X: Any, prior: Any, sample_weight: Any) -> BetaTarget:
+    table, rows = weighted_rows(fit, X, sample_weight)
+    given = as_prior(prior or fit.prior_ or "auto")
+    prior = from_clusters(rows.total * fit.weights_, fit.alpha_ + fit.beta_, given)
+    model = with_prior(fit._model, prior)
+    return BetaTarget(copy.copy(fit), table, rows, prior, model, model, fit._parameters.copy())
+
+
+def rpmm_target(fit: RPMM, X: Any, prior: Any, sample_weight: Any) -> Target:
+    mixture = fit.as_mixture()
+    if isinstance(mixture, BetaMixture):
+        return beta_target(mixture, X, prior, sample_weight)
+    return gaussian_target(mixture, X, prior, sample_weight)
+
+
+def reassignment_notes(target: Target, draws: Floats) -> list[str]:
+    """Warn where rows are held in their components by their own pull, which no R-hat can show."""
+    model, rows = target.model, target.rows
+    if len(target.start) < 2 or rows.values.shape[1] < WIDE_FEATURES:
+        return []
+    few = np.ascontiguousarray(draws[:: max(1, len(draws) // _DRAWS_EXAMINED)])
+    membership = np.concatenate(over_draws(model, few, rows.values, lambda _, __, shares: shares.mean(axis=0).T))
+    counted = rows.weights > 0
+    # A row is stuck if it is not expected to have left its component in any of the draws.
+    stuck = counted & ((1 - membership.max(axis=1)) * len(draws) < 1)
+    movers = 0
+    if isinstance(model, Independent):
+        left_out, _ = cross_check(model._replace(rates=0 * model.rates), rows, target.start, False, 0)
+        movers = np.count_nonzero(stuck & (left_out.argmax(axis=1) != membership.argmax(axis=1)))
+    if not movers and (stuck != counted).any():
+        return []
+    return [
+        f"The chains never reassigned {'any row' if (stuck == counted).all() else f'{stuck.sum():,} rows'}"
+        + (f", though {movers:,} of them change component once left out of the estimates" if movers else "")
+        + ". With this many features a row holds its own component in place, so the draws take the "
+        "partition as given and their memberships may be far too sure. Judge those by the "
+        "loo_membership_ and stability_ of a BetaMixture or an RPMM."
+    ]

@@ -1,0 +1,110 @@
+"""The beta pieces of a PyMC model."""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.logprob.transforms import ChainedTransform
+from scipy.special import logit
+
+from bayesmix.bayes.likelihood import RowDensities
+from bayesmix.bayes.target import Target
+from bayesmix.bayes.variables import Around, core
+from bayesmix.components.base import WEIGHT
+from bayesmix.components.beta.model import MOST_PRECISION, beta_model, plain_model
+from bayesmix.components.independent.layout import FIRST, SECOND
+from bayesmix.data.table import as_table
+from bayesmix.estimators.methylation import check_beta_values
+from bayesmix.runtime.arrays import Floats
+
+
+def _random_rows(weights: Any, alpha: Any, beta: Any, _: Any, size: Any) -> Any:
+    labels = pm.Categorical.dist(core(weights, 1), size=size)
+    return pm.Beta.dist(core(alpha, 2)[labels], core(beta, 2)[labels])
+
+
+def beta_rows(
+    name: str,
+    weights: Any,
+    alpha: Any,
+    beta: Any,
+    *,
+    observed: Any,
+    sample_weight: Any = None,
+    margin: float | None = None,
+    dims: Any = None,
+) -> Any:
+    """Declare rows from a beta mixture, with the labels summed out, in the current PyMC model.
+
+    A row has one label for all its features, whereas ``pm.Mixture`` of ``pm.Beta`` mixes each cell.
+
+    Parameters
+    ----------
+    weights, alpha, beta : tensors of shape (K,), (K, d) and (K, d)
+    observed : (n, d) array or frame
+        Missing cells are skipped. The model holds them as infinity, since PyMC would impute NaN.
+    sample_weight : (n,), optional
+        Multiplies each row's log density.
+    margin : float, optional
+        As in `BetaMixture`.
+    """
+    table = as_table(observed, allow_missing=True)
+    check_beta_values(table)
+    values, d = table.values, table.values.shape[1]
+    model = plain_model(np.full(d, MOST_PRECISION), margin or beta_model(values, values, None).margin)
+
+    def coefficients(shapes: Any) -> Any:
+        shapes = core(shapes, 2)
+        return pt.concatenate([shapes - 1, pt.zeros((shapes.shape[0], len(model.rates) - d))], axis=1)
+
+    def logp(value: Any, weights: Any, alpha: Any, beta: Any, counts: Any) -> Any:
+        parameters = core(weights, 1), coefficients(alpha), coefficients(beta)[:, None]
+        return counts * RowDensities(model, FIRST, SECOND)(*parameters, value)
+
+    return pm.CustomDist(
+        name,
+        weights,
+        alpha,
+        beta,
+        1.0 if sample_weight is None else np.array(sample_weight, dtype=float),
+        logp=logp,
+        dist=_random_rows,
+        signature="(k),(k,d),(k,d),()->(d)",
+        observed=np.where(np.isnan(values), np.inf, values),
+        dims=dims,
+        class_name="BetaMixture",
+    )
+
+
+def _started_at(name: str, start: Floats, kind: Any, *arguments: Any, transforms: list[Any]) -> Any:
+    """A variable for each component and feature, whose chains start at `start`."""
+    chain = ChainedTransform(transforms)
+    chain.ndim_supp = 0
+    return pm.CustomDist(
+        name,
+        *arguments,
+        dist=lambda first, second, size: kind.dist(first, second, size=size),
+        logp=lambda value, first, second: pm.logp(kind.dist(first, second), value),
+        support_point=lambda *_: pt.as_tensor(start),
+        transform=chain,
+        dims=("component", "feature"),
+        class_name=kind.__name__,
+    )
+
+
+def declare_components(target: Target) -> tuple[Any, Any]:
+    """Declare `means` and `precisions`, which NUTS finds nearly independent, and `alpha` and `beta`."""
+    alpha, beta = target.model.shapes(target.start)
+    counts, links = target.rows.total * target.start[:, WEIGHT, :1] + 1, pm.distributions.transforms
+    precision, mean = alpha + beta, alpha / (alpha + beta)
+    near_mean = Around(logit(mean), 1 / np.sqrt(counts * (alpha * beta / precision + 0.5)), 0)
+    near_precision = Around(np.log(precision), 1 / np.sqrt(counts), 0)
+    means = _started_at("means", mean, pm.Uniform, 0.0, 1.0, transforms=[links.logodds, near_mean])
+    precisions = _started_at(
+        "precisions", precision, pm.Gamma, 2.0, 2 / target.prior.precision, transforms=[links.log, near_precision]
+    )
+    return (
+        pm.Deterministic("alpha", means * precisions, dims=target.dims["alpha"]),
+        pm.Deterministic("beta", (1 - means) * precisions, dims=target.dims["beta"]),
+    )
