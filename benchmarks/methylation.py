@@ -2,6 +2,7 @@
 
 import time
 import tracemalloc
+import warnings
 
 import numpy as np
 from sklearn.metrics import adjusted_rand_score
@@ -75,3 +76,65 @@ def beta_tall():
         gain = fit.log_likelihood_ - truth.score(x) * len(x)
         notes = f"K = {fit.n_components_}, log-likelihood {gain:+.1f} on the truth's"
         yield Line(f"BetaMixture, 850,000 × 1, K = {counts or '1 to 9'}", duration(seconds), notes=notes)
+
+
+def _by_hand(fit, X, precision):
+    """The same posterior, as PyMC's users write it: each sample's class sums over its probes."""
+    import pymc as pm
+
+    with pm.Model() as model:
+        weights = pm.Dirichlet("weights", np.full(fit.n_components_, 4.0), initval=fit.weights_)
+        means = pm.Uniform("means", 0, 1, shape=fit.means_.shape, initval=fit.means_)
+        precisions = pm.Gamma(
+            "precisions", 2, 2 / precision, shape=means.shape, initval=fit.alpha_ + fit.beta_
+        )
+        alpha = pm.Deterministic("alpha", means * precisions)
+        beta = pm.Deterministic("beta", (1 - means) * precisions)
+        densities = pm.logp(pm.Beta.dist(alpha, beta), X[:, None]).sum(axis=2)
+        pm.Potential("X", pm.math.logsumexp(pm.math.log(weights) + densities, axis=1).sum())
+    return model
+
+
+def _posterior_against_nutpie(name, X):
+    import arviz as az
+    import nutpie
+
+    fit = bm.BetaMixture(4).fit(X)
+    with warnings.catch_warnings(action="ignore"):
+        start = time.perf_counter()
+        ours = bm.sample_posterior(fit, X)
+        middle = time.perf_counter()
+        compiled = nutpie.compile_pymc_model(_by_hand(fit, X, ours.prior.precision), jitter_rvs=set())
+        theirs = nutpie.sample(compiled, draws=1000, chains=4, seed=0, progress_bar=False)
+        seconds = middle - start, time.perf_counter() - middle
+    sizes = [
+        min(
+            float(ess.min())
+            for ess in az.ess(trace.posterior.to_dataset()[["weights", "alpha", "beta"]]).values()
+        )
+        for trace in (ours.trace, theirs)
+    ]
+    notes = " against ".join(
+        f"{duration(s)} for ESS {size:,.0f}" for s, size in zip(seconds, sizes, strict=True)
+    )
+    work = f"Beta posterior per effective draw, 217 × 100 {name}, K = 4"
+    return versus(work, seconds[0] / sizes[0], "PyMC, nutpie", seconds[1] / sizes[1], 20, notes)
+
+
+def _warm_posterior():
+    X = methylation(80, 100, 2, 0)[0]
+    with warnings.catch_warnings(action="ignore"):
+        bm.sample_posterior(bm.BetaMixture(2).fit(X), X, draws=100, tune=10, thin=1)
+
+
+@benchmark
+def beta_posterior():
+    _warm_posterior()
+    yield _posterior_against_nutpie("simulated", methylation(217, 100, 4, 0)[0])
+
+
+@benchmark
+def beta_posterior_reference():
+    _warm_posterior()
+    X = shared_table("data/illumina_beta.csv").set_index("sample").to_numpy()
+    yield _posterior_against_nutpie("reference", X)

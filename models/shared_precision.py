@@ -33,7 +33,10 @@ def main(draws=1000):
     fit = bm.BetaMixture(2).fit(X)
     drawn = pm.sample(draws, model=build(fit, X), target_accept=0.9, random_seed=0).posterior
 
-    estimates = {"each alone": fit.alpha_ + fit.beta_, "shared": drawn["precisions"].median(("chain", "draw"))}
+    estimates = {
+        "each alone": fit.alpha_ + fit.beta_,
+        "shared": drawn["precisions"].median(("chain", "draw")),
+    }
     errors = {name: float(np.abs(np.log(found / precisions)).mean()) for name, found in estimates.items()}
     print(f"The usual precision is {drawn['usual_precision'].mean().item():.0f}; the truth is 40.")
     for name, error in errors.items():

@@ -70,14 +70,16 @@ def reassignment_notes(target: Target, draws: Floats) -> list[str]:
     if len(target.start) < 2 or rows.values.shape[1] < WIDE_FEATURES:
         return []
     few = np.ascontiguousarray(draws[:: max(1, len(draws) // _DRAWS_EXAMINED)])
-    membership = np.concatenate(over_draws(model, few, rows.values, lambda _, __, shares: shares.mean(axis=0).T))
+    membership = np.concatenate(
+        over_draws(model, few, rows.values, lambda _, __, shares: shares.mean(axis=0).T)
+    )
     counted = rows.weights > 0
     # A row is stuck if it is not expected to have left its component in any of the draws.
     stuck = counted & ((1 - membership.max(axis=1)) * len(draws) < 1)
     movers = 0
     if isinstance(model, Independent):
         left_out, _ = cross_check(model._replace(rates=0 * model.rates), rows, target.start, False, 0)
-        movers = np.count_nonzero(stuck & (left_out.argmax(axis=1) != membership.argmax(axis=1)))
+        movers = int(np.sum(stuck & (left_out.argmax(axis=1) != membership.argmax(axis=1))))
     if not movers and (stuck != counted).any():
         return []
     return [

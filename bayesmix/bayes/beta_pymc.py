@@ -102,7 +102,12 @@ def declare_components(target: Target) -> tuple[Any, Any]:
     near_precision = Around(np.log(precision), 1 / np.sqrt(counts), 0)
     means = _started_at("means", mean, pm.Uniform, 0.0, 1.0, transforms=[links.logodds, near_mean])
     precisions = _started_at(
-        "precisions", precision, pm.Gamma, 2.0, 2 / target.prior.precision, transforms=[links.log, near_precision]
+        "precisions",
+        precision,
+        pm.Gamma,
+        2.0,
+        2 / target.prior.precision,
+        transforms=[links.log, near_precision],
     )
     return (
         pm.Deterministic("alpha", means * precisions, dims=target.dims["alpha"]),

@@ -12,7 +12,11 @@ from bayesmix.estimators.beta import BetaMixture
 from bayesmix.estimators.gaussian import GaussianMixture
 from bayesmix.estimators.rpmm import RPMM
 
-_BUILDERS: dict[type, Callable[..., Target]] = {GaussianMixture: gaussian_target, BetaMixture: beta_target, RPMM: rpmm_target}
+_BUILDERS: dict[type, Callable[..., Target]] = {
+    GaussianMixture: gaussian_target,
+    BetaMixture: beta_target,
+    RPMM: rpmm_target,
+}
 
 
 def target_of(fit: Any, X: Any, prior: Any, sample_weight: Any) -> Target:

@@ -131,7 +131,10 @@ class BetaMixture(CrossChecked, Mixture):
         self.loo_membership_, self.stability_ = cross_check(
             self._model, rows, self._parameters, settings.hard, settings.seed
         )
-        self._fingerprint, self._sample_weight = methylation.fingerprint(rows.values), methylation.unequal(weights)
+        self._fingerprint, self._sample_weight = (
+            methylation.fingerprint(rows.values),
+            methylation.unequal(weights),
+        )
 
     def _filled_prior(
         self, space: BetaSpace, rows: Rows, sample: Sample, settings: Settings

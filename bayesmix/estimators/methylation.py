@@ -36,7 +36,7 @@ def check_layout(table: Table) -> tuple[str, ...]:
         return ()
     message = (
         f"The rows of X are named like probes, so this clusters {n:,} probes by their values in {d:,} "
-        "samples. To cluster the samples, pass X.T."
+        "samples. To cluster the samples, transpose it (X.T), as read_methylation and bayesmix rpmm do."
     )
     warn(message)
     return (message,)

@@ -130,7 +130,10 @@ class RPMM(CrossChecked, ClusterMixin, BaseEstimator):
         shares = splitting.descend(model, nodes, rows.values)
         self._shares = (shares, *splitting.descend_left_out(model, nodes, rows, shares, rule.seed))
         self._model, self._scaling, self._used, self._notes = model, scaling, used, notes
-        self._fingerprint, self._sample_weight = methylation.fingerprint(features), methylation.unequal(weights)
+        self._fingerprint, self._sample_weight = (
+            methylation.fingerprint(features),
+            methylation.unequal(weights),
+        )
         self.columns_, self.n_missing_ = tuple(np.array(table.names, object)[used]), table.n_missing
         checks.remember_columns(self, table)
         self._set_tree(nodes)

@@ -52,3 +52,17 @@ def test_a_failure_names_its_cause_and_leaves_nothing(X, capsys):
     assert rpmm() == 1
     assert "M-values" in capsys.readouterr().err
     assert not Path("out").exists()
+
+
+@pytest.mark.parametrize("n_probes", [1, 2, 60])
+def test_fit_takes_beta_components(X, n_probes, capsys):
+    X = X.iloc[:, :n_probes].rename_axis("sample").assign(note="text")
+    X.to_csv("rows.csv")
+    arguments = ["fit", "rows.csv", "--distribution", "beta", "-k", "3", "--out"]
+    assert main([*arguments, "out"]) == 0
+    expected = bm.BetaMixture(3).fit(X.iloc[:, :-1]).membership_table()
+    written = pd.read_csv("out/membership.csv", index_col=0).drop(columns="note")
+    pd.testing.assert_frame_equal(written, expected, check_dtype=False)
+    assert len(list(Path("out").glob("*.png"))) == 4
+    assert main([*arguments, "other", "--family", "VVV"]) == 1
+    assert "Leave it out with --distribution beta" in capsys.readouterr().err

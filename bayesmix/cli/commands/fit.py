@@ -20,6 +20,9 @@ def fit(
     weights: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="A column that says how many times each row counts.")
     ] = None,
+    distribution: Annotated[
+        str, typer.Option(metavar="NAME", help="gaussian, or beta for values between 0 and 1.")
+    ] = "gaussian",
     family: Annotated[
         list[str] | None, typer.Option(metavar="A,B", help="Such as VVV, EII,VII or diag. [default: all]")
     ] = None,
@@ -49,13 +52,11 @@ def fit(
 
     with output_folder(out, RESULTS, inputs=[file], overwrite=overwrite) as folder:
         from bayesmix.cli.datasets import read_dataset
-        from bayesmix.estimators.gaussian import GaussianMixture
         from bayesmix.estimators.mixture import MAX_COMPONENTS
         from bayesmix.io.results import write_csv
 
-        model = GaussianMixture(
-            options.counts("--components", components, MAX_COMPONENTS),
-            family=inputs.names(family) or None,
+        model = _estimator(distribution, inputs.names(family)).set_params(
+            n_components=options.counts("--components", components, MAX_COMPONENTS),
             criterion=criterion,
             prior=prior,
             algorithm=algorithm,
@@ -85,6 +86,17 @@ def fit(
         if plots:
             _draw(model, data.features, folder)
     print(f"{report}\nResults are in {out}")
+
+
+def _estimator(distribution: str, families: list[str]) -> Any:
+    import bayesmix as bm
+    from bayesmix.estimators.checks import one_of
+
+    if one_of("--distribution", distribution, ["gaussian", "beta"]) == "gaussian":
+        return bm.GaussianMixture(family=families or None)
+    if families:
+        raise ValueError("--family names Gaussian covariances. Leave it out with --distribution beta.")
+    return bm.BetaMixture()
 
 
 def _draw(model: Any, X: Any, folder: Path) -> None:

@@ -1,0 +1,97 @@
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+from arviz_stats.base import array_stats
+from scipy import special, stats
+
+import bayesmix as bm
+from bayesmix.bayes.beta import reassignment_notes
+from bayesmix.components.beta.prior import BetaPrior
+from models import shared_precision
+from tests.methylation import joint_log_densities, methylation
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+@pytest.fixture(scope="module")
+def overlapping():
+    random = np.random.default_rng(0)
+    X = random.beta(np.repeat([[2, 6, 3], [7, 2, 8]], [50, 30], axis=0), [8, 3, 5]).round(2)
+    X[random.random(X.shape) < 0.1], X[0, 0] = np.nan, 0.0
+    weights = random.integers(1, 4, size=80)
+    return bm.BetaMixture(2).fit(X, sample_weight=weights), X, weights
+
+
+def test_gibbs_and_nuts_agree_with_holes_weights_and_an_exact_zero(overlapping):
+    fit, X, _ = overlapping
+    gibbs, nuts = (bm.sample_posterior(fit, X, sampler) for sampler in ("gibbs", "nuts"))
+    assert gibbs.uncertainty.mean() > 0.01
+    for name in "weights", "means", "alpha", "beta":
+        pair = [np.moveaxis(p.trace.posterior[name].to_numpy(), (0, 1), (-2, -1)) for p in (gibbs, nuts)]
+        error = np.sqrt(sum(v.var(axis=(-2, -1)) / array_stats.ess(v, method="mean") for v in pair))
+        assert (np.abs(np.subtract(*pair).mean(axis=(-2, -1))) < 4.5 * error).all()
+        np.testing.assert_allclose(*(v.std(axis=(-2, -1)) for v in pair), rtol=0.15)
+    np.testing.assert_allclose(gibbs.membership, nuts.membership, atol=0.03)
+
+
+def test_the_pymc_model_is_the_stated_density_and_can_be_drawn_from(overlapping):
+    fit, X, weights = overlapping
+    model = bm.to_pymc(fit, X, BetaPrior(precision=[10, 20, 30], concentration=2))
+    joint = joint_log_densities(np.where(X == 0, fit.margin_, X), fit.weights_, fit.alpha_, fit.beta_)
+    expected = (
+        weights @ special.logsumexp(joint, axis=1)
+        + stats.dirichlet.logpdf(fit.weights_, [2, 2])
+        + stats.gamma.logpdf(fit.alpha_ + fit.beta_, 2, scale=[5, 10, 15]).sum()
+    )
+    assert model.compile_logp(jacobian=False)(model.initial_point()) == pytest.approx(expected)
+    alpha, rows = pm.draw([model["alpha"], model["X"]], 2000, random_seed=0)
+    np.testing.assert_allclose(alpha.mean(axis=(0, 1)), [5, 10, 15], rtol=0.06)
+    assert rows.shape == (2000, 80, 3)
+    assert rows.mean() == pytest.approx(0.5, abs=0.02)
+
+
+def test_every_result_describes_the_draws():
+    X = pd.DataFrame(methylation((60, 40), 4, changed=0.5, missing=0.05)[0]).rename(index="s{}".format)
+    posterior = bm.sample_posterior(bm.BetaMixture(2).fit(X), X, draws=100, thin=2)
+    drawn = [posterior.trace.posterior[name].to_numpy()[1, 7] for name in ("weights", "alpha", "beta")]
+    expected = special.logsumexp(joint_log_densities(X.to_numpy(), *drawn), axis=1)
+    np.testing.assert_allclose(posterior.trace.log_likelihood["X"][1, 7], expected)
+    assert 5 < posterior.loo().p < 30
+    assert posterior.co_clustering().shape == (100, 100)
+    assert {"Alpha", "Beta", "Means"} < set(posterior.summary().tables)
+    assert "stability" not in posterior.mixtures(1)[0].membership_table(X)
+
+
+def test_tight_groups_far_apart_keep_their_spread():
+    random = np.random.default_rng(0)
+    groups = [random.beta(*shapes, n) for *shapes, n in [(2e4, 18e4, 120), (90, 10, 110), (50, 50, 100)]]
+    x = np.concatenate(groups)
+    drawn = bm.sample_posterior(bm.BetaMixture(3).fit(x), x, draws=300).trace.posterior
+    spreads = stats.beta.std(drawn["alpha"], drawn["beta"]).mean(axis=(0, 1, 3))
+    np.testing.assert_allclose(spreads, [group.std() for group in groups], rtol=0.15)
+
+
+@pytest.mark.parametrize("distribution", ["beta", "gaussian"])
+def test_a_trees_leaves_are_sampled_as_a_flat_mixture_that_never_reassigns(distribution):
+    X, labels = methylation()
+    X = X if distribution == "beta" else bm.beta_to_m(X)
+    tree = bm.RPMM(distribution).fit(X)
+    posterior = bm.sample_posterior(tree, X, draws=100, thin=1)
+    np.testing.assert_array_equal(posterior.labels, labels)
+    np.testing.assert_allclose(posterior.means_, tree.means_, atol=0.2 * tree.means_.std())
+    (note,) = reassignment_notes(posterior._target, posterior._draws)
+    assert note.startswith("The chains never reassigned any row.")
+
+
+def test_rows_held_only_by_their_own_pull_are_counted():
+    X = methylation((40,), 1200)[0]
+    fit = bm.BetaMixture(init=np.arange(40) % 2).fit(X)
+    posterior = bm.sample_posterior(fit, X, draws=50, tune=20, thin=1)
+    moved = np.count_nonzero(fit.loo_membership_.argmax(axis=1) != fit.labels_)
+    assert f"though {moved} of them change" in reassignment_notes(posterior._target, posterior._draws)[0]
+
+
+def test_a_shared_prior_improves_the_precisions():
+    errors = shared_precision.main(150)
+    assert errors["shared"] < 0.7 * errors["each alone"]
