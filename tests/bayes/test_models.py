@@ -5,6 +5,7 @@ import pytest
 from models import covariate_weights, gaussian_family, sparse_mixture
 
 
+@pytest.mark.filterwarnings("ignore:PyTensor could not link to a BLAS")  # From pm.LKJCorr.
 def test_a_constraint_of_ones_own_separates_setosa():
     weights = gaussian_family.main(200).posterior["weights"]
     assert weights.mean(("chain", "draw"))[1].item() == pytest.approx(1 / 3, abs=0.03)
