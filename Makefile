@@ -2,19 +2,25 @@
 UV := $(shell command -v uv || echo .tools/bin/uv)
 RUN := $(UV) run
 
-.PHONY: demo test lint benchmarks
+.PHONY: demo test lint docs package benchmarks
 
 demo: $(UV)
 	$(RUN) --no-dev python examples/demo.py
 
 test: lint
-	$(RUN) pytest
+	$(RUN) pytest --numprocesses auto --maxprocesses 4
 
 lint: $(UV)
 	$(RUN) ruff check .
 	$(RUN) ruff format --check .
 	$(RUN) mypy
 	$(RUN) lint-imports
+
+docs: $(UV)
+	$(RUN) --group docs sphinx-build --quiet --fail-on-warning docs build/docs
+
+package: $(UV)
+	.ci/package
 
 benchmarks: $(UV)
 	$(RUN) --group benchmarks python -m benchmarks
