@@ -9,15 +9,21 @@ import numpy as np
 from bayesmix.bayes.gaussian import gaussian_target
 from bayesmix.bayes.pointwise import over_draws
 from bayesmix.bayes.target import Target, weighted_rows
+from bayesmix.components.base import COUNT
 from bayesmix.components.beta.prior import as_prior, from_clusters, with_prior
+from bayesmix.components.beta.transfers import CHANCE, HOME, OTHER, transfer_odds
 from bayesmix.components.independent.model import Independent
 from bayesmix.estimators.beta import BetaMixture
 from bayesmix.estimators.rpmm import RPMM
+from bayesmix.fitting.exchanges import closest_calls
 from bayesmix.fitting.leave_out import cross_check
-from bayesmix.fitting.wide import WIDE_FEATURES
-from bayesmix.runtime.arrays import Floats
+from bayesmix.fitting.rows import Rows
+from bayesmix.fitting.wide import WIDE_FEATURES, WideRows
+from bayesmix.runtime.arrays import Floats, Ints
 
 _DRAWS_EXAMINED = 400
+_ROWS_TRIED = 64
+_LEAST_LOG_ODDS = -12.0
 
 
 class BetaTarget(Target):
@@ -54,7 +60,40 @@ def beta_target(fit: BetaMixture, X: Any, prior: Any, sample_weight: Any) -> Bet
     given = as_prior(prior or fit.prior_ or "auto")
     prior = from_clusters(rows.total * fit.weights_, fit.alpha_ + fit.beta_, given)
     model = with_prior(fit._model, prior)
-    return BetaTarget(copy.copy(fit), table, rows, prior, model, model, fit._parameters.copy())
+    start, sampled = fit._parameters.copy(), model
+    if rows.wide and len(start) > 1:
+        places, held = _doubtful(model, rows, start)
+        rows, sampled = _RowsLessHeld(rows, places), model._replace(held=held)
+    return BetaTarget(copy.copy(fit), table, rows, prior, sampled, model, start)
+
+
+def _doubtful(model: Any, rows: Rows, parameters: Floats) -> tuple[Ints, Floats]:
+    """The rows that a transfer might move: their places, and their entries for ``model.held``."""
+    labels, tried, homes = closest_calls(model, rows, parameters, _ROWS_TRIED)
+    whole = rows.weights[tried] >= 1
+    tried, homes = tried[whole], homes[whole]
+    held, log_odds = model.new_statistics(len(tried)), np.empty(len(tried))
+    WideRows(rows.values[tried], np.ones(len(tried))).whole.tally(model, np.arange(len(tried)), held)
+    held[:, COUNT, HOME : OTHER + 1] = homes
+    transfer_odds(model._replace(held=held), rows.tally(model, labels, len(parameters)), parameters, log_odds)
+    kept = log_odds > _LEAST_LOG_ODDS
+    # Effort goes where moves succeed. One try costs about as much as updating a component.
+    chances = np.clip(30 * np.exp(log_odds[kept].clip(max=0) / 2), 0.02, 1)
+    held[kept, COUNT, CHANCE] = chances / max(1, chances.sum() / (2 * len(parameters)))
+    return tried[kept], held[kept]
+
+
+class _RowsLessHeld(WideRows):
+    """All the rows, except in `whole`, which Gibbs sweeps: it lacks those that the model holds."""
+
+    def __init__(self, rows: Rows, places: Ints) -> None:
+        super().__init__(rows.values, rows.weights)
+        weights = np.array(rows.weights)
+        weights[places] -= 1
+        vars(self).update(whole=self.block(self.values, weights), each_block=rows.each_block)
+
+    def in_one_block(self, work: float) -> bool:
+        return False
 
 
 def rpmm_target(fit: RPMM, X: Any, prior: Any, sample_weight: Any) -> Target:

@@ -5,6 +5,7 @@ each move is judged with both components estimated afresh, as in Hartigan's k-me
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -63,17 +64,21 @@ def _exchange(model: Independent, values: Floats, weights: Floats, homes: Ints, 
     return moves
 
 
+def closest_calls(model: Any, rows: Rows, parameters: Floats, count: int) -> tuple[Ints, Ints, Ints]:
+    """Every row's label, the `count` rows whose label leads by least, and their two best components."""
+    logs = np.empty((len(rows.values), len(parameters)))
+    rows.each_block(model, len(parameters), lambda block, place: joint(block, model, parameters, logs[place]))
+    homes = np.argsort(-logs, axis=1)[:, :2]
+    first, second = np.take_along_axis(logs, homes, axis=1).T
+    closest = np.argsort(np.where(rows.weights > 0.01, first - second, np.inf))[:count]
+    return homes[:, 0].copy(), closest, homes[closest]
+
+
 def exchanges(fit: Fit, rows: Rows) -> list[Floats]:
     """A stack of that one start, or none if the rows are not wide or no move gains."""
     if not rows.wide or len(fit.parameters) < 2:
         return []
-    logs = np.empty((len(rows.values), len(fit.parameters)))
-    rows.each_block(
-        fit.model, logs.shape[1], lambda block, place: joint(block, fit.model, fit.parameters, logs[place])
-    )
-    homes = np.argsort(-logs, axis=1)[:, :2]
-    first, second = np.take_along_axis(logs, homes, axis=1).T
-    tried = np.argsort(np.where(rows.weights > 0.01, first - second, np.inf))[:_ROWS_TRIED]
-    statistics = rows.tally(fit.model, homes[:, 0].copy(), logs.shape[1])
-    moves = _exchange(fit.model, rows.values[tried], rows.weights[tried], homes[tried], statistics)
+    labels, tried, homes = closest_calls(fit.model, rows, fit.parameters, _ROWS_TRIED)
+    statistics = rows.tally(fit.model, labels, len(fit.parameters))
+    moves = _exchange(fit.model, rows.values[tried], rows.weights[tried], homes, statistics)
     return [statistics[None]] if moves else []

@@ -12,15 +12,14 @@ from numba.core import types
 from numba.extending import typeof_impl
 from scipy.special import softmax
 
-from bayesmix.components.base import WEIGHT
-from bayesmix.components.independent.kernels import add_row, cell_log_densities
+from bayesmix.components.independent.kernels import add_row, row_log_density
 from bayesmix.components.independent.layout import SECOND
 from bayesmix.components.independent.model import Independent
 from bayesmix.fitting.rows import Rows
 from bayesmix.fitting.sweep import ROW_WEIGHT, assign, clear
 from bayesmix.runtime.arrays import Floats, Ints
 from bayesmix.runtime.compiled import inner, kernel, pasted
-from bayesmix.runtime.lanes import LANES, repeat, total, workspace
+from bayesmix.runtime.lanes import workspace
 
 WIDE_FEATURES = 32
 # A smaller share of a row changes no digit of a component's statistics.
@@ -42,15 +41,6 @@ def encode_row(model: Independent, values: Floats, cells: Floats) -> None:
     for j in range(len(values)):
         line[j] = values[j]
     model.encode(line, len(values), cells)
-
-
-@inner
-def row_log_density(component: Floats, cells: Floats) -> float:
-    """log(weight x density) of an encoded row under one component."""
-    sums = repeat(0.0)
-    for j in range(0, component.shape[1], LANES):
-        sums += cell_log_densities(component, cells, j)
-    return math.log(component[WEIGHT, 0]) + total(sums)
 
 
 @kernel

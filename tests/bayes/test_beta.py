@@ -3,7 +3,7 @@ import pandas as pd
 import pymc as pm
 import pytest
 from arviz_stats.base import array_stats
-from scipy import special, stats
+from scipy import optimize, special, stats
 
 import bayesmix as bm
 from bayesmix.bayes.beta import reassignment_notes
@@ -95,3 +95,40 @@ def test_rows_held_only_by_their_own_pull_are_counted():
 def test_a_shared_prior_improves_the_precisions():
     errors = shared_precision.main(150)
     assert errors["shared"] < 0.7 * errors["each alone"]
+
+
+def log_evidence(X, precisions):
+    """The rows' density in one component, with each feature's shapes integrated out on a grid."""
+    u, v = np.meshgrid(np.linspace(-2, 2, 200), np.linspace(0, 7, 200))
+    a, b = np.exp(v) * special.expit(u), np.exp(v) * special.expit(-u)
+    evidence = 0.0
+    for x, precision in zip(X.T, precisions, strict=True):
+        x = x[~np.isnan(x)]
+        fit = (a - 1) * np.log(x).sum() + (b - 1) * np.log1p(-x).sum() - len(x) * special.betaln(a, b)
+        evidence += special.logsumexp(fit - 2 / precision * (a + b) + np.log(a * b))
+    return evidence
+
+
+def test_a_wide_row_between_two_components_gets_its_exact_odds_without_thinning():
+    random = np.random.default_rng(0)
+    means = np.repeat([[0.35], [0.65]], [12, 9], axis=0) * np.ones(40)
+    X = random.beta(30 * means, 30 * (1 - means))
+    X[random.random(X.shape) < 0.05] = np.nan
+    precisions, labels = np.full(40, 30.0), np.repeat([0, 1], [12, 9])
+
+    def log_odds(value):
+        X[-1] = value
+        joined = log_evidence(X[:12], precisions) + log_evidence(X[12:], precisions) + np.log(4 + 8)
+        return (
+            joined
+            - log_evidence(X[[*range(12), 20]], precisions)
+            - log_evidence(X[12:20], precisions)
+            - np.log(4 + 12)
+        )
+
+    optimize.brentq(lambda value: log_odds(value) - special.logit(0.7), 0.4, 0.6, xtol=1e-6)
+    fit = bm.BetaMixture(init=labels).fit(X)
+    posterior = bm.sample_posterior(fit, X, prior=BetaPrior(30), thin=1)
+    assert fit.uncertainty_[-1] < 1e-4
+    assert posterior.membership[-1, 1] == pytest.approx(0.7, abs=0.03)
+    assert posterior.mixing.ess > 1500

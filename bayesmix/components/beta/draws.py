@@ -30,6 +30,7 @@ _LOGISTIC = 0.6
 # The centre of u, its slope in log φ, its information, the part of that which grows with φ, φ at
 # the mode, the mean of φ, and the centre and scale of the cube root of φ over that mean.
 type Proposal = tuple[Lanes, Lanes, Lanes, Lanes, Lanes, Lanes, Lanes, Lanes]
+type Sums = tuple[Lanes, Lanes, Lanes]
 
 
 @inner
@@ -67,50 +68,62 @@ def _log_logistic(z: Lanes) -> Lanes:
 
 
 @inner
-def _log_ratio(proposal: Proposal, count: Lanes, first: Lanes, second: Lanes, a: Lanes, b: Lanes) -> Lanes:
-    """log(posterior / proposal) at these shapes, less a constant."""
+def conditional(model: "Beta", statistics: Floats, j: int) -> tuple[Sums, Proposal]:
+    """One component's sums from feature j on, with the prior's part, and the proposal for them."""
+    seen, rate = load(statistics, SEEN, j), load(model.rates, j)
+    first, second = load(statistics, FIRST, j) - rate, load(statistics, SECOND, j) - rate
+    # Features that no row shows, padding among them, have no mode. Any proposal serves them.
+    proposal = _proposal(
+        if_less(0.0, seen, seen, 1.0), if_less(0.0, seen, first, -1.0), if_less(0.0, seen, second, -1.0)
+    )
+    return (seen, first, second), proposal
+
+
+@inner
+def shapes_at(proposal: Proposal, of_root: Lanes, of_u: Lanes) -> tuple[Lanes, Lanes]:
+    """The shapes that two standard logistic values stand for."""
+    root = proposal[6] + proposal[7] * of_root
+    precision = maximum(proposal[5] * root * root * root, 1e-100)
+    centre, log_scale = _given_precision(proposal, precision)
+    odds = exp(centre + exp(log_scale) * of_u)
+    return precision * odds / (1.0 + odds), precision / (1.0 + odds)
+
+
+@inner
+def appraise(sums: Sums, proposal: Proposal, a: Lanes, b: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """log(posterior / proposal) at these shapes, and the values that `shapes_at` turns into them."""
     log_a, log_b, log_root = log(a), log(b), log((a + b) / proposal[5]) / 3.0
     centre, log_scale = _given_precision(proposal, a + b)
-    of_root = _log_logistic((exp(log_root) - proposal[6]) / proposal[7]) + log_root
-    of_u = _log_logistic((log_a - log_b - centre) * exp(0.0 - log_scale)) - log_scale
-    return a * first + b * second - count * log_beta(a, b) + log_a + log_b - of_root - of_u
+    of_root = (exp(log_root) - proposal[6]) / proposal[7]
+    of_u = (log_a - log_b - centre) * exp(0.0 - log_scale)
+    proposed = _log_logistic(of_root) + log_root - log(proposal[7]) + _log_logistic(of_u) - log_scale
+    ratio = a * sums[1] + b * sums[2] - sums[0] * log_beta(a, b) + log_a + log_b - proposed
+    # The parameters hold shape - 1, in which a smaller shape than this would be lost.
+    return if_less(1e-12, a, if_less(1e-12, b, ratio, -math.inf), -math.inf), of_root, of_u
 
 
-@kernel
-def draw(model: "Beta", statistics: Floats, parameters: Floats) -> None:
+@inner
+def draw_shapes(model: "Beta", statistics: Floats, parameters: Floats) -> None:
+    """Update one component."""
     uniforms = scratch((3, LANES))
-    for k in range(len(statistics)):
-        for j in range(0, statistics.shape[2], LANES):
-            seen, rate = load(statistics, k, SEEN, j), load(model.rates, j)
-            # Features that no row shows, padding among them, are given harmless sums.
-            count = if_less(0.0, seen, seen, 1.0)
-            first = if_less(0.0, seen, load(statistics, k, FIRST, j) - rate, -1.0)
-            second = if_less(0.0, seen, load(statistics, k, SECOND, j) - rate, -1.0)
-            a, b = load(parameters, k, FIRST, j) + 1.0, load(parameters, k, SECOND, j) + 1.0
-            proposal = _proposal(count, first, second)
-            standing = _log_ratio(proposal, count, first, second, a, b)
-            for _ in range(_PROPOSALS):
-                for lane in range(LANES):
-                    for line in range(3):
-                        real = j + lane < model.n_features
-                        uniforms[line, lane] = np.random.random() + 1e-300 if real else 0.5
-                p, q = load(uniforms, 0, 0), load(uniforms, 1, 0)
-                root = proposal[6] + proposal[7] * log(p / (1.0 - p))
-                precision = maximum(proposal[5] * root * root * root, 1e-100)
-                centre, log_scale = _given_precision(proposal, precision)
-                odds = exp(centre + exp(log_scale) * log(q / (1.0 - q)))
-                new_b = precision / (1.0 + odds)
-                new_a = new_b * odds
-                ratio = _log_ratio(proposal, count, first, second, new_a, new_b)
-                # The parameters hold shape - 1, in which a smaller shape than this would be lost.
-                ratio = if_less(1e-12, new_a, if_less(1e-12, new_b, ratio, -math.inf), -math.inf)
-                bar = standing + log(load(uniforms, 2, 0))
-                a, b = if_less(bar, ratio, new_a, a), if_less(bar, ratio, new_b, b)
-                standing = if_less(bar, ratio, ratio, standing)
-            # Without rows the prior is all there is, and it is drawn directly.
-            a = if_less(0.0, seen, a, if_less(0.0, rate, 1e-12 - log(load(uniforms, 0, 0)) / rate, 1.0))
-            b = if_less(0.0, seen, b, if_less(0.0, rate, 1e-12 - log(load(uniforms, 1, 0)) / rate, 1.0))
-            set_shapes(a, b, parameters[k], j)
+    for j in range(0, statistics.shape[1], LANES):
+        sums, proposal = conditional(model, statistics, j)
+        a, b = load(parameters, FIRST, j) + 1.0, load(parameters, SECOND, j) + 1.0
+        standing = appraise(sums, proposal, a, b)[0]
+        for _ in range(_PROPOSALS):
+            for lane in range(LANES):
+                for line in range(3):
+                    uniforms[line, lane] = np.random.random() + 1e-300 if j + lane < model.n_features else 0.5
+            p, q = load(uniforms, 0, 0), load(uniforms, 1, 0)
+            new_a, new_b = shapes_at(proposal, log(p / (1.0 - p)), log(q / (1.0 - q)))
+            ratio, bar = appraise(sums, proposal, new_a, new_b)[0], standing + log(load(uniforms, 2, 0))
+            a, b = if_less(bar, ratio, new_a, a), if_less(bar, ratio, new_b, b)
+            standing = if_less(bar, ratio, ratio, standing)
+        # Without rows the prior is all there is, and it is drawn directly.
+        seen, rate = sums[0], load(model.rates, j)
+        a = if_less(0.0, seen, a, if_less(0.0, rate, 2e-12 - log(load(uniforms, 0, 0)) / rate, 1.0))
+        b = if_less(0.0, seen, b, if_less(0.0, rate, 2e-12 - log(load(uniforms, 1, 0)) / rate, 1.0))
+        set_shapes(a, b, parameters, j)
 
 
 @kernel

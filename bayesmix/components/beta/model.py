@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import betaln
 
 from bayesmix.components.base import WEIGHT
-from bayesmix.components.beta import draws, moves, shapes
+from bayesmix.components.beta import draws, moves, shapes, transfers
 from bayesmix.components.independent.layout import FIRST, PRECISION, SECOND, SEEN, pad
 from bayesmix.components.independent.model import Independent
 from bayesmix.data.columns import recording_steps
@@ -25,7 +25,7 @@ class Beta(Independent):
 
     encode = shapes.encode
     estimate = shapes.estimate
-    draw = draws.draw
+    draw = transfers.draw
     complete = draws.complete
     score = draws.score
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from bayesmix.components.base import COUNT, OK, SINGULAR, SPURIOUS, TIED, TOO_FEW_ROWS, WEIGHT
 from bayesmix.components.independent.layout import FIRST, PRECISION, SECOND, SEEN
 from bayesmix.runtime.arrays import Floats
-from bayesmix.runtime.compiled import inlined, kernel
+from bayesmix.runtime.compiled import inlined, inner, kernel
 from bayesmix.runtime.lanes import LANES, Lanes, load, maximum, padded, repeat, store, total, workspace
 
 if TYPE_CHECKING:
@@ -65,6 +65,15 @@ def cell_log_densities(component: Floats, cells: Floats, j: int) -> Lanes:
         + load(component, FIRST, j) * load(cells, FIRST, j)
         + load(component, SECOND, j) * load(cells, SECOND, j)
     )
+
+
+@inner
+def row_log_density(component: Floats, cells: Floats) -> float:
+    """log(weight x density) of an encoded row under one component."""
+    sums = repeat(0.0)
+    for j in range(0, component.shape[1], LANES):
+        sums += cell_log_densities(component, cells, j)
+    return math.log(component[WEIGHT, 0]) + total(sums)
 
 
 @inlined

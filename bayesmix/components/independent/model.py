@@ -20,6 +20,7 @@ class _Fields(NamedTuple):
     least_count: float = 0.0  # A component with less weight than this is refused.
     concentration: float = 1.0
     equal_weights: bool = False
+    held: Floats = np.zeros((0, 0, 0))  # Rows whose labels `draw` updates: see beta/transfers.py.
 
 
 class Independent(_Fields):
