@@ -84,9 +84,9 @@ def test_a_trees_leaves_are_sampled_as_a_flat_mixture_that_never_reassigns(distr
     assert note.startswith("The chains never reassigned any row.")
 
 
-def test_rows_held_only_by_their_own_pull_are_counted():
-    X = methylation((40,), 1200)[0]
-    fit = bm.BetaMixture(init=np.arange(40) % 2).fit(X)
+def test_rows_that_only_leaving_out_would_move_are_counted():
+    X, labels = methylation((30, 4), 600, changed=0.1)
+    fit = bm.BetaMixture(init=labels).fit(X)
     posterior = bm.sample_posterior(fit, X, draws=50, tune=20, thin=1)
     moved = np.count_nonzero(fit.loo_membership_.argmax(axis=1) != fit.labels_)
     assert f"though {moved} of them change" in reassignment_notes(posterior._target, posterior._draws)[0]
