@@ -28,7 +28,7 @@ from bayesmix.io.probe_layout import (
     is_value,
     names_rows,
 )
-from bayesmix.io.sources import _sniffed
+from bayesmix.io.sources import sniffed_separator
 from bayesmix.io.unpacking import open_text
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.progress import progress
@@ -101,7 +101,7 @@ def text_source(path: Path, probes: str | None, stack: ExitStack) -> Source:
     """Read the head of delimited text. `stack` closes what the tasks go on to read."""
     stream = stack.enter_context(open_text(path))
     lines, geo = _head(stream)
-    separator = _sniffed([line for line in lines if not _is_remark(line)][-8:])
+    separator = sniffed_separator([line for line in lines if not _is_remark(line)][-8:])
     rows = [_split(line, separator) for line in lines]
     header, start = _header(rows, path.name.split(".")[0])
     body = [row for row in rows[start:] if len(row) == len(header) and any(row)]

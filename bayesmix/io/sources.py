@@ -7,7 +7,8 @@ import lzma
 import re
 import warnings
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,8 +24,8 @@ MAX_COLUMNS = 100_000
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 PARQUET = (".parquet", ".pq")
 
-_OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 _NO_SEPARATOR = "\x1f"
 _HEAD_ROWS = 200
 _HEAD_CELLS = 200_000
@@ -49,6 +50,15 @@ def check_size(n_bytes: int = 0, n_columns: int = 0) -> None:
         )
 
 
+@contextmanager
+def refusing_damage() -> Iterator[None]:
+    """Put the errors of a broken archive in plain words."""
+    try:
+        yield
+    except (EOFError, gzip.BadGzipFile, lzma.LZMAError, zlib.error) as error:
+        raise ValueError(f"It is cut short or damaged ({error}). Copy it again.") from None
+
+
 def from_text(path: Path, header: bool | None, separator: str | None, encoding: str | None) -> Cells:
     """Delimited text, which may be compressed."""
     text = _decoded(path, encoding).removeprefix("\ufeff").replace("\0", "")
@@ -57,7 +67,7 @@ def from_text(path: Path, header: bool | None, separator: str | None, encoding: 
     lines = _first_lines(text)
     if not any(line.strip(" \t\r\n,;") for line in lines):
         raise ValueError("It is empty. Export it again.")
-    separator = separator or _sniffed(lines)
+    separator = separator or sniffed_separator(lines)
     if separator == " ":
         text = re.sub(r"(?m)^# |^ +| +(?= |\r?$)", "", text)
         lines = _first_lines(text)
@@ -122,15 +132,12 @@ def _decoded(path: Path, encoding: str | None) -> str:
     import chardet
 
     data = bytearray()
-    try:
-        with _OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
-            while block := file.read(2**24):
-                data += block
-                check_size(len(data))
-    except (EOFError, gzip.BadGzipFile, lzma.LZMAError, zlib.error) as error:
-        raise ValueError(f"It is cut short or damaged ({error}). Copy it again.") from None
+    with refusing_damage(), OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
+        while block := file.read(2**24):
+            data += block
+            check_size(len(data))
     encoding = (
-        encoding or chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)["encoding"]
+        encoding or chardet.detect(data, max_bytes=len(data) + 1, include_encodings=ENCODINGS)["encoding"]
     )
     try:
         return data.decode(encoding or "utf-8")
@@ -150,7 +157,8 @@ def _first_lines(text: str) -> list[str]:
     return lines
 
 
-def _sniffed(lines: list[str]) -> str:
+def sniffed_separator(lines: list[str]) -> str:
+    """What parts the cells of a file's first lines."""
     from clevercsv import Detector
 
     sample = [line.strip("\r\n") for line in lines if line.strip()][-30:]
