@@ -1,8 +1,9 @@
-"""Cluster 178 Italian wines by their chemistry, and compare the clusters with the grapes.
+"""Cluster 178 Italian wines by their chemistry, and ask the posterior how sure EM ought to be.
 
 The data are the UCI wine data (Forina and others), which ship with scikit-learn.
 """
 
+import warnings
 from pathlib import Path
 
 import pandas as pd
@@ -24,16 +25,27 @@ print(pd.crosstab(wine.target.rename("variety"), pd.Series(fit.labels_, name="cl
 print(f"Adjusted Rand index: {adjusted_rand_score(wine.target, fit.labels_):.3f}")
 
 tree = bm.ModelHierarchy("EII").fit((X - X.mean()) / X.std())
-plots = {
-    "criteria": bm.plots.criteria(fit, within=600),
-    "classification": bm.plots.classification(fit, X),
-    "pairs": bm.plots.classification(fit, X, kind="pairs"),
-    "uncertainty": bm.plots.uncertainty(fit, X),
-    "density": bm.plots.density(fit, X),
-    "surface": bm.plots.density(fit, X, kind="surface"),
-    "dendrogram": bm.plots.dendrogram(tree, fit.n_components_),
-}
 OUT.mkdir(exist_ok=True)
-for name, plot in plots.items():
-    save(plot, OUT / f"{name}.png")
-print(f"\nThe plots are in {OUT}/")
+save(bm.plots.criteria(fit, within=600), OUT / "criteria.png")
+save(bm.plots.classification(fit, X), OUT / "classification.png")
+save(bm.plots.classification(fit, X, kind="pairs"), OUT / "pairs.png")
+save(bm.plots.uncertainty(fit, X), OUT / "uncertainty.png")
+save(bm.plots.density(fit, X), OUT / "density.png")
+save(bm.plots.dendrogram(tree, fit.n_components_), OUT / "dendrogram.png")
+
+print("\nSampling the posterior of the same model")
+with warnings.catch_warnings():
+    # Outlying wines trouble leave-one-out cross-validation, which is not used here.
+    warnings.filterwarnings("ignore", ".*LOO is unreliable")
+    posterior = bm.sample_posterior(fit, X)
+for name in "certainty", "membership_intervals", "ellipses", "co_clustering", "predictive_check":
+    save(getattr(bm.plots, name)(posterior), OUT / f"{name}.png")
+print(f"The plots are in {OUT}/")
+
+wines = bm.compare_membership(fit, posterior, X)
+print("\nEM against the posterior: the wines whose cluster EM overstates most")
+print(wines.nlargest(8, "overstatement").drop(columns="disagree").round(3).to_string())
+print(
+    f"\nEM is under 90% sure of {(wines.em_certainty < 0.9).sum()} wines. The posterior is under 90% sure "
+    f"of EM's cluster for {(wines.posterior_certainty < 0.9).sum()}, and moves {wines.disagree.sum()}."
+)

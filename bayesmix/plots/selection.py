@@ -1,11 +1,13 @@
-"""How the candidates of a search compare."""
+"""How the candidates of a search, or named models, compare."""
 
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from bayesmix.estimators import checks
 from bayesmix.fitting.criteria import Criteria
 from bayesmix.plots import style
 
@@ -54,4 +56,50 @@ def criteria(
     if within is not None:
         ax.set_ylim(best - 0.05 * within, best + within)
     style.side_legend(ax, handles, "family")
+    return ax
+
+
+def comparison(table: Any, criterion: str | None = None, *, ax: Axes | None = None) -> Axes | Figure:
+    """How far each model in the frame from `compare` is behind the best, with its weight on the right.
+
+    `criterion` is "bic", "icl", "aic" or "elpd", whose bars are one standard error of the difference.
+    The default is BIC, with elpd in a second panel if there are posteriors and no `ax`.
+    """
+    if not {"bic", "elpd_diff"} <= set(getattr(table, "columns", ())):
+        raise TypeError("comparison takes the frame from compare({name: fit or posterior}, X).")
+    size, sampled = 1.5 + 0.35 * max(len(table), 3), bool(table["elpd"].notna().any())
+    if criterion is None and ax is None and sampled:
+        figure = style.figure((10.0, size))
+        for name, panel in zip(("bic", "elpd"), figure.subplots(1, 2, sharey=True), strict=True):
+            comparison(table, name, ax=style.tidy(panel))
+        return figure
+    criterion = checks.one_of("criterion", criterion or "bic", [*Criteria._fields, "elpd"])
+    if criterion == "elpd" and not sampled:
+        raise ValueError("Only posteriors have an elpd. Give compare the results of sample_posterior.")
+
+    ax, places = style.axes(ax, (7.0, size)), np.arange(len(table))
+    if criterion == "elpd":
+        behind, errors, title = -table["elpd_diff"], table["diff_se"], "LOO"
+    else:
+        behind, errors, title = table[criterion] - table[criterion].min(), None, criterion.upper()
+    ax.axvline(0, color="0.6", linewidth=1)
+    ax.errorbar(behind, places, xerr=errors, fmt="o", color=style.color(0))
+    best = places[np.nanargmin(behind.to_numpy(float))]
+    ax.plot(0, best, "o", markersize=14, markerfacecolor="none", color=style.INK)
+    ax.set_yticks(places, [style.plain(name, 30) for name in table.index])
+    ax.set(
+        ylim=(len(table) - 0.5, -0.5),
+        xlabel="elpd behind the best, ± one standard error"
+        if errors is not None
+        else f"{title} behind the best",
+        title=f"{title} prefers {style.plain(table.index[best], 30)}",
+    )
+    ax.grid(axis="y", color="0.92")
+    ax.set_axisbelow(True)
+    if kind := {"bic": "bic_weight", "elpd": "stacking_weight"}.get(criterion):
+        shares = ax.secondary_yaxis("right")
+        shares.set_ticks(places, ["" if np.isnan(weight) else f"{abs(weight):.0%}" for weight in table[kind]])
+        shares.set_ylabel(kind.replace("_", " ").replace("bic", "BIC"))
+        shares.tick_params(length=0)
+        shares.spines["right"].set_visible(False)
     return ax

@@ -49,6 +49,11 @@ def marker(label: int) -> str:
     return "." if label < 0 else MARKERS[label % len(MARKERS)]
 
 
+def name_of(label: int) -> str:
+    """One component in words."""
+    return "noise" if label < 0 else f"cluster {label}"
+
+
 def plain(name: Any, width: int = 40) -> str:
     """A user's name as a label: `$` starts no formula, and past `width` its middle is left out."""
     text = " ".join(str(name).split())
@@ -65,6 +70,14 @@ def figure(size: tuple[float, float] = (7.0, 4.8)) -> Figure:
 def axes(ax: Axes | None = None, size: tuple[float, float] = (7.0, 4.8)) -> Axes:
     """The caller's Axes as they are, or new ones in a figure of their own."""
     return tidy(figure(size).add_subplot()) if ax is None else ax
+
+
+def panels(count: int, across: int) -> list[Axes]:
+    """`count` small Axes in a new figure, with room for a legend beside them."""
+    across = min(across, count)
+    down = -(-count // across)
+    whole = figure((3.2 * across + 1.6, 2.5 * down + 0.6))
+    return [tidy(whole.add_subplot(down, across, place + 1)) for place in range(count)]
 
 
 def tidy(ax: Axes) -> Axes:

@@ -1,3 +1,4 @@
+import re
 import runpy
 import subprocess
 import sys
@@ -113,5 +114,8 @@ def test_help_loads_nothing_heavy():
 def test_the_demo_finds_the_grape_varieties(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     runpy.run_path(str(Path(__file__).parents[2] / "examples" / "demo.py"))
-    assert float(capsys.readouterr().out.split("Rand index: ")[1].split()[0]) > 0.7
-    assert len(list(Path("demo-output").glob("*.png"))) == 7
+    printed = capsys.readouterr().out
+    assert float(printed.split("Rand index: ")[1].split()[0]) > 0.7
+    by_em, by_posterior, _ = (int(n) for n in re.findall(r"\b(\d+)\b(?!%)", printed.splitlines()[-1]))
+    assert by_em < by_posterior
+    assert len(list(Path("demo-output").glob("*.png"))) == 11

@@ -1,0 +1,143 @@
+"""What a posterior says of the rows, beside what EM says."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from bayesmix.bayes.posterior import Posterior
+from bayesmix.data.table import Table
+from bayesmix.diagnostics.comparison import compare_membership
+from bayesmix.estimators import checks
+from bayesmix.plots import marks, style, views
+
+# Each row is evaluated under every draw, so large data are thinned first.
+MAX_CERTAINTIES = 5000
+MAX_INTERVALS = 100
+MAX_PAIRED = 500
+_CANDIDATES = 2000
+_TICKS = {0.01: "≤1%", 0.1: "10%", 0.5: "50%", 0.9: "90%", 0.99: "99%", 0.999: "99.9%", 0.9999: "≥99.99%"}
+
+
+def features_of(posterior: Any, X: Any) -> Table:
+    """The rows to plot a posterior on: by default its own."""
+    if not isinstance(posterior, Posterior):
+        raise TypeError(
+            f"This plot takes a Posterior first, not a {type(posterior).__name__}. "
+            "Make one with sample_posterior(fit, X)."
+        )
+    return posterior._features(X)
+
+
+def _some_rows(posterior: Any, X: Any, most: int) -> tuple[Table, int]:
+    """About `most` rows with every cluster among them, and the number that they stand for."""
+    table = features_of(posterior, X)
+    scene = views.scene_of(posterior.fit, table)
+    return _part(scene.table, np.sort(scene.thinned(most))), scene.total
+
+
+def _part(table: Table, rows: Any) -> Table:
+    index = pd.RangeIndex(len(table.values)) if table.index is None else table.index
+    return replace(table, values=table.values[rows], index=index[rows])
+
+
+def certainty(posterior: Any, X: Any = None, *, ax: Axes | None = None) -> Axes:
+    """Each row's probability of the cluster that EM gave it: by EM, and by the posterior.
+
+    EM overstates the rows under the diagonal. The axes are in log odds, which parts 99% from 99.9%.
+    """
+    table, total = _some_rows(posterior, X, MAX_CERTAINTIES)
+    found = compare_membership(posterior.fit, posterior, table)
+    points = found[["em_certainty", "posterior_certainty"]].to_numpy().clip(min(_TICKS), max(_TICKS))
+    labels, moved = found["em_cluster"].to_numpy(), found["disagree"].to_numpy()
+    ax = style.axes(ax, (7.0, 5.6))
+    ax.set(xscale="logit", yscale="logit")
+    ends = 0.8 * min(0.5, points.min()), 0.99993
+    ax.plot(ends, ends, color="0.6", linewidth=1, zorder=0)
+    marks.scatter(ax, points, labels)
+    if moved.any():
+        size = 3.5 * marks.point_size(len(points))
+        ax.scatter(
+            points[moved, 0], points[moved, 1], size, facecolors="none", edgecolors=style.INK, linewidths=0.7
+        )
+    note = "Below the line, EM is too sure" + "\nRinged rows change cluster" * bool(moved.any())
+    ax.text(0.03, 0.97, note, transform=ax.transAxes, va="top", color="0.35", fontsize="small")
+    for axis in ax.xaxis, ax.yaxis:
+        axis.set_ticks(list(_TICKS), list(_TICKS.values()))
+    ax.minorticks_off()
+    ax.set(
+        xlim=(0.8 * min(0.5, points[:, 0].min()), ends[1]),
+        ylim=ends,
+        xlabel="EM's certainty",
+        ylabel="the posterior's certainty of the same cluster",
+        title=marks.heading("EM against the posterior", len(points), total),
+    )
+    style.legend(ax, np.unique(labels).tolist())
+    return ax
+
+
+def membership_intervals(
+    posterior: Any, X: Any = None, *, n_rows: int = 25, prob: float = 0.9, ax: Axes | None = None
+) -> Axes:
+    """The `n_rows` rows whose membership of EM's cluster has the widest credible interval.
+
+    Of more than 2,000 rows, the 2,000 that EM is least sure of are examined.
+    """
+    n_rows = checks.whole_number("n_rows", n_rows, 1, MAX_INTERVALS)
+    table = features_of(posterior, X)
+    doubt = posterior.fit._classify(table, "uncertainty").uncertainty
+    candidates = _part(table, np.argsort(-doubt, kind="stable")[:_CANDIDATES])
+    found = compare_membership(posterior.fit, posterior, candidates, prob)
+    widest = np.argsort((found["lower"] - found["upper"]).to_numpy(), kind="stable")[:n_rows]
+    found = found.iloc[widest].sort_values("posterior_certainty", kind="stable")
+    places, labels = np.arange(len(found)), found["em_cluster"].to_numpy()
+
+    ax = style.axes(ax, (7.0, 1.8 + 0.2 * max(len(found), 8)))
+    ax.hlines(
+        places, found["lower"], found["upper"], style.colors(labels).tolist(), linewidth=2.5, alpha=0.45
+    )
+    marks.scatter(ax, np.column_stack([found["posterior_certainty"], places]), labels, 34, alpha=1)
+    (em,) = ax.plot(found["em_certainty"], places, "|", color=style.INK, ms=9, mew=1.6, label="EM")
+    ax.set_yticks(places, [style.plain(name, 24) for name in found.index], fontsize="small")
+    ax.set(
+        xlim=(-0.02, 1.02),
+        ylim=(len(found) - 0.3, -0.7),
+        xlabel="probability of the cluster that EM gave the row",
+        ylabel="row",
+        title=f"The widest {100 * prob:g}% intervals ({len(found)} of {len(doubt):,} rows)",
+    )
+    keys = [
+        Line2D([], [], color=style.color(k), marker=style.marker(k), label=f"posterior, {style.name_of(k)}")
+        for k in np.unique(labels).tolist()[: style.MAX_LEGEND_ENTRIES]
+    ]
+    style.side_legend(ax, [em, *keys])
+    return ax
+
+
+def co_clustering(posterior: Any, X: Any = None, *, ax: Axes | None = None) -> Axes:
+    """The probability that two rows share a component, with each cluster's surest rows first."""
+    table, total = _some_rows(posterior, X, MAX_PAIRED)
+    found = posterior.membership_table(table)
+    order = np.lexsort((found["uncertainty"], found["cluster"], found["cluster"] < 0))
+    table, labels, n = _part(table, order), found["cluster"].to_numpy()[order], len(order)
+
+    ax = style.axes(ax, (6.6, 5.6))
+    image = ax.imshow(posterior.co_clustering(table), style.SEQUENTIAL, vmin=0, vmax=1, extent=(0, n, n, 0))
+    strip, (near, far) = style.colors(labels), (-0.008 * n, -0.035 * n)
+    ax.imshow(strip[:, None], extent=(far, near, n, 0), interpolation="nearest")
+    ax.imshow(strip[None], extent=(0, n, near, far), interpolation="nearest")
+    if n <= 40:
+        ticks, names = np.arange(n) + 0.5, [style.plain(name, 24) for name in table.index]
+    else:
+        clusters, firsts, sizes = np.unique(labels, return_index=True, return_counts=True)
+        roomy = sizes >= n / 40
+        ticks, names = (firsts + sizes / 2)[roomy], [style.name_of(k) for k in clusters[roomy].tolist()]
+    ax.set_yticks(ticks, names, fontsize="small")
+    ax.set(xlim=(far, n), ylim=(n, far), xticks=[], title=marks.heading("Co-clustering", n, total))
+    ax.tick_params(length=0)
+    ax.spines[:].set_visible(False)
+    ax.figure.colorbar(image, ax=ax, label="probability of sharing a component", shrink=0.8)
+    return ax

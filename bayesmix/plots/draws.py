@@ -1,0 +1,155 @@
+"""A posterior's draws over the data."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from bayesmix.bayes.target import weighted_rows
+from bayesmix.estimators import checks
+from bayesmix.plots import marks, style, views
+from bayesmix.plots.certainty import features_of
+from bayesmix.runtime.arrays import Floats
+from bayesmix.runtime.progress import progress
+from bayesmix.runtime.threads import parallel_map
+
+USUAL_PANELS = 6
+MAX_PANELS = 24
+_MOST_SIMULATED_CELLS = 1_000_000
+
+
+def _mixtures(posterior: Any, n_draws: int) -> list[Any]:
+    return posterior.mixtures(min(checks.whole_number("n_draws", n_draws), posterior.n_draws))
+
+
+def ellipses(
+    posterior: Any,
+    X: Any = None,
+    *,
+    columns: Any = None,
+    n_draws: int = 40,
+    prob: float = 0.95,
+    ax: Axes | None = None,
+) -> Axes:
+    """The ellipse that holds `prob` of each component: in colour for `n_draws` draws, dashed for EM.
+
+    One feature gives the components' curves. Above two, the rows are projected as in
+    `classification`, unless `columns` picks one or two features. Rows have EM's colours.
+    """
+    table = features_of(posterior, X)
+    fit = posterior.fit
+    if views.gaussian_covariances(fit) is None:
+        raise ValueError(
+            f"Ellipses need Gaussian components of at most {views.MAX_MATRIX_FEATURES:,} features. "
+            "Use predictive_check for this posterior."
+        )
+    scene = views.scene_of(fit, table)
+    view, mixtures = views.panel_view(fit, scene, columns), [*_mixtures(posterior, n_draws), fit]
+    means = np.array([view.points(mixture.means_) for mixture in mixtures])
+    covariances = np.array([view.covariances(mixture.covariances_) for mixture in mixtures])
+    points, title = view.rows(fit, scene), f"{len(mixtures) - 1} draws, with EM dashed"
+    faint: dict[str, Any] = {"alpha": float(np.clip(10 / len(mixtures), 0.05, 0.7)), "linewidth": 0.8}
+    ax = style.axes(ax)
+    if len(view.names) == 1:
+        values = points[np.isfinite(points)]
+        ax.stairs(*np.histogram(values, marks.bin_edges(values), density=True), fill=True, color="0.87")
+        steps, (low, high) = np.linspace(-4, 4, 161)[:, None, None], ax.get_xlim()
+        widths = np.sqrt(covariances[:, :, 0, 0])
+        weights = np.array([mixture.weights_[: fit.n_components_] for mixture in mixtures])
+        x, y = (
+            means[:, :, 0] + steps * widths,
+            weights * np.exp(-(steps**2) / 2) / np.sqrt(2 * np.pi) / widths,
+        )
+        for k in range(fit.n_components_):
+            ax.plot(x[:, :-1, k], y[:, :-1, k], color=style.color(k), **faint)
+        ax.plot(x[:, -1], y[:, -1], "--", color=style.INK, linewidth=1.2)
+        ax.set(ylabel="density", xlim=(low, high))
+    else:
+        rows = scene.thinned(marks.MAX_POINTS // 3)
+        marks.scatter(ax, points[rows], scene.labels[rows], marks.point_size(len(rows)) / 2)
+        marks.ellipses(ax, means[:-1], covariances[:-1], prob, alpha=faint["alpha"], linewidths=0.8)
+        marks.ellipses(
+            ax, means[-1], covariances[-1], prob, colors=style.INK, linestyles="--", linewidths=1.1
+        )
+        title = marks.heading(title, len(rows), scene.total)
+    view.label(ax)
+    ax.set_title(title)
+    style.legend(ax, range(int(scene.labels.min(initial=0)), fit.n_components_))
+    return ax
+
+
+def predictive_check(
+    posterior: Any,
+    X: Any = None,
+    *,
+    columns: Any = None,
+    n_draws: int = 100,
+    prob: float = 0.9,
+    sample_weight: Any = None,
+    ax: Axes | None = None,
+) -> Axes | Figure:
+    """Each feature's histogram, over the band that holds `prob` of those simulated from `n_draws` draws.
+
+    About that share of the bins should lie in the band. Of more than six features, those whose means
+    differ most are shown, unless `columns` names others. Several features give a Figure.
+    """
+    if not 0 < prob < 1:
+        raise ValueError(f"prob must lie between 0 and 1, such as 0.9, not {prob!r}.")
+    table, fit = features_of(posterior, X), posterior.fit
+    if X is None and sample_weight is None:
+        sample_weight = posterior._target.rows.weights
+    weights, d = weighted_rows(fit, table, sample_weight)[1].weights, len(fit.columns_)
+    if columns is None:
+        chosen = views.separating_columns(fit, views.scene_of(fit, table), 1 if ax else USUAL_PANELS)
+        columns = [fit.columns_[j] for j in chosen]
+    view = views.column_view(fit, columns)
+    count = len(view.names)
+    if count > (most := 1 if ax else MAX_PANELS):
+        raise ValueError(f"{'One Axes' if ax else 'The figure'} has room for {most} of the {count} columns.")
+
+    observed = view.points(table.values).T
+    seen = np.isfinite(observed) & (weights > 0)
+    edges = [_widened(marks.bin_edges(values[has])) for values, has in zip(observed, seen, strict=True)]
+    # A simulated column is as long as the observed one, so that their histograms are as rough.
+    lengths = (seen @ weights).round().clip(1, max(1000, _MOST_SIMULATED_CELLS // d)).astype(np.int64)
+    mixtures = _mixtures(posterior, n_draws)
+
+    def simulate(index: int) -> list[Floats]:
+        rows = view.points(mixtures[index].sample(lengths.max(), random_state=index)[0])
+        bar.update()
+        return [np.histogram(rows[:n, j], edges[j])[0] / n for j, n in enumerate(lengths)]
+
+    with progress("Simulating", len(mixtures), "data sets") as bar:
+        simulated = parallel_map(simulate, range(len(mixtures)))
+    panels = [style.axes(ax)] if count == 1 else style.panels(count, 3)
+    for j, panel in enumerate(panels):
+        own = np.histogram(observed[j, seen[j]], edges[j], weights=weights[seen[j]])[0] / (seen[j] @ weights)
+        tails = [(1 - prob) / 2, 0.5, (1 + prob) / 2]
+        low, middle, high = np.quantile([shares[j] for shares in simulated], tails, axis=0)
+        band: dict[str, Any] = {
+            "color": style.color(0),
+            "alpha": 0.25,
+            "linewidth": 0,
+            "label": f"{100 * prob:g}% of simulated",
+        }
+        handles = [
+            panel.stairs(high, edges[j], baseline=low, fill=True, **band),
+            panel.stairs(middle, edges[j], color=style.color(0), linewidth=0.8, label="their median"),
+            panel.stairs(own, edges[j], color=style.INK, linewidth=1.3, label="data"),
+        ]
+        panel.set(xlabel=style.plain(view.names[j], 30), ylabel="share of rows" if j % 3 == 0 else "")
+    if count == 1:
+        panels[0].set_title("Predictive check")
+        style.side_legend(panels[0], handles[::-1])
+        return panels[0]
+    figure: Any = panels[0].figure
+    figure.suptitle("Predictive check")
+    style.side_legend(figure, handles[::-1])
+    return figure
+
+
+def _widened(edges: Floats) -> Floats:
+    """With some empty bins on each side, where a model with too heavy tails shows."""
+    steps = (edges[1] - edges[0]) * np.arange(1, 2 + len(edges) // 15)
+    return np.concatenate([edges[0] - steps[::-1], edges, edges[-1] + steps])
