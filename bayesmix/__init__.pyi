@@ -11,6 +11,8 @@ from .diagnostics.association import separating_probes as separating_probes
 from .diagnostics.cluster_counts import choose_k as choose_k
 from .diagnostics.comparison import compare as compare
 from .diagnostics.comparison import compare_membership as compare_membership
+from .diagnostics.likelihood_ratio import bootstrap_lrt as bootstrap_lrt
+from .diagnostics.resampling import bootstrap as bootstrap
 from .dissimilarities import dissimilarity as dissimilarity
 from .estimators.beta import BetaMixture as BetaMixture
 from .estimators.gaussian import GaussianMixture as GaussianMixture

@@ -1,0 +1,212 @@
+"""The bootstrap of a mixture's parameters and of its rows' clusters."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import linear_sum_assignment
+
+from bayesmix.bayes.target import weighted_rows
+from bayesmix.components.base import WEIGHT
+from bayesmix.components.gaussian.layout import COVARIANCE, MEAN, diagonals, stored_matrices
+from bayesmix.data.sample import group_equal_rows
+from bayesmix.data.table import Table
+from bayesmix.estimators import checks
+from bayesmix.estimators.beta import BetaMixture
+from bayesmix.estimators.mixture import Mixture
+from bayesmix.fitting.em import Fit, Rules, race
+from bayesmix.fitting.rows import Rows
+from bayesmix.runtime.arrays import Floats, Ints
+from bayesmix.runtime.notices import warn
+from bayesmix.runtime.progress import progress
+from bayesmix.runtime.threads import check_cancelled, one_thread, parallel_map
+
+LEAST_RESAMPLES = 19
+MAX_ESTIMATE_BYTES = 2**30
+# A log-likelihood this far from its peak leaves the estimates a twentieth of a standard error off.
+_TOLERANCE = 1e-3
+_BATCH, _BATCH_CELLS = 50, 100_000
+# Below this many multiplications in a pass, threads would only contend for the interpreter.
+_THREADED_WORK = 2e5
+
+
+class Bootstrap(pd.DataFrame):
+    """The frame that `bootstrap` returns, with each row's `stability` as an attribute."""
+
+    _metadata: ClassVar = ["stability"]
+    stability: pd.Series
+
+
+def distinct_rows(fit: Any, rows: Rows) -> tuple[Rows, Ints]:
+    """Equal rows pooled, in the standard order, and the place of each original row among them.
+
+    Shuffled rows, and weights in place of copies, are then resampled alike.
+    """
+    order, firsts = group_equal_rows(rows.values, rows.weights)
+    places = np.empty(len(order), np.int64)
+    places[order] = np.repeat(np.arange(len(firsts)), np.diff(firsts, append=len(order)))
+    return fit._rows(Table(rows.values[order[firsts]]), np.bincount(places, rows.weights)), places
+
+
+def in_batches(
+    title: str, count: int, rows: Rows, seed: list[int], task: Callable[[int, np.random.Generator], Floats]
+) -> Floats:
+    """Join the results of ``task(size, random)`` for batches of resamples that add up to `count`.
+
+    Each batch has random numbers of its own, so the threads change nothing.
+    """
+    size = int(np.clip(_BATCH_CELLS // (np.count_nonzero(rows.weights) * rows.values.shape[1]), 1, _BATCH))
+
+    def run(start: int) -> Floats:
+        check_cancelled()
+        found = task(min(size, count - start), np.random.default_rng([*seed, start]))
+        bar.update(len(found))
+        return found
+
+    with progress(title, count, "resamples") as bar:
+        return np.concatenate(parallel_map(run, range(0, count, size)))
+
+
+def bootstrap(
+    fit: Any,
+    X: Any,
+    n_resamples: int = 999,
+    *,
+    prob: float = 0.9,
+    sample_weight: Any = None,
+    random_state: Any = 0,
+) -> Bootstrap:
+    """Standard errors and percentile intervals, from refits to rows drawn with replacement.
+
+    Each refit starts from the fit and keeps its family, number of components and prior. Its
+    components are matched to the fit's by the rows that they share.
+
+    Parameters
+    ----------
+    fit : a fitted GaussianMixture or BetaMixture
+    X : (n, d) array or frame, the fitted rows
+    n_resamples : int
+    prob : float
+        The intervals' coverage.
+    sample_weight : (n,), optional
+        By default, the weights of the fit. A row counts as that many copies, which are drawn singly.
+    random_state : int, Generator or None
+
+    Returns
+    -------
+    A frame of `estimate`, `se`, `lower` and `upper`, indexed by `variable`, `cluster` and `feature`.
+    Its attribute `stability` is, for each row, the share of refits that leave it in its cluster.
+    ``attrs["n_failed"]`` counts the refits that degenerated and are left out.
+    """
+    if not isinstance(fit, Mixture):
+        raise TypeError(
+            f"bootstrap takes a fitted GaussianMixture or BetaMixture first, not a {type(fit).__name__}."
+        )
+    fit._require_data("sampling error")
+    n_resamples = checks.whole_number("n_resamples", n_resamples, LEAST_RESAMPLES)
+    if not 0 < prob < 1:
+        raise ValueError(f"prob must lie between 0 and 1, such as 0.9, not {prob!r}.")
+    table, given = weighted_rows(fit, X, sample_weight)
+    checks.require_two_rows(given.weights)
+    estimates = _estimates(fit, fit._parameters[None])[0]
+    if 8 * n_resamples * len(estimates) > MAX_ESTIMATE_BYTES:
+        raise ValueError(
+            f"{n_resamples:,} resamples of {len(estimates):,} parameters take over 1 GB. Lower n_resamples."
+        )
+
+    rows, places = distinct_rows(fit, given)
+    model, k = fit._model, len(fit._parameters)
+    rules = Rules(_TOLERANCE, fit.max_iter, fit.algorithm.lower() == "cem")
+    start = model.new_statistics(1, k)
+    rows.sweep(model, fit._parameters, rules.hard, start[0])
+    labels = rows.classify(model, fit._parameters, "labels").labels
+    kept, failures, turn = np.zeros(len(labels), np.int64), list[str](), threading.Lock()
+
+    def refit(size: int, random: np.random.Generator) -> Floats:
+        results = [
+            race(model, replace(rows, weights=weights), start.copy(), rules)
+            for weights in _resampled(rows, size, random)
+        ]
+        failures.extend(result for result in results if isinstance(result, str))
+        refits = np.array([result.parameters for result in results if isinstance(result, Fit)])
+        stayed = np.zeros_like(kept)
+        for parameters in refits:
+            again = rows.classify(model, parameters, "labels").labels
+            shared = np.bincount(labels * k + again, rows.weights, k * k).reshape(k, k)
+            order = _matching(shared, fit.n_components_)
+            parameters[:] = parameters[order]
+            stayed += order[labels] == again
+        with turn:
+            kept[:] += stayed
+        return _estimates(fit, refits) if len(refits) else np.empty((0, len(estimates)))
+
+    with one_thread(rows.work(model, k) < _THREADED_WORK):
+        found = in_batches("Resampling", n_resamples, rows, [checks.as_seed(random_state)], refit)
+    _report(failures, n_resamples)
+    errors = found.std(axis=0, ddof=1)
+    lower, upper = np.quantile(found, [(1 - prob) / 2, (1 + prob) / 2], axis=0, overwrite_input=True)
+    frame = Bootstrap({"estimate": estimates, "se": errors, "lower": lower, "upper": upper}, _names(fit))
+    frame.attrs["n_failed"] = len(failures)
+    frame.stability = pd.Series(kept[places] / len(found), table.index, name="stability")
+    return frame
+
+
+def _resampled(rows: Rows, count: int, random: np.random.Generator) -> Floats:
+    """How much weight each row has in each of `count` resamples."""
+    n, size = len(rows.weights), round(rows.total)
+    if size > 4 * np.count_nonzero(rows.weights) or (rows.weights % 1).any():
+        return random.multinomial(size, rows.weights / rows.total, count).astype(float) * (rows.total / size)
+    # Picking copies takes a fifth of the time, where they are few.
+    copies = np.repeat(np.arange(n), rows.weights.astype(np.int64))
+    picks = copies[random.integers(size, size=(count, size))] + n * np.arange(count)[:, None]
+    return np.bincount(picks.ravel(), minlength=count * n).reshape(count, n).astype(float)
+
+
+def _matching(shared: Floats, k: int) -> Ints:
+    """The refit's component for each of the fit's. A tie keeps the numbering that EM carried over."""
+    order = np.arange(len(shared))
+    order[:k] = linear_sum_assignment(shared[:k, :k] + 1e-9 * np.eye(k), maximize=True)[1]
+    return order
+
+
+def _report(failures: list[str], n_resamples: int) -> None:
+    if len(failures) <= 0.05 * n_resamples:
+        return
+    reason = max(sorted(set(failures)), key=failures.count)
+    cause = f"{len(failures):,} of {n_resamples:,} refits degenerated, mostly because {reason}."
+    remedy = "Fit fewer components, a simpler family, or with prior='auto'."
+    if n_resamples - len(failures) < LEAST_RESAMPLES // 2:
+        raise ValueError(f"{cause} {remedy}")
+    warn(f"{cause} They are left out, so the errors are understated. {remedy}")
+
+
+def _estimates(fit: Any, refits: Floats) -> Floats:
+    """Every estimate of each of a stack of parameters, in the order of `_names`."""
+    components = refits[:, : fit.n_components_]
+    if isinstance(fit, BetaMixture):
+        parts = [fit._model.means(components), *fit._model.shapes(components)]
+    else:
+        matrices = stored_matrices(components, COVARIANCE)
+        parts = [components[:, :, MEAN], diagonals(matrices), matrices[:, :, *_pairs(fit)]]
+    return np.hstack([part.reshape(len(refits), -1) for part in (refits[:, :, WEIGHT, 0], *parts)])
+
+
+def _names(fit: Any) -> pd.MultiIndex:
+    clusters, features, beta = range(fit.n_components_), fit.columns_, isinstance(fit, BetaMixture)
+    names = [("weights", k if k in clusters else -1, "") for k in range(len(fit._parameters))]
+    for variable in ("means", "alpha", "beta") if beta else ("means", "variances"):
+        names += [(variable, k, feature) for k in clusters for feature in features]
+    if not beta:
+        pairs = [f"{features[i]} × {features[j]}" for i, j in zip(*_pairs(fit), strict=True)]
+        names += [("covariances", k, pair) for k in clusters for pair in pairs]
+    # With levels in order of appearance, pandas takes the index as sorted.
+    codes, levels = zip(*(pd.factorize(pd.Index(level)) for level in zip(*names, strict=True)), strict=True)
+    return pd.MultiIndex(levels, codes, names=["variable", "cluster", "feature"])
+
+
+def _pairs(fit: Any) -> tuple[Ints, Ints]:
+    """The places of the covariances that are not variances; a diagonal family has none."""
+    return np.triu_indices(fit._model.lines, 1)
