@@ -12,8 +12,9 @@ from bayesmix.bayes.likelihood import RowDensities
 from bayesmix.bayes.target import Target
 from bayesmix.bayes.variables import Around, core
 from bayesmix.components.base import WEIGHT
-from bayesmix.components.beta.model import MOST_PRECISION, beta_model, plain_model
+from bayesmix.components.beta.model import beta_model
 from bayesmix.components.independent.layout import FIRST, SECOND
+from bayesmix.data.sample import Sample
 from bayesmix.data.table import as_table
 from bayesmix.estimators.methylation import check_beta_values
 from bayesmix.runtime.arrays import Floats
@@ -52,7 +53,7 @@ def beta_rows(
     table = as_table(observed, allow_missing=True)
     check_beta_values(table)
     values, d = table.values, table.values.shape[1]
-    model = plain_model(np.full(d, MOST_PRECISION), margin or beta_model(values, values, None).margin)
+    model = beta_model(values, Sample(values, np.ones(len(values)), True), margin)
 
     def coefficients(shapes: Any) -> Any:
         shapes = core(shapes, 2)

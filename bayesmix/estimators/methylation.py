@@ -56,7 +56,7 @@ def beta_model_for(rows: Rows, sample: Sample, margin: Any) -> Beta:
     if margin is not None and not (isinstance(margin, numbers.Real) and 1e-12 <= float(margin) <= 0.25):
         raise ValueError(f"margin must be None or a number from 1e-12 to 0.25, not {margin!r}.")
     values = rows.values if rows.weights.all() else rows.values[rows.weights > 0]
-    model = beta_model(values, sample.values, None if margin is None else float(margin))
+    model = beta_model(values, sample, None if margin is None else float(margin))
     return model.with_overall(rows.tally(model, np.zeros(len(rows.values), np.int64), 1)[0])
 
 

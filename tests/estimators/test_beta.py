@@ -108,6 +108,16 @@ def test_exact_zero_and_one_are_read_as_the_margin_at_fit_and_predict():
     assert fit.score_samples(ratios).sum() == pytest.approx(fit.log_likelihood_)
 
 
+def test_a_pile_of_zeros_at_uneven_read_depth_does_not_take_a_component():
+    random = np.random.default_rng(0)
+    truth = BetaMixture.from_parameters([0.45, 0.4, 0.15], [15, 0.7, 8], [1.5, 25, 8])
+    levels, labels = truth.sample(10_000)
+    depths = random.integers(5, 80, 10_000)
+    fit = BetaMixture(3).fit(random.binomial(depths, levels[:, 0]) / depths)
+    np.testing.assert_allclose(np.sort(fit.means_[:, 0]), np.sort(truth.means_[:, 0]), atol=0.05)
+    np.testing.assert_allclose(fit.weights_, np.bincount(labels) / 10_000, atol=0.04)
+
+
 @pytest.mark.filterwarnings("ignore:The best model has")
 def test_ties_do_not_buy_likelihood():
     random = np.random.default_rng(0)

@@ -11,10 +11,12 @@ from bayesmix.components.beta import draws, moves, shapes, transfers
 from bayesmix.components.independent.layout import FIRST, PRECISION, SECOND, SEEN, pad
 from bayesmix.components.independent.model import Independent
 from bayesmix.data.columns import recording_steps
+from bayesmix.data.sample import Sample
 from bayesmix.runtime.arrays import Floats
 
 LEAST_MARGIN, MOST_MARGIN = 1e-4, 0.05
 MOST_PRECISION = 1e6
+_COARSE_MARGIN, _PILE = 1e-3, 0.05
 _CELLS_AT_ONCE = 100_000
 
 
@@ -61,8 +63,8 @@ def plain_model(ceilings: Floats, margin: float) -> Beta:
     return Beta(len(ceilings), np.full((2, len(limits)), -1.0), limits, collapse, zeros, zeros, margin)
 
 
-def beta_model(values: Floats, sample: Floats, margin: float | None) -> Beta:
-    """The model for these rows, of which `sample` holds some or all in the standard order.
+def beta_model(values: Floats, sample: Sample, margin: float | None) -> Beta:
+    """The model for these rows, of which `sample` holds some or all.
 
     Exact 0 and 1 are read as `margin` and 1 - `margin`: by default halfway to the nearest other
     value. Precision stops where a component would be narrower than the gaps between recorded
@@ -78,10 +80,17 @@ def beta_model(values: Floats, sample: Floats, margin: float | None) -> Beta:
         nearest = np.fmin(nearest, least)
     if margin is None:
         margin = float(np.clip(nearest / 2, LEAST_MARGIN, MOST_MARGIN))
-    cells = sample[:: 1 + sample.size // _CELLS_AT_ONCE].reshape(-1, 1)
+    cells = sample.values[:: 1 + sample.values.size // _CELLS_AT_ONCE].reshape(-1, 1)
     gap = np.clip(recording_steps(cells)[0] or 1.0, 1e-9, 2 * MOST_MARGIN)
     ceiling = min(0.5 / gap**2, MOST_PRECISION)
-    return plain_model(np.where(touches, min(ceiling, 1 / margin), ceiling), margin)
+    ceilings = np.where(touches, min(ceiling, 1 / margin), ceiling)
+    if margin > _COARSE_MARGIN and touches.any():
+        # Ratios of few reads pile up at the ends. A component that is free to be as narrow as the
+        # deepest of them would be spent on that pile.
+        touching = sample.values[:, touches]
+        piled = sample.weights @ ((touching == 0) | (touching == 1)) > _PILE * sample.weights.sum()
+        ceilings[np.flatnonzero(touches)[piled]] = min(ceiling, 1 / max(margin, MOST_MARGIN))
+    return plain_model(ceilings, margin)
 
 
 @dataclass(frozen=True)
