@@ -3,7 +3,8 @@
 Statistics and parameters are both arrays of shape (components, lines, features), so that generic
 code can copy, stack and extrapolate them. A distribution says what each line means, except the
 first: ``statistics[k, COUNT, 0]`` is the weight of the rows in component k, and
-``parameters[k, WEIGHT, 0]`` is its mixing weight.
+``parameters[k, WEIGHT, 0]`` is its mixing weight. See `bayesmix.components.traits` for noise and for
+models that need more than the bare tile.
 """
 
 from typing import Any, Protocol

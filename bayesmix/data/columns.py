@@ -3,7 +3,8 @@
 import numpy as np
 
 from bayesmix.data.sample import Sample, standardized
-from bayesmix.runtime.arrays import Floats
+from bayesmix.data.table import has_missing
+from bayesmix.runtime.arrays import Bools, Floats
 
 # A column is a combination of others when they leave this little of its standard deviation, which
 # allows for sums stored in float32 or printed to seven digits.
@@ -12,20 +13,24 @@ _CHUNK = 10_000
 
 
 def redundant_columns(values: Floats, weights: Floats, sample: Sample) -> dict[int, tuple[int, ...]]:
-    """Each redundant column with the earlier ones that it is a combination of: none if constant."""
-    n_distinct, d = sample.values.shape
+    """Each redundant column with the earlier ones that it is a combination of: none if constant.
+
+    With missing cells, combinations are sought in the complete rows.
+    """
+    d = sample.values.shape[1]
     redundant: dict[int, tuple[int, ...]] = {}
-    first = sample.values[0]
-    rounding = 4 * np.spacing(np.abs(first))
-    for j in np.flatnonzero(np.ptp(sample.values, axis=0) <= rounding).tolist():
-        if sample.complete or np.ptp(values[weights > 0, j]) <= rounding[j]:
+    for j in np.flatnonzero(~_varies(sample.values)).tolist():
+        if sample.complete or not _varies(values[weights > 0, j]):
             redundant[j] = ()
-    if d < 2 or n_distinct < 3 * d:
+    kept = [j for j in range(d) if j not in redundant]
+    if has_missing(sample.values):
+        whole = ~np.isnan(sample.values)[:, kept].any(axis=1)
+        sample = Sample(sample.values[whole], sample.weights[whole], False)
+    if d < 2 or len(sample.values) < 3 * d:
         return redundant
 
     # Differences between neighbouring rows, each of unit length, show the spread inside clusters.
     # Without them, clusters very far apart along a line would pass for dependent columns.
-    kept = [j for j in range(d) if j not in redundant]
     rows = sample.thinned(max(1000, 3 * d))
     z = standardized(rows.values[:, kept], rows.weights)
     steps = np.diff(z, axis=0)
@@ -40,6 +45,12 @@ def redundant_columns(values: Floats, weights: Floats, sample: Sample) -> dict[i
     return dict(sorted(redundant.items()))
 
 
+def _varies(values: Floats) -> Bools:
+    """Whether each column's observed values differ by more than rounding error."""
+    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    return high - low > 4 * np.spacing(np.abs(high))
+
+
 def _explained_by(
     values: Floats, weights: Floats, rows: Sample, j: int, earlier: list[int]
 ) -> tuple[int, ...]:
@@ -48,12 +59,24 @@ def _explained_by(
     spread[spread == 0] = 1
     z = (rows.values - centre) / spread
     slopes = np.linalg.lstsq(z[:, earlier], z[:, j])[0]
+    needed = np.abs(slopes) > 100 * _RESIDUAL
     for start in range(0, len(values), _CHUNK):
         place = slice(start, start + _CHUNK)
         z = (values[place][weights[place] > 0] - centre) / spread
-        if (np.abs(z[:, j] - z[:, earlier] @ slopes) > 3 * _RESIDUAL * (1 + np.abs(z[:, j]))).any():
+        # A row is passed over only if it lacks a column that the formula needs.
+        terms = np.where(np.isnan(z[:, earlier]) & ~needed, 0, z[:, earlier])
+        if (np.abs(z[:, j] - terms @ slopes) > 3 * _RESIDUAL * (1 + np.abs(z[:, j]))).any():
             return ()
-    return tuple(i for i, slope in zip(earlier, slopes, strict=True) if abs(slope) > 100 * _RESIDUAL)
+    return tuple(i for i, is_needed in zip(earlier, needed, strict=True) if is_needed)
+
+
+def column_ranges(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Each column's least and greatest observed value, in the rows of positive weight."""
+    counted = True if weights.all() else weights[:, None] > 0
+    return (
+        np.fmin.reduce(values, where=counted, initial=np.inf),
+        np.fmax.reduce(values, where=counted, initial=-np.inf),
+    )
 
 
 def recording_steps(values: Floats) -> Floats:

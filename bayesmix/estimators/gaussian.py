@@ -1,5 +1,6 @@
 """Gaussian mixtures in the 14 covariance families."""
 
+import numbers
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
@@ -12,13 +13,17 @@ from bayesmix.components.gaussian import prior as priors
 from bayesmix.components.gaussian.family import Family, resolve_families
 from bayesmix.components.gaussian.known import known_mixture
 from bayesmix.components.gaussian.layout import COVARIANCE, MEAN, SCATTER, as_square, stored_matrices
+from bayesmix.components.gaussian.noise import Box, allowing_missing
 from bayesmix.components.gaussian.prior import Prior
 from bayesmix.components.gaussian.space import MAX_FULL_FEATURES, GaussianSpace, plain_model, variance_floors
-from bayesmix.data.columns import recording_steps, redundant_columns
+from bayesmix.components.traits import n_noise
+from bayesmix.data.columns import column_ranges, recording_steps, redundant_columns
 from bayesmix.data.sample import Sample, standard_sample
 from bayesmix.data.table import Table
 from bayesmix.estimators import checks
 from bayesmix.estimators.mixture import Mixture
+from bayesmix.fitting.em import Fit, Rules, race
+from bayesmix.fitting.imputation import impute
 from bayesmix.fitting.rows import Rows
 from bayesmix.fitting.search import Settings, best_of, search
 from bayesmix.runtime.arrays import Floats
@@ -29,6 +34,8 @@ _PILOT_FAMILIES = ("VII", "EEI", "VVI", "EEE", "VVV")
 
 class GaussianMixture(Mixture):
     """Gaussian mixtures, with the covariance family and the number of components chosen for you.
+
+    A NaN is a cell missing at random: its row counts through the cells that it has.
 
     Parameters
     ----------
@@ -46,8 +53,14 @@ class GaussianMixture(Mixture):
         Classification EM gives each row wholly to its likeliest component while fitting.
     init : "auto" or (n,) labels
         "auto" races many starts. Labels are the only start, and set the number of components.
+        With `noise`, the label -1 starts a row as noise.
     equal_weights : bool
         Hold the mixing weights equal.
+    noise : bool
+        Add a uniform component for outliers, labelled -1. It is not counted in K, and it adds a last
+        entry to `weights_` and a last column to `membership_` and `predict_proba`.
+    noise_volume : float, optional
+        1 over the noise's density. Default: the volume of the box around the rows.
     tol : float
         The fit has converged once three passes raise the objective by less than this, per row.
         0 runs to `max_iter`.
@@ -58,17 +71,21 @@ class GaussianMixture(Mixture):
     Attributes
     ----------
     n_components_, family_ : the winner
-    weights_ : (K,), falling
+    weights_ : (K,), falling; (K + 1,) with noise
     means_ : (K, d)
     covariances_ : (K, d, d)
     columns_ : names of the d columns used; constant and dependent ones are left out
     row_names_ : the index of the fitted frame, or None
     prior_ : the Prior with its defaults filled in, or None
     labels_, uncertainty_ : (n,), each row's likeliest component and 1 minus its probability
-    membership_ : (n, K)
+    membership_ : (n, K); (n, K + 1) with noise
+    noise_box_, noise_volume_ : the noise's lowest and highest corner, (2, d), and its volume, or None
+    n_missing_ : the number of missing cells
     log_likelihood_, n_parameters_, bic_, icl_, aic_, converged_, n_iter_
     selection_ : a frame with one row per candidate
     """
+
+    _allows_missing = True
 
     def __init__(
         self,
@@ -80,6 +97,8 @@ class GaussianMixture(Mixture):
         algorithm: str = "em",
         init: Any = "auto",
         equal_weights: bool = False,
+        noise: bool = False,
+        noise_volume: float | None = None,
         tol: float = 1e-8,
         max_iter: int = 1000,
         random_state: Any = 0,
@@ -91,6 +110,8 @@ class GaussianMixture(Mixture):
         self.algorithm = algorithm
         self.init = init
         self.equal_weights = equal_weights
+        self.noise = noise
+        self.noise_volume = noise_volume
         self.tol = tol
         self.max_iter = max_iter
         self.random_state = random_state
@@ -131,27 +152,42 @@ class GaussianMixture(Mixture):
         if not used:
             raise ValueError("All rows of X are equal (1 distinct row), so there is nothing to cluster.")
         names = table.names
-        rows = Rows(table.select(used).values, weights)
+        kept = table.select(used)
+        rows, missing = Rows(kept.values, weights), kept.n_missing > 0
         if redundant:
             sample = standard_sample(rows.values, weights)
 
         space = gaussian_space(
-            rows, sample, resolve_families(self.family, len(used)), [names[j] for j in used]
+            rows, sample, resolve_families(self.family, len(used)), [names[j] for j in used], missing
         )
         space = replace(space, equal_weights=bool(self.equal_weights))
+        if self.noise:
+            space = replace(space, box=Box.between(*column_ranges(rows.values, weights), self.noise_volume))
         space = replace(space, prior=self._prior_rule(space, rows, sample, settings, used, n_features))
         candidates = search(space, rows, sample, replace(settings, nested=space.prior is None))
         advice = "Try fewer components, a simpler family such as 'EII', or prior='auto'."
         winner = self._adopt(candidates, rows, settings, advice)
 
         self.family_ = winner.family
-        self._sample_weight = np.array(weights) if (weights != 1).any() else None
         self.prior_ = None
         if space.prior is not None:
             self.prior_ = priors.for_users(space.prior(Family.named(winner.family), winner.n_components))
         self._used, self.columns_ = used, tuple(names[j] for j in used)
         if redundant:
             self._note(_left_out(redundant, names))
+
+    def _settings(self, table: Table) -> Settings:
+        if not isinstance(self.noise, bool | np.bool_):
+            raise ValueError(
+                f"noise must be True or False, not {self.noise!r}. To say which rows start as noise, "
+                "label them -1 in init."
+            )
+        volume = self.noise_volume
+        if volume is not None and not (isinstance(volume, numbers.Real) and 0 < volume < np.inf):
+            raise ValueError(f"noise_volume must be a positive number or None, not {volume!r}.")
+        if volume is not None and not self.noise:
+            raise ValueError("noise_volume is given, but there is no noise component. Pass noise=True too.")
+        return super()._settings(table)
 
     def _prior_rule(
         self,
@@ -173,13 +209,13 @@ class GaussianMixture(Mixture):
                 full = len(used) <= MAX_FULL_FEATURES and not all(
                     Family.named(f).diagonal for f in space.families
                 )
-                mean, covariance = moments(rows, full)
+                mean, covariance = moments(rows, full, space.missing)
                 return lambda family, k: priors.for_family(
                     priors.fraley_raftery(mean, covariance, family, k), family, k
                 )
         given = given.for_features(used, n_features)
         if given.mean is None:
-            given = replace(given, mean=moments(rows, False)[0])
+            given = replace(given, mean=space.centre)
         if not given.needs_clusters:
             return lambda family, k: priors.for_family(given, family, k)
 
@@ -196,26 +232,56 @@ class GaussianMixture(Mixture):
             for k in range(n_components, 0, -1):
                 best = best_of([c for c in candidates if c.n_components == k], "bic")
                 if best is not None and best.fit is not None:
-                    found = best.fit.parameters
-                    covariances = stored_matrices(found, COVARIANCE)
-                    return priors.from_clusters(
-                        found[:, WEIGHT, 0], found[:, MEAN], covariances, rows.total, given
-                    )
-            mean, variances = moments(rows, False)
+                    return clusters_prior(best.fit.parameters[:k], rows.total, given)
+            mean, variances = moments(rows, False, space.missing)
             return priors.from_clusters(np.ones(1), mean[None], variances[None], rows.total, given)
 
         return lambda family, k: priors.for_family(from_pilot(k), family, k)
 
     def _set_components(self, model: Any, parameters: Floats) -> None:
         super()._set_components(model, parameters)
-        self.means_ = parameters[:, MEAN].copy()
+        self.means_ = parameters[: self.n_components_, MEAN].copy()
+
+    def _model_for(self, table: Table, model: Any = None) -> Any:
+        model = super()._model_for(table, model)
+        return allowing_missing(model) if table.n_missing else model
 
     @property
     def covariances_(self) -> Floats:
         """(K, d, d). Diagonal families build it on demand, since d can be very large there."""
-        return np.array(as_square(stored_matrices(self._parameters, COVARIANCE)))
+        return np.array(as_square(stored_matrices(self._parameters[: self.n_components_], COVARIANCE)))
+
+    @property
+    def noise_box_(self) -> Floats | None:
+        """The lowest and the highest corner of the noise's box, (2, d)."""
+        return self._model.box.corners if n_noise(self._model) else None
+
+    @property
+    def noise_volume_(self) -> float | None:
+        """That box's volume. With very many features it can round to 0 or infinity, though no fit does."""
+        with np.errstate(over="ignore"):
+            return float(np.exp(self._model.box.log_widths.sum())) if n_noise(self._model) else None
+
+    def impute(self, X: Any, return_std: bool = False) -> Any:
+        """The `columns_` of `X`, (n, d), with each missing cell at its mean given the rest of its row.
+
+        With `return_std`, also each cell's standard deviation: 0 where it was observed. Both allow
+        for doubt about the row's component. A pandas or Polars frame gives frames.
+        """
+        table = self._features(X)
+        found: Any = impute(allowing_missing(self._model), self._parameters, self._rows(table))
+        if table.index is not None:
+            import pandas as pd
+
+            found = [pd.DataFrame(values, table.index, table.columns, copy=False) for values in found]
+        elif hasattr(X, "schema"):
+            found = [type(X)(values, schema=list(table.names), orient="row") for values in found]
+        return tuple(found) if return_std else found[0]
 
     def _draw(self, k: int, size: int, random: np.random.Generator) -> Floats:
+        if k == self.n_components_:
+            low, high = self._model.box.corners
+            return random.uniform(low, high, (size, len(low)))
         noise = random.standard_normal((size, self.means_.shape[1]))
         covariance = stored_matrices(self._parameters, COVARIANCE)[k]
         spread = (
@@ -227,23 +293,40 @@ class GaussianMixture(Mixture):
         words = Family.named(self.family_).describe(len(self._used))
         method = "" if self.prior_ is None else ", posterior mode"
         count = f"{self.n_components_} component{'s' * (self.n_components_ > 1)}"
+        count += " and noise" * n_noise(self._model)
         return f"Gaussian mixture {self.family_} ({words}) with {count}{method}"
 
 
-def moments(rows: Rows, full: bool) -> tuple[Floats, Floats]:
-    """The mean and the covariance of all rows, as stored."""
+def clusters_prior(clusters: Floats, n_rows: float, given: Prior) -> Prior:
+    """A prior whose defaults come from the parameters of a mixture's clusters, without its noise."""
+    weights, covariances = clusters[:, WEIGHT, 0], stored_matrices(clusters, COVARIANCE)
+    share = weights.sum()
+    return priors.from_clusters(weights / share, clusters[:, MEAN], covariances, n_rows * share, given)
+
+
+def moments(rows: Rows, full: bool, missing: bool = False) -> tuple[Floats, Floats]:
+    """The mean and the covariance of all rows, as stored. With `missing` cells they are EM's."""
     model = plain_model(Family.named("VVV" if full else "VVI"), rows.values.shape[1])
+    if missing:
+        low, high = column_ranges(rows.values, rows.weights)
+        model = model._replace(n_rows=rows.total, prior_mean=(low + high) / 2, units=(high - low) / 4)
+        model = allowing_missing(model)
     (statistics,) = rows.tally(model, np.zeros(len(rows.values), np.int64), 1)
+    if missing:
+        fit = race(model, rows, statistics[None, None].copy(), Rules(1e-12 * rows.total, 200))
+        statistics = fit.statistics[0] if isinstance(fit, Fit) else statistics
     return statistics[MEAN], statistics[SCATTER:] / (statistics[COUNT, 0] - 1)
 
 
-def gaussian_space(rows: Rows, sample: Sample, families: tuple[str, ...], names: list[str]) -> GaussianSpace:
+def gaussian_space(
+    rows: Rows, sample: Sample, families: tuple[str, ...], names: list[str], missing: bool = False
+) -> GaussianSpace:
     """The candidates for these rows, by maximum likelihood."""
-    means, (variances,) = moments(rows, False)
+    means, (variances,) = moments(rows, False, missing)
     if variances.min() < 1e-280:
         raise ValueError(f"Column {names[variances.argmin()]!r} varies by less than 1e-140. Rescale it.")
     floors = variance_floors(means, variances, recording_steps(sample.values))
-    return GaussianSpace(families, rows.total, np.sqrt(variances), floors)
+    return GaussianSpace(families, rows.total, np.sqrt(variances), floors, centre=means, missing=missing)
 
 
 def _left_out(redundant: dict[int, tuple[int, ...]], names: tuple[str, ...]) -> str:

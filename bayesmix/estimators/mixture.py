@@ -11,6 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from bayesmix.components.base import WEIGHT
+from bayesmix.components.traits import n_noise
 from bayesmix.data.table import Table, aligned, as_weights
 from bayesmix.estimators import checks
 from bayesmix.estimators.summary import Summary, format_number, missing_cells
@@ -39,6 +40,7 @@ class Mixture(DensityMixin, BaseEstimator, ABC):
     random_state: Any
 
     _allows_missing = False  # Whether the components' kernels skip NaN.
+    noise: bool = False  # Whether a uniform component follows the clusters. Its label is -1.
     _model: Any
     _parameters: Floats
     _used: list[int]
@@ -50,7 +52,7 @@ class Mixture(DensityMixin, BaseEstimator, ABC):
 
     @abstractmethod
     def _draw(self, k: int, size: int, random: np.random.Generator) -> Floats:
-        """Rows from component k."""
+        """Rows from component k, where the noise is the last."""
 
     @abstractmethod
     def _title(self) -> str:
@@ -71,6 +73,7 @@ class Mixture(DensityMixin, BaseEstimator, ABC):
         self._fit(table, weights, self._settings(table))
         checks.remember_columns(self, table)
         self.n_missing_ = table.n_missing
+        self._sample_weight = np.array(weights) if (weights != 1).any() else None
         return self
 
     def _settings(self, table: Table) -> Settings:
@@ -82,8 +85,8 @@ class Mixture(DensityMixin, BaseEstimator, ABC):
         if isinstance(self.init, str):
             checks.one_of("init", self.init, ["auto"])
         else:
-            labels = _coded(aligned(self.init, table, "init"), len(table.values))
-            groups = checks.whole_number("The number of groups in init", labels.max() + 1, 1, MAX_COMPONENTS)
+            labels, groups = _groups(aligned(self.init, table, "init"), len(table.values), self.noise)
+            checks.whole_number("The number of groups in init", groups, 1, MAX_COMPONENTS)
             if self.n_components is not None and counts != [groups]:
                 raise ValueError(
                     f"init has {groups} groups, but n_components={self.n_components!r}. Leave it out."
@@ -97,6 +100,7 @@ class Mixture(DensityMixin, BaseEstimator, ABC):
             checks.whole_number("max_iter", self.max_iter),
             checks.as_seed(self.random_state),
             labels,
+            noise=bool(self.noise),
         )
 
     def _adopt(self, candidates: list[Candidate], rows: Rows, settings: Settings, advice: str) -> Candidate:
@@ -106,10 +110,14 @@ class Mixture(DensityMixin, BaseEstimator, ABC):
             reasons = [reason for reason, _ in Counter(c.status for c in candidates).most_common(3)]
             raise ValueError(f"No model could be fitted: {'; '.join(reasons)}. {advice}")
         fit = winner.fit
-        order = np.argsort(-fit.parameters[:, WEIGHT, 0], kind="stable")
+        order = np.arange(len(fit.parameters))
+        order[: winner.n_components] = np.argsort(
+            -fit.parameters[: winner.n_components, WEIGHT, 0], kind="stable"
+        )
         self._set_components(fit.model, fit.parameters[order])
         results = rows.classify(fit.model, self._parameters, "labels", "uncertainty", "membership")
-        self.labels_, _, self.uncertainty_, self.membership_ = results
+        labels, _, self.uncertainty_, self.membership_ = results
+        self.labels_ = self._as_labels(labels)
         self.log_likelihood_ = fit.log_likelihood
         self.n_parameters_ = winner.n_parameters
         self.bic_, self.icl_, self.aic_ = winner.criteria
@@ -136,8 +144,18 @@ class Mixture(DensityMixin, BaseEstimator, ABC):
 
     def _set_components(self, model: Any, parameters: Floats) -> None:
         self._model, self._parameters = model, parameters
-        self.n_components_ = len(parameters)
+        self.n_components_ = len(parameters) - n_noise(model)
         self.weights_ = parameters[:, WEIGHT, 0].copy()
+
+    def _as_labels(self, places: Ints) -> Ints:
+        """Turn positions among the components into labels, in place: the noise's is -1."""
+        if n_noise(self._model):
+            places[places == self.n_components_] = -1
+        return places
+
+    def _model_for(self, table: Table, model: Any = None) -> Any:
+        """The fitted model, or another of its kind, in a form that can read these rows."""
+        return model or self._model
 
     def _note(self, message: str, category: type[Warning] = UserWarning) -> None:
         """Warn now, and repeat it in the summary."""
@@ -176,18 +194,21 @@ class Mixture(DensityMixin, BaseEstimator, ABC):
         return Rows(table.values, as_weights(sample_weight, table))
 
     def _classify(self, X: Any, *wanted: str) -> Classified:
-        return self._rows(X).classify(self._model, self._parameters, *wanted)
+        table = self._features(X)
+        found = self._rows(table).classify(self._model_for(table), self._parameters, *wanted)
+        self._as_labels(found.labels)
+        return found
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Ints:
         """Fit, and return `labels_`."""
         return self.fit(X, y, sample_weight).labels_
 
     def predict(self, X: Any) -> Ints:
-        """Each row's likeliest component, (n,)."""
+        """Each row's likeliest component, (n,), or -1 for noise."""
         return self._classify(X, "labels").labels
 
     def predict_proba(self, X: Any) -> Floats:
-        """Each row's probability of coming from each component, (n, K)."""
+        """Each row's probability of coming from each component, (n, K), and from any noise, last."""
         return self._classify(X, "membership").membership
 
     def score_samples(self, X: Any) -> Floats:
@@ -200,10 +221,9 @@ class Mixture(DensityMixin, BaseEstimator, ABC):
         return float(np.average(self.score_samples(Table(rows.values)), weights=rows.weights))
 
     def _criteria(self, X: Any, sample_weight: Any) -> Criteria:
-        rows = self._rows(X, sample_weight)
-        sums = rows.sweep(
-            self._model, self._parameters, False, self._model.new_statistics(self.n_components_)
-        )
+        table = self._features(X)
+        rows, model = self._rows(table, sample_weight), self._model_for(table)
+        sums = rows.sweep(model, self._parameters, False, model.new_statistics(len(self._parameters)))
         return criteria(*sums, self.n_parameters_, rows.total)
 
     def bic(self, X: Any, sample_weight: Any = None) -> float:
@@ -219,14 +239,23 @@ class Mixture(DensityMixin, BaseEstimator, ABC):
         return self._criteria(X, sample_weight).aic
 
     def membership_table(self, X: Any) -> "pd.DataFrame":
-        """For each row, under its name: `cluster`, `uncertainty`, and the probabilities `p0`, `p1`, ..."""
-        import pandas as pd
+        """For each row, under its name: `cluster`, `uncertainty`, and the probabilities `p0`, `p1`, ...
 
+        With noise, `p_noise` follows.
+        """
         table = self._features(X)
         found = self._classify(table, "labels", "uncertainty", "membership")
-        frame = pd.DataFrame(found.membership, index=table.index, copy=False).add_prefix("p")
-        frame.insert(0, "cluster", found.labels)
-        frame.insert(1, "uncertainty", found.uncertainty)
+        return self._membership_frame(found.labels, found.uncertainty, found.membership, table.index)
+
+    def _membership_frame(
+        self, labels: Ints, doubt: Floats, membership: Floats, index: Any
+    ) -> "pd.DataFrame":
+        import pandas as pd
+
+        names = [f"p{k}" for k in range(self.n_components_)] + ["p_noise"] * n_noise(self._model)
+        frame = pd.DataFrame(membership, index, names, copy=False)
+        frame.insert(0, "cluster", labels)
+        frame.insert(1, "uncertainty", doubt)
         return frame
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> tuple[Floats, Ints]:
@@ -236,26 +265,28 @@ class Mixture(DensityMixin, BaseEstimator, ABC):
         random = np.random.default_rng(
             checks.as_seed(self.random_state if random_state is None else random_state)
         )
-        labels = random.choice(self.n_components_, n_samples, p=self.weights_)
+        labels = random.choice(len(self.weights_), n_samples, p=self.weights_)
         values = np.empty((n_samples, len(self._used)))
         for k, size in enumerate(np.bincount(labels).tolist()):
             values[labels == k] = self._draw(k, size, random)
-        return values, labels
+        return values, self._as_labels(labels)
 
     def summary(self) -> Summary:
         """The model, its scores, its components and its nearest rivals, as text or HTML."""
         import pandas as pd
 
         check_is_fitted(self)
-        components = pd.DataFrame({"weight": self.weights_}).rename_axis("cluster")
+        names = [*range(self.n_components_), *["noise"] * n_noise(self._model)]
+        components = pd.DataFrame({"weight": self.weights_}, names).rename_axis("cluster")
         means = pd.DataFrame(self.means_.T, index=list(self.columns_)).rename_axis(columns="cluster")
         tables = {"Components": components, "Means": means}
         if not hasattr(self, "_selection"):
             return Summary(self._title(), {"parameters": str(self.n_parameters_)}, tables)
 
-        sizes = np.bincount(self.labels_, minlength=self.n_components_)
+        places = self.labels_ % len(names)
+        sizes = np.bincount(places, minlength=len(names))
         components["rows"] = sizes
-        doubt = np.bincount(self.labels_, self.uncertainty_, self.n_components_)
+        doubt = np.bincount(places, self.uncertainty_, len(names))
         components["mean uncertainty"] = (doubt / np.maximum(sizes, 1)).round(4)
         n = len(self.labels_)
         facts = {
@@ -294,13 +325,27 @@ def _selection_row(candidate: Candidate) -> tuple[Any, ...]:
     )
 
 
-def _coded(labels: Any, n_rows: int) -> Ints:
-    """Labels of any kind as 0, 1, ..., in their sorted order."""
+def _groups(labels: Any, n_rows: int, noise: bool) -> tuple[Ints, int]:
+    """The rows' components, and the number of clusters. With `noise`, the label -1 is that, and last."""
     labels = np.asarray(labels)
     if labels.shape != (n_rows,):
         raise ValueError(
             f"init must be 'auto' or one label for each of the {n_rows} rows, not of shape {labels.shape}."
         )
+    if not noise:
+        codes = _coded(labels)
+        return codes, int(codes.max()) + 1
+    clustered = labels != -1
+    if not clustered.any():
+        raise ValueError("init labels every row as noise. Put some rows in a cluster.")
+    inner, count = _groups(labels[clustered], int(clustered.sum()), False)
+    codes = np.full(n_rows, count)
+    codes[clustered] = inner
+    return codes, count
+
+
+def _coded(labels: Any) -> Ints:
+    """Labels of any kind as 0, 1, ..., in their sorted order."""
     if labels.dtype.kind in "iu" and 0 <= labels.min() <= labels.max() < MAX_COMPONENTS:
         labels = labels.astype(np.int64, copy=False)
         return (np.cumsum(np.bincount(labels) > 0) - 1)[labels]

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesmix.components.base import COUNT, OK, REASONS, WEIGHT, Model
+from bayesmix.components.traits import n_noise
 from bayesmix.fitting.rows import Rows
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.compiled import inner, kernel
@@ -60,13 +61,24 @@ class Fit:
 
 @kernel
 def set_weights(model: Model, statistics: Floats, parameters: Floats) -> float:
-    """The M-step of the mixing weights. Returns their log prior density."""
-    n_components, extra = len(statistics), model.concentration - 1.0
+    """The M-step of the mixing weights. Returns their log prior density.
+
+    The noise's weight is free even if the others are equal, and its Dirichlet parameter is 1.
+    """
+    n_components, extra = len(statistics) - n_noise(model), model.concentration - 1.0
     pooled = log_prior = 0.0
     for k in range(n_components):
         pooled += statistics[k, COUNT, 0] + extra
+    whole = pooled
+    if n_components < len(statistics):
+        whole += statistics[-1, COUNT, 0]
+        parameters[-1, WEIGHT, 0] = statistics[-1, COUNT, 0] / whole
     for k in range(n_components):
-        weight = 1.0 / n_components if model.equal_weights else (statistics[k, COUNT, 0] + extra) / pooled
+        weight = (
+            pooled / whole / n_components
+            if model.equal_weights
+            else (statistics[k, COUNT, 0] + extra) / whole
+        )
         parameters[k, WEIGHT, 0] = weight
         if extra != 0.0:
             log_prior += extra * math.log(weight)

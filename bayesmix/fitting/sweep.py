@@ -7,6 +7,7 @@ from numba.core import types
 from numba.extending import typeof_impl
 
 from bayesmix.components.base import Model
+from bayesmix.components.traits import prepared
 from bayesmix.runtime.arrays import Floats, Ints
 from bayesmix.runtime.compiled import inner, kernel, pasted
 from bayesmix.runtime.lanes import (
@@ -115,11 +116,12 @@ def sweep(
     log_likelihood = doubt = 0.0
     for start in range(0, len(block.values), TILE):
         size = fill_tile(block, start, tile, notes)
-        model.log_densities(parameters, tile, size, membership)
+        ready = prepared(model, parameters, tile, size, False)
+        model.log_densities(parameters, ready, size, membership)
         sums = assign(membership, size, notes, hard)
         log_likelihood += sums[0]
         doubt += sums[1]
-        model.accumulate(tile, size, membership, statistics)
+        model.accumulate(ready, size, membership, statistics)
     return log_likelihood, doubt
 
 
@@ -134,7 +136,7 @@ def tally(block: "Block", model: Model, labels: Ints, statistics: Floats) -> Non
                 store(repeat(0.0), membership, k, row)
         for row in range(size):
             membership[labels[start + row], row] = notes[ROW_WEIGHT, row]
-        model.accumulate(tile, size, membership, statistics)
+        model.accumulate(prepared(model, statistics[:0], tile, size, False), size, membership, statistics)
 
 
 @kernel
@@ -156,7 +158,7 @@ def classify(
         size = fill_tile(block, start, tile, notes)
         for row in range(0, size, LANES):
             store(repeat(1.0), notes, ROW_WEIGHT, row)
-        model.log_densities(parameters, tile, size, membership)
+        model.log_densities(parameters, prepared(model, parameters, tile, size, False), size, membership)
         assign(membership, size, notes, False)
         for row in range(size if len(log_density) else 0):
             log_density[start + row] = notes[TOP, row] + notes[EXCESS, row]

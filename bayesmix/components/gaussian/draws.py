@@ -35,7 +35,7 @@ from bayesmix.components.gaussian.matrices import (
     turning_cost,
     whitened_trace,
 )
-from bayesmix.runtime.arrays import Floats
+from bayesmix.runtime.arrays import Floats, Ints
 from bayesmix.runtime.compiled import inner, kernel
 from bayesmix.runtime.scratch import scratch
 
@@ -213,3 +213,31 @@ def draw(model: "Gaussian", statistics: Floats, parameters: Floats) -> None:
                 value -= factor[i, j] * noise[j]
             noise[i] = value / factor[line, i]
             parameters[k, MEAN, i] += spread * noise[i]
+
+
+@inner
+def draw_copies(root: Floats, copies: float, columns: Ints, values: Floats, scatter: Floats) -> None:
+    """Draw some cells of `copies` equal rows, about `values` and with the covariance root · rootᵀ.
+
+    Their mean goes to `values`, and their scatter about it, a Wishart draw (Bartlett), to `scatter`.
+    """
+    width = len(values)
+    for b in range(width):
+        noise = np.random.standard_normal() / math.sqrt(copies)
+        for a in range(b, width):
+            values[a] += root[a, b] * noise
+    if copies < 2.0:
+        return
+    step = scratch((width,))
+    for line in range(min(width, int(copies) - 1)):
+        for a in range(width):
+            step[a] = 0.0
+        for b in range(line, width):
+            noise = np.random.standard_normal()
+            if b == line:
+                noise = math.sqrt(_chi_squared(copies - 1.0 - line))
+            for a in range(b, width):
+                step[a] += root[a, b] * noise
+        for a in range(width):
+            for b in range(width):
+                scatter[columns[a] if len(scatter) > 1 else 0, columns[b]] += step[a] * step[b]

@@ -125,3 +125,8 @@ def accumulate(model: "Gaussian", tile: Floats, size: int, membership: Floats, s
             if not diagonal:
                 _full_scatter(tile, size, membership[k], parts[k], work)
             merge_component(statistics[k], parts[k])
+
+
+@kernel
+def add_missing(model: "Gaussian", terms: Floats, tile: Floats, out: Floats) -> None:
+    """Add to each row's sum the `terms` of the columns that it lacks: here, none."""

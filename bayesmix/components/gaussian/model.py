@@ -26,7 +26,7 @@ class _Fields(NamedTuple):
     shrinkage: float
     prior_count: float
     shrinks_means: bool
-    prior_mean: Floats
+    prior_mean: Floats  # Without a prior, the data's mean.
     prior_scatter: Floats
 
 
@@ -38,6 +38,7 @@ class Gaussian(_Fields):
     log_densities = kernels.log_densities
     accumulate = kernels.accumulate
     merge = kernels.merge
+    add_missing = kernels.add_missing
     maximize = estimates.maximize
     inspect = estimates.inspect
     squared_length = estimates.squared_length

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from bayesmix.components.gaussian.family import EQUAL, VARYING, Family
 from bayesmix.components.gaussian.model import Gaussian
+from bayesmix.components.gaussian.noise import Box, allowing_missing, with_noise
 from bayesmix.components.gaussian.prior import FraleyRaftery, Prior, imaginary_rows
 from bayesmix.runtime.arrays import Floats
 
@@ -42,8 +44,19 @@ class GaussianSpace:
     floors: Floats
     equal_weights: bool = False
     prior: Callable[[Family, int], Prior] | None = None
+    centre: Floats | None = None  # Each feature's mean.
+    missing: bool = False  # Whether the rows hold NaN.
+    box: Box | None = None  # Where the noise lies, if there is any.
 
-    def model(self, family: str, n_components: int) -> Gaussian:
+    def model(self, family: str, n_components: int) -> Any:
+        return self.around(self.clusters(family, n_components), n_components)
+
+    def around(self, clusters: Gaussian, n_components: int) -> Any:
+        """A model of the clusters, with what these data need besides."""
+        return with_noise(allowing_missing(clusters) if self.missing else clusters, n_components, self.box)
+
+    def clusters(self, family: str, n_components: int) -> Gaussian:
+        """One candidate, as it would be for complete rows without noise."""
         parts, d = Family.named(family), len(self.units)
         # A component that can turn its narrow side to a few rows needs more of them to be believed.
         turns = not parts.diagonal and VARYING in (parts.shape, parts.orientation)
@@ -54,6 +67,7 @@ class GaussianSpace:
             small_count=2.0 * (d + 1 if turns else 2) + 2.5,
             units=self.units,
             floors=self.floors,
+            prior_mean=np.zeros(d) if self.centre is None else self.centre,
         )
         if self.prior is None:
             return model
@@ -77,7 +91,8 @@ class GaussianSpace:
     def n_parameters(self, family: str, n_components: int) -> int:
         d = len(self.units)
         weights = 0 if self.equal_weights else n_components - 1
-        return weights + n_components * d + Family.named(family).n_parameters(n_components, d)
+        noise = 0 if self.box is None else 2  # Its weight and its volume, as mclust counts them.
+        return weights + noise + n_components * d + Family.named(family).n_parameters(n_components, d)
 
     def obstacle(self, family: str, n_components: int) -> str | None:
         parts, d = Family.named(family), len(self.units)
