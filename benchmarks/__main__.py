@@ -1,9 +1,11 @@
-"""Run the benchmarks and print a Markdown table. R's packages are found through $RSCRIPT."""
+"""Run the benchmarks and print a table, worst ratio to a peer first. $RSCRIPT says where R is."""
 
 import argparse
 import importlib
+import math
 import os
 import pkgutil
+import sys
 import warnings
 from pathlib import Path
 
@@ -13,7 +15,7 @@ for variable in "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE":
 
 
 def main():
-    from benchmarks.harness import BENCHMARKS, MissingPeer
+    from benchmarks.harness import BENCHMARKS, Line, MissingPeer
 
     for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
         if not module.name.startswith("_"):
@@ -25,13 +27,19 @@ def main():
         parser.error(f"unknown benchmarks {sorted(unknown)}; choose from {', '.join(BENCHMARKS)}")
 
     warnings.simplefilter("ignore")
-    print("| Work | bayesmix | Peer | Ratio | Target | Notes |\n|---|---|---|---|---|---|")
+    lines = []
     for name in names:
         try:
             for line in BENCHMARKS[name]():
-                print(f"| {' | '.join(line)} |", flush=True)
+                lines.append(line)
+                print(f"{name}: | {' | '.join(line)} |", file=sys.stderr)
         except MissingPeer as missing:
-            print(f"| {name} | | | | | not run: {missing} |")
+            lines.append(Line(name, "", notes=f"not run: {missing}"))
+    print("| Work | bayesmix | Peer | Ratio | Target | Notes |\n|---|---|---|---|---|---|")
+    for line in sorted(
+        lines, key=lambda line: float(line.ratio[:-1]) if line.ratio.endswith("×") else math.inf
+    ):
+        print(f"| {' | '.join(line)} |")
 
 
 main()
