@@ -50,7 +50,7 @@ def dissimilarity(table: Any, kind: Any = None, weights: Any = None, *, scale: s
     ----------
     table : (n, d) frame or array
     kind : "squared", "absolute", "mismatch", or a dict of them by column
-        The term: (x - y)², |x - y|, or 0 if equal and 1 if not. The default, also for columns that
+        The term: (x - y)², ``|x - y|``, or 0 if equal and 1 if not. The default, also for columns that
         a dict leaves out, is squared for numbers and mismatch for the rest.
     weights : (d,) numbers, or a dict by column, default 1
         A column of weight 0 is left out.

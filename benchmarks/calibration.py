@@ -21,10 +21,17 @@ def _two_groups(random, n=60):
     return random.standard_normal((n, 2)) + means[labels], labels, means
 
 
+def _fit(X):
+    try:
+        return bm.GaussianMixture(2, family="VVV").fit(X)
+    except ValueError:  # Now and then every maximum is spurious, and the error advises this.
+        return bm.GaussianMixture(2, family="VVV", prior="auto").fit(X)
+
+
 def log_losses(seed, priors, draws=500):
     """The mean log-loss on the true groups of EM's membership, and of each prior's posterior."""
     X, labels, _ = _two_groups(np.random.default_rng(seed))
-    fit = bm.GaussianMixture(2, family="VVV").fit(X)
+    fit = _fit(X)
     memberships = [fit.membership_] + [
         _posterior(fit, X, prior=prior, draws=draws).membership for prior in priors
     ]
@@ -75,7 +82,7 @@ def honesty():
         )
         fixed.append(_covered(bm.GaussianMixture(2, family="VVV", prior=prior).fit(X), X, means, None))
         X, _, means = _two_groups(random)
-        default.append(_covered(bm.GaussianMixture(2, family="VVV").fit(X), X, means, None))
+        default.append(_covered(_fit(X), X, means, None))
     work = "Means covered by 90% intervals, 60 rows"
     yield Line(
         f"{work}, parameters from the prior", f"{np.mean(fixed):.1%}", target="85-95%", notes="300 data sets"

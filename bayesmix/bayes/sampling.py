@@ -22,8 +22,8 @@ from bayesmix.runtime.progress import progress
 DRAWS_BYTES = 512 * 2**20
 LOG_LIKELIHOOD_BYTES = 256 * 2**20
 _LEAST_DRAWS = 25
-# The multiplications that automatic thinning may spend: some seconds' worth.
-_THINNING_WORK = 2e11
+# The multiplications that automatic thinning may spend: two or three seconds' worth.
+_THINNING_WORK = 5e10
 
 
 def sample_posterior(
@@ -140,6 +140,7 @@ def _gibbs(
             found = chains.advance(draws, thin, bar)
             matches, mixing = _digest(target, matcher, found)
             mixed = mixing.ess >= wanted and mixing.rhat <= 1 + 8 / wanted
+            most -= thin
             if mixed or 2 * thin > most:
                 return found, matches, mixing, thin
             # The draws so far become warm-up.
