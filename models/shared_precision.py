@@ -8,7 +8,6 @@ import numpy as np
 import pymc as pm
 
 import bayesmix as bm
-from bayesmix.bayes.beta_pymc import beta_rows
 
 
 def build(fit, X):
@@ -21,7 +20,7 @@ def build(fit, X):
         variation = pm.HalfNormal("variation", 1)
         precisions = usual * pm.math.exp(variation * pm.Normal("offsets", shape=shape))
         pm.Deterministic("precisions", precisions)
-        beta_rows("X", weights, means * precisions, (1 - means) * precisions, observed=X)
+        bm.bayes.beta_rows("X", weights, means * precisions, (1 - means) * precisions, observed=X)
     return model
 
 
