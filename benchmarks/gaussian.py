@@ -52,8 +52,8 @@ def small_searches():
 
 @benchmark
 def searches():
-    for n, d, k in (2000, 5, 4), (10_000, 8, 5), (5000, 2, 6), (3000, 20, 3):
-        yield _search("", gaussian_clusters(n, d, k, seed=n + d)[0], 10, repeats=3 if d < 20 else 1)
+    for n, d, k, repeats in (2000, 5, 4, 3), (10_000, 8, 5, 3), (5000, 2, 6, 1), (1500, 16, 3, 1):
+        yield _search("", gaussian_clusters(n, d, k, seed=n + d)[0], 10, repeats)
 
 
 @benchmark

@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+import joblib
 import numpy as np
 import pandas as pd
 
@@ -76,6 +77,8 @@ best_time <- function(call, repeats = 3) {
 """
 
 
+# R takes most of the time. While tuning on one machine, $R_RESULTS names a folder to keep its results in.
+@joblib.Memory(os.environ.get("R_RESULTS"), verbose=0).cache
 def run_r(code, **arrays):
     """Run R code on the given arrays, as matrices, and return its last value."""
     rscript = shutil.which(os.environ.get("RSCRIPT", "Rscript"))
