@@ -5,15 +5,20 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
+import numpy as np
+
 from bayesmix.bayes.target import Target, weighted_rows
+from bayesmix.components.base import WEIGHT
 from bayesmix.components.gaussian import prior as priors
 from bayesmix.components.gaussian.family import Family
 from bayesmix.components.gaussian.known import as_parameters
 from bayesmix.components.gaussian.layout import COVARIANCE, MEAN, as_square, stored_matrices
+from bayesmix.components.gaussian.noise import clusters_of
 from bayesmix.components.gaussian.prior import Prior
 from bayesmix.components.gaussian.space import GaussianSpace, plain_model
+from bayesmix.components.traits import n_noise
 from bayesmix.estimators import checks
-from bayesmix.estimators.gaussian import GaussianMixture, moments
+from bayesmix.estimators.gaussian import GaussianMixture, clusters_prior, moments
 from bayesmix.fitting.rows import Rows
 from bayesmix.runtime.arrays import Floats
 
@@ -29,7 +34,13 @@ class GaussianTarget(Target):
         return {"means": parameters[..., MEAN, :], "covariances": covariances}
 
     def parameters(self, variables: dict[str, Floats]) -> Floats:
-        return as_parameters(self.model, **variables)
+        weights, k = variables["weights"], self.n_clusters
+        clusters = as_parameters(
+            clusters_of(self.model), weights[..., :k], variables["means"], variables["covariances"]
+        )
+        noise = self.model.new_parameters(*weights[..., k:].shape)
+        noise[..., WEIGHT, 0] = weights[..., k:]
+        return np.concatenate([clusters, noise], axis=-3)
 
     def declare_components(self) -> Sequence[Any]:
         from bayesmix.bayes.gaussian_pymc import declare_components
@@ -46,11 +57,12 @@ class GaussianTarget(Target):
             observed=self.rows.values,
             sample_weight=self.rows.weights if self.weighted else None,
             diagonal=self.model.lines == 1,
+            noise_box=self.model.box.corners if n_noise(self.model) else None,
             dims=("row", "feature"),
         )
 
 
-def _resolve(fit: GaussianMixture, rows: Rows, given: Any) -> Prior:
+def _resolve(fit: GaussianMixture, rows: Rows, missing: bool, given: Any) -> Prior:
     family, k = Family.named(fit.family_), fit.n_components_
     if given is None:
         given = fit.prior_ or Prior()
@@ -59,29 +71,30 @@ def _resolve(fit: GaussianMixture, rows: Rows, given: Any) -> Prior:
         given = (
             Prior()
             if name == "auto"
-            else priors.fraley_raftery(*moments(rows, not family.diagonal), family, k)
+            else priors.fraley_raftery(*moments(rows, not family.diagonal, missing), family, k)
         )
     given = given.for_features(fit._used, fit.n_features_in_)
-    covariances = stored_matrices(fit._parameters, COVARIANCE)
-    return priors.for_family(
-        priors.from_clusters(fit.weights_, fit.means_, covariances, rows.total, given), family, k
-    )
+    return priors.for_family(clusters_prior(fit._parameters[:k], rows.total, given), family, k)
 
 
 def gaussian_target(fit: GaussianMixture, X: Any, prior: Any, sample_weight: Any) -> GaussianTarget:
     table, rows = weighted_rows(fit, X, sample_weight)
     family, k = Family.named(fit.family_), fit.n_components_
-    prior = _resolve(fit, rows, prior)
-    limits = fit._model
+    missing, limits = table.n_missing > 0, fit._model
+    prior = _resolve(fit, rows, missing, prior)
     space = GaussianSpace((fit.family_,), rows.total, limits.units, limits.floors, limits.equal_weights)
-    mode_model = replace(space, prior=lambda *_: prior).model(fit.family_, k)
-    model = mode_model._replace(
+    space = replace(
+        space, prior=lambda *_: prior, missing=missing, box=limits.box if n_noise(limits) else None
+    )
+    clusters = space.clusters(fit.family_, k)
+    drawn = clusters._replace(
         prior_count=float(priors.imaginary_rows(prior, family, k)[0]), shrinks_means=True
     )
+    model, mode_model = space.around(drawn, k), space.around(clusters, k)
 
     # An M-step on the fit's own moments finds its axes again, which renumbering has moved.
     plain, start = plain_model(family, len(limits.units)), fit._parameters.copy()
     fresh = plain.new_parameters(k)
-    plain.maximize(plain.expected_statistics(start, rows.total), fresh)
-    start[:, MEAN:] = fresh[:, MEAN:]
+    plain.maximize(plain.expected_statistics(start[:k], rows.total), fresh)
+    start[:k, MEAN:] = fresh[:, MEAN:]
     return GaussianTarget(copy.copy(fit), table, rows, priors.for_users(prior), model, mode_model, start)

@@ -1,5 +1,6 @@
 """The Gaussian pieces of a PyMC model."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from bayesmix.components.gaussian.layout import (
     diagonals,
     stored_matrices,
 )
+from bayesmix.components.gaussian.noise import Box, allowing_missing, clusters_of, with_noise
 from bayesmix.components.gaussian.space import plain_model
 from bayesmix.runtime.arrays import Floats
 
@@ -41,11 +43,21 @@ def _random_means(mean: Any, covariances: Any, size: Any) -> Any:
     return pm.MvNormal.dist(mean, covariances, size=size)
 
 
-def _random_rows(weights: Any, means: Any, covariances: Any, _: Any, size: Any) -> Any:
+def _random_rows(box: Box | None, weights: Any, means: Any, covariances: Any, _: Any, size: Any) -> Any:
     labels = pm.Categorical.dist(core(weights, 1), size=size)
-    roots = pt.linalg.cholesky(core(covariances, 3))
-    noise = pm.Normal.dist(size=(*labels.shape, means.shape[-1]))
-    return core(means, 2)[labels] + (roots[labels] * noise[..., None, :]).sum(axis=-1)
+    means, roots = core(means, 2), pt.linalg.cholesky(core(covariances, 3))
+    shape, clusters = (*labels.shape, means.shape[-1]), pt.minimum(labels, means.shape[0] - 1)
+    rows = means[clusters] + (roots[clusters] * pm.Normal.dist(size=shape)[..., None, :]).sum(axis=-1)
+    if box is None:
+        return rows
+    return pt.where((labels > clusters)[..., None], pm.Uniform.dist(*box.corners, size=shape), rows)
+
+
+def _box(corners: Any, d: int) -> Box:
+    corners = np.asarray(corners, dtype=float)
+    if corners.shape != (2, d) or not (np.isfinite(corners).all() and (corners[0] < corners[1]).all()):
+        raise ValueError(f"noise_box must be a lower and a higher corner, of shape (2, {d}).")
+    return Box.between(corners[0], corners[1])
 
 
 def gaussian_rows(
@@ -57,6 +69,7 @@ def gaussian_rows(
     observed: Any,
     sample_weight: Any = None,
     diagonal: bool = False,
+    noise_box: Any = None,
     dims: Any = None,
 ) -> Any:
     """Declare rows from a Gaussian mixture, with the labels summed out, in the current PyMC model.
@@ -67,23 +80,41 @@ def gaussian_rows(
     ----------
     weights, means, covariances : tensors of shape (K,), (K, d) and (K, d, d)
     observed : (n, d) array
+        Missing cells are integrated out. The model holds them as infinity, since PyMC would impute NaN.
     sample_weight : (n,), optional
         Multiplies each row's log density.
     diagonal : bool
         Read only the covariances' diagonals, which is faster.
+    noise_box : (2, d), optional
+        The lowest and highest corner of a uniform component, whose weight is a last entry of `weights`.
     """
     if not isinstance(observed, pt.TensorVariable):
         observed = np.asarray(observed, dtype=float)
+        observed = np.where(np.isnan(observed), np.inf, observed)
     if observed.ndim != 2:
         raise ValueError("observed must be rows x features. Give one feature as observed[:, None].")
-    model = _densities_model(diagonal, int(pt.as_tensor(observed).shape[1].eval()))
+    values = observed if isinstance(observed, np.ndarray) else observed.eval()
+    model, box = _densities_model(diagonal, values.shape[1]), None
+    if not np.isfinite(values).all():
+        model = allowing_missing(model)
+    if noise_box is not None:
+        box = _box(noise_box, values.shape[1])
+        n_weights, n_clusters = (
+            pt.as_tensor(part).type.shape[0] or int(pt.as_tensor(part).shape[0].eval())
+            for part in (weights, means)
+        )
+        if n_weights != n_clusters + 1:
+            raise ValueError(
+                f"With noise, {n_clusters} means need {n_clusters + 1} weights, not {n_weights}."
+            )
+        model = with_noise(model, n_clusters, box)
 
     def logp(value: Any, weights: Any, means: Any, covariances: Any, counts: Any) -> Any:
         parameters = core(weights, 1), core(means, 2), _stored(model, core(covariances, 3))
         return counts * RowDensities(model, MEAN, MATRICES)(*parameters, value)
 
     counts = 1.0 if sample_weight is None else np.array(sample_weight, dtype=float)
-    signature = "(k),(k,d),(k,d,d),()->(d)"
+    signature = f"({'k' if box is None else 'w'}),(k,d),(k,d,d),()->(d)"
     return pm.CustomDist(
         name,
         weights,
@@ -91,7 +122,7 @@ def gaussian_rows(
         covariances,
         counts,
         logp=logp,
-        dist=_random_rows,
+        dist=partial(_random_rows, box),
         signature=signature,
         observed=observed,
         dims=dims,
@@ -101,7 +132,7 @@ def gaussian_rows(
 
 def declare_components(target: Target) -> tuple[Any, Any]:
     """Declare `covariance_parameters`, the `covariances` that they give, and `means`."""
-    model, start = target.model, target.start
+    model, start = clusters_of(target.model), target.start[: target.n_clusters]
     k, _, d = start.shape
     chart = Coordinates(Family(model.volume, model.shape, model.orientation), start)
     centre, counts = chart.of(start), target.rows.total * start[:, WEIGHT, 0] + 1

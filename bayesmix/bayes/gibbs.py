@@ -6,6 +6,7 @@ import numpy as np
 
 from bayesmix.bayes.target import BayesianModel, Target
 from bayesmix.components.base import COUNT, WEIGHT
+from bayesmix.components.traits import n_noise, prepared
 from bayesmix.fitting.em import copy
 from bayesmix.fitting.sweep import ROW_WEIGHT, TILE, TOP, Block, assign, clear, fill_tile, new_tile
 from bayesmix.runtime.arrays import Floats
@@ -50,16 +51,21 @@ def _draw_labels(membership: Floats, size: int, notes: Floats) -> None:
 def draw_parameters(model: BayesianModel, statistics: Floats, parameters: Floats) -> None:
     """Update the components and the mixing weights, given the statistics of the drawn labels."""
     model.draw(statistics, parameters)
-    if model.equal_weights:
+    n_clusters = len(parameters) - n_noise(model)
+    if model.equal_weights and n_clusters == len(parameters):
         return
-    pooled = 0.0
-    for k in range(len(parameters)):
+    clustered = noise = 0.0
+    for k in range(n_clusters):
         # A sparse prior can give a draw too small for float64, whose logarithm must stay finite.
         weight = np.random.standard_gamma(model.concentration + statistics[k, COUNT, 0]) + 1e-300
         parameters[k, WEIGHT, 0] = weight
-        pooled += weight
+        clustered += weight
+    if n_clusters < len(parameters):
+        parameters[-1, WEIGHT, 0] = noise = np.random.standard_gamma(1.0 + statistics[-1, COUNT, 0]) + 1e-300
     for k in range(len(parameters)):
-        parameters[k, WEIGHT, 0] /= pooled
+        if model.equal_weights and k < n_clusters:
+            parameters[k, WEIGHT, 0] = clustered / n_clusters
+        parameters[k, WEIGHT, 0] /= clustered + noise
 
 
 @kernel
@@ -79,10 +85,11 @@ def _run(
             clear(statistics)
             for start in range(0, len(block.values), TILE):
                 size = fill_tile(block, start, tile, notes)
-                model.log_densities(parameters, tile, size, membership)
+                ready = prepared(model, parameters, tile, size, True)
+                model.log_densities(parameters, ready, size, membership)
                 assign(membership, size, notes, False)
                 _draw_labels(membership, size, notes)
-                model.accumulate(tile, size, membership, statistics)
+                model.accumulate(ready, size, membership, statistics)
             draw_parameters(model, statistics, parameters)
         copy(out[index], parameters)
 
@@ -98,7 +105,7 @@ class Chains:
         self.sweep_work = target.rows.work(model, k) + 150 * k * model.pass_cost()
         statistics = model.new_statistics(k)
         target.rows.sweep(model, target.start, False, statistics)
-        enough = (2 * target.start.shape[2] + 10) / max(statistics[:, COUNT, 0].min(), 1)
+        enough = (2 * target.start.shape[2] + 10) / max(statistics[: target.n_clusters, COUNT, 0].min(), 1)
         weakened = model.rescaled(statistics, float(np.clip(enough, _START_SHARE, 1)))
         self.states = np.repeat(target.start[None], n_chains, axis=0)
         for state, random in zip(self.states, self._randoms, strict=True):

@@ -1,13 +1,14 @@
 """The kernels behind the PyMC likelihood: log densities and gradients of a mixture's free parameters.
 
 Those are the weights (K,) and two arrays, (K, d) and (K, lines, d), whose places in the parameter
-array are `at`: for Gaussians, the means and the stored covariances.
+array are `at`: for Gaussians, the means and the stored covariances. Noise has a further weight alone.
 """
 
 import numpy as np
 
 from bayesmix.bayes.target import BayesianModel
 from bayesmix.components.base import COUNT, WEIGHT
+from bayesmix.components.traits import prepared
 from bayesmix.fitting.sweep import EXCESS, ROW_WEIGHT, TILE, TOP, Block, assign, clear, fill_tile, new_tile
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.compiled import inner, kernel
@@ -58,15 +59,15 @@ def row_densities(
     out: Floats,
 ) -> None:
     """Write each row's log density: -inf where the parameters are not valid."""
-    parameters = scratch((len(first), at[2], first.shape[1]))
+    parameters = scratch((len(weights), at[2], first.shape[1]))
     valid = _pack(model, at, first, second, parameters)
-    for k in range(len(first)):
+    for k in range(len(weights)):
         parameters[k, WEIGHT, 0] = weights[k]
         valid = valid and weights[k] >= 0.0
-    tile, membership, notes = new_tile(block, len(first))
+    tile, membership, notes = new_tile(block, len(weights))
     for start in range(0, len(out), TILE):
         size = fill_tile(block, start, tile, notes)
-        model.log_densities(parameters, tile, size, membership)
+        model.log_densities(parameters, prepared(model, parameters, tile, size, False), size, membership)
         assign(membership, size, notes, False)
         for row in range(size):
             out[start + row] = notes[TOP, row] + notes[EXCESS, row] if valid else -np.inf
@@ -85,7 +86,7 @@ def row_gradient(
     of_second: Floats,
 ) -> None:
     """Add the gradient of the rows' weighted log densities, from the statistics of one EM pass."""
-    n_components, d = first.shape
+    n_components, d = len(weights), first.shape[1]
     parameters, statistics = scratch((n_components, at[2], d)), scratch((n_components, at[3], d))
     if not _pack(model, at, first, second, parameters):
         return
@@ -102,9 +103,10 @@ def row_gradient(
                 weight = sign * notes[ROW_WEIGHT, row]
                 negative |= weight < 0.0
                 notes[ROW_WEIGHT, row] = 0.0 if weight < 0.0 else weight
-            model.log_densities(parameters, tile, size, membership)
+            ready = prepared(model, parameters, tile, size, False)
+            model.log_densities(parameters, ready, size, membership)
             assign(membership, size, notes, False)
-            model.accumulate(tile, size, membership, statistics)
+            model.accumulate(ready, size, membership, statistics)
         _add_score(model, at, statistics, parameters, sign, scratch((n_components,)), of_first, of_second)
         for k in range(n_components):
             of_weights[k] += sign * statistics[k, COUNT, 0] / (weights[k] + 1e-300)

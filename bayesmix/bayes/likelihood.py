@@ -25,6 +25,13 @@ _IN = [np.empty((4,) * axes)[..., ::2] for axes in (1, 2, 3)]
 _ROWS = Block(_IN[1], _IN[0])
 
 
+def _described(value: Any) -> Any:
+    """A model's types and numbers in full, for a cache key."""
+    if isinstance(value, tuple):
+        return [type(value).__name__, *map(_described, value)]
+    return np.asarray(value).tolist()
+
+
 class _Compiled(Op):
     """An operation that calls one kernel, under numba or from Python."""
 
@@ -34,7 +41,7 @@ class _Compiled(Op):
         """`first` and `second` are the lines of the parameter array where the two arrays begin."""
         self.model = model
         self.at = first, second, model.new_parameters(1).shape[1], model.new_statistics(1).shape[1]
-        fields = [np.asarray(field).tolist() for field in model]
+        fields = _described(model)
         sources = source_stamp(type(model).__module__), source_stamp(__name__)
         self.key = hashlib.sha256(f"{type(self).__name__}{sources}{fields}{self.at}".encode()).hexdigest()
 
@@ -72,7 +79,7 @@ def _along(tensor: Any) -> Any:
 class RowDensities(_Compiled):
     """(weights, first, second, rows) to each row's log density, with its label summed out."""
 
-    gufunc_signature = "(k),(k,d),(k,l,d),(n,f)->(n)"
+    gufunc_signature = "(w),(k,d),(k,l,d),(n,f)->(n)"
 
     def function(self) -> Callable[..., Any]:
         model, at = self.model, self.at

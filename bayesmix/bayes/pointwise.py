@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from bayesmix.components.base import Model
+from bayesmix.components.traits import prepared
 from bayesmix.fitting.sweep import EXCESS, ROW_WEIGHT, TILE, TOP, Block, assign, fill_tile, new_tile
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.compiled import kernel
@@ -23,7 +24,7 @@ def _evaluate(block: Block, model: Model, draws: Floats, log_density: Floats, ou
     for row in range(size):
         notes[ROW_WEIGHT, row] = 1.0
     for index in range(len(draws)):
-        model.log_densities(draws[index], tile, size, membership)
+        model.log_densities(draws[index], prepared(model, draws[index], tile, size, False), size, membership)
         assign(membership, size, notes, False)
         for row in range(size):
             log_density[index, row] = notes[TOP, row] + notes[EXCESS, row]

@@ -51,6 +51,8 @@ class Posterior:
     mixing : the worst R-hat and effective sample size
     notes : the warnings that sampling gave
     weights_, means_, covariances_ : posterior means, one for each variable of the trace
+
+    With noise, weights and memberships have a last entry for it, and its label is -1.
     """
 
     def __init__(
@@ -59,10 +61,11 @@ class Posterior:
         self._target, self._draws = target, draws
         self.trace, self.mixing, self.notes = trace, mixing, notes
         self.fit, self.prior = target.fit, target.prior
-        self.n_components_, self.columns_ = draws.shape[1], target.fit.columns_
+        self.n_components_, self.columns_ = target.n_clusters, target.fit.columns_
         means = {name: trace["posterior"][name].to_numpy().mean(axis=(0, 1)) for name in target.dims}
         self.weights_ = means["weights"]
         self.means_ = self._with(target.parameters(means)).means_
+        self.noise_box_ = getattr(self.fit, "noise_box_", None)
         vars(self).update({f"{name}_": value for name, value in means.items()})
 
     def __repr__(self) -> str:
@@ -97,11 +100,17 @@ class Posterior:
     def _features(self, X: Any) -> Table:
         return self._target.table if X is None else self.fit._features(X)
 
+    def _model_for(self, table: Table) -> Any:
+        return self.fit._model_for(table, self._target.model)
+
+    def _labels(self, membership: Floats) -> Ints:
+        return self.fit._as_labels(membership.argmax(axis=1))
+
     def _over_draws(self, X: Any, task: Any, membership: bool = True) -> Floats:
         """Join the (rows, ...) results of a task on each block's log densities and memberships."""
-        values = self._features(X).values
+        table = self._features(X)
         blocks = over_draws(
-            self._target.model, self._draws, values, lambda _, *found: task(*found), membership
+            self._model_for(table), self._draws, table.values, lambda _, *found: task(*found), membership
         )
         return np.concatenate(blocks)
 
@@ -131,7 +140,7 @@ class Posterior:
 
     def predict(self, X: Any = None) -> Ints:
         """The likeliest component of new rows, (n,)."""
-        return self.predict_proba(X).argmax(axis=1)
+        return self._labels(self.predict_proba(X))
 
     def score_samples(self, X: Any = None) -> Floats:
         """Each row's log density under the posterior predictive distribution, (n,)."""
@@ -153,14 +162,13 @@ class Posterior:
         """For each row, under its name: `cluster`, `uncertainty`, and the probabilities `p0`, `p1`, ..."""
         table = self._features(X)
         membership = self.predict_proba(table)
-        frame = pd.DataFrame(membership, index=table.index).add_prefix("p")
-        frame.insert(0, "cluster", membership.argmax(axis=1))
-        frame.insert(1, "uncertainty", 1 - membership.max(axis=1))
-        return frame
+        doubt = 1 - membership.max(axis=1)
+        return self.fit._membership_frame(self._labels(membership), doubt, membership, table.index)
 
     def co_clustering(self, X: Any = None) -> Floats:
-        """The probability that two rows share a component, (n, n), from up to 1,000 draws."""
-        values = self._features(X).values
+        """The probability that two rows share a cluster, (n, n), from up to 1,000 draws. Noise is none."""
+        table = self._features(X)
+        model, values = self._model_for(table), table.values
         if (n := len(values)) > MAX_CO_CLUSTERED:
             raise ValueError(
                 f"A table of all pairs is limited to {MAX_CO_CLUSTERED:,} rows, and there are {n:,}. "
@@ -171,7 +179,7 @@ class Posterior:
         with progress("Pairing rows", len(draws), "draws") as bar:
             for start in range(0, len(draws), step):
                 part = np.ascontiguousarray(draws[start : start + step])
-                shares = memberships(self._target.model, part, values).reshape(-1, n)
+                shares = memberships(model, part, values)[:, : self.n_components_].reshape(-1, n)
                 together += shares.T @ shares
                 bar.update(len(part))
         together /= len(draws)
@@ -199,9 +207,9 @@ class Posterior:
         cluster, each = theirs.argmax(axis=1), np.arange(len(theirs))
         lower, upper = self.membership_interval(prob, Table(table.values[rows]))
         columns = {
-            "em_cluster": cluster,
+            "em_cluster": self._labels(theirs),
             "em_certainty": theirs[each, cluster],
-            "posterior_cluster": ours.argmax(axis=1),
+            "posterior_cluster": self._labels(ours),
             "posterior_certainty": ours[each, cluster],
             "lower": lower[each, cluster],
             "upper": upper[each, cluster],
@@ -221,7 +229,8 @@ class Posterior:
                 name, estimate, draws = "variances", estimate.diagonal(0, 1, 2), draws.diagonal(0, 2, 3)
             features = [""] if estimate.ndim == 1 else list(self.columns_)
             index = pd.MultiIndex.from_product(
-                [[name], range(self.n_components_), features], names=["variable", "cluster", "feature"]
+                [[name], self.fit._as_labels(np.arange(len(estimate))), features],
+                names=["variable", "cluster", "feature"],
             )
             columns = [
                 estimate,
@@ -251,7 +260,7 @@ class Posterior:
             "least effective draws": f"{self.mixing.ess:,.0f}",
             "rows under 90% sure": f"{np.count_nonzero(self.uncertainty > 0.1):,} "
             f"(EM: {np.count_nonzero(em.max(axis=1) < 0.9):,})",
-            "rows in another cluster than EM's": f"{np.count_nonzero(self.labels != cluster):,}",
+            "rows in another cluster than EM's": f"{np.count_nonzero(self.labels != self._labels(em)):,}",
         }
         tables = {
             name.capitalize(): part.droplevel(0) for name, part in estimates.groupby(level=0, sort=False)

@@ -10,6 +10,7 @@ import pytensor.tensor as pt
 from bayesmix.bayes.target import Target
 from bayesmix.bayes.targets import target_of
 from bayesmix.components.base import WEIGHT
+from bayesmix.runtime.arrays import Floats
 
 
 def to_pymc(fit: Any, X: Any, prior: Any = None, *, sample_weight: Any = None) -> pm.Model:
@@ -32,23 +33,38 @@ def components(fit: Any, X: Any, prior: Any = None, *, sample_weight: Any = None
     return target.declare_components()
 
 
+def _dirichlet(name: str, concentrations: Floats, start: Floats, dims: Any) -> Any:
+    """A Dirichlet with a start of its own: `initval` would bar pm.compute_log_likelihood."""
+    return pm.CustomDist(
+        name,
+        concentrations,
+        dist=lambda concentration, size: pm.Dirichlet.dist(concentration, size=size),
+        logp=lambda value, concentration: pm.logp(pm.Dirichlet.dist(concentration), value),
+        support_point=lambda *_: pt.as_tensor(start),
+        signature="(k)->(k)",
+        transform=pm.distributions.transforms.simplex,
+        dims=dims,
+        class_name="Dirichlet",
+    )
+
+
+def _declare_weights(target: Target) -> Any:
+    start, k, dims = target.start[:, WEIGHT, 0].copy(), target.n_clusters, target.dims["weights"]
+    concentrations = np.where(np.arange(len(start)) < k, target.model.concentration, 1.0)
+    if noisy := k < len(start):
+        start[k] = max(start[k], 1 / target.rows.total)  # EM can leave the noise with no weight at all.
+        start /= start.sum()
+    if not target.model.equal_weights and len(start) > 1:
+        return _dirichlet("weights", concentrations, start, dims)
+    if not noisy:
+        return pm.Deterministic("weights", pt.as_tensor(start), dims=dims)
+    shares = _dirichlet(
+        "shares", np.add.reduceat(concentrations, [0, k]), np.add.reduceat(start, [0, k]), None
+    )
+    return pm.Deterministic("weights", shares[[0] * k + [1]] / np.array([k] * k + [1]), dims=dims)
+
+
 def build_model(target: Target) -> pm.Model:
-    start = target.start[:, WEIGHT, 0].copy()
     with pm.Model(coords=target.coords) as model:
-        if target.model.equal_weights or len(start) == 1:
-            weights = pm.Deterministic("weights", pt.as_tensor(start), dims="component")
-        else:
-            # A Dirichlet with a start of its own: `initval` would bar pm.compute_log_likelihood.
-            weights = pm.CustomDist(
-                "weights",
-                np.full(len(start), target.model.concentration),
-                dist=lambda concentration, size: pm.Dirichlet.dist(concentration, size=size),
-                logp=lambda value, concentration: pm.logp(pm.Dirichlet.dist(concentration), value),
-                support_point=lambda *_: pt.as_tensor(start),
-                signature="(k)->(k)",
-                transform=pm.distributions.transforms.simplex,
-                dims="component",
-                class_name="Dirichlet",
-            )
-        target.declare_rows(weights, target.declare_components())
+        target.declare_rows(_declare_weights(target), target.declare_components())
     return model

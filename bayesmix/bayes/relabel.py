@@ -13,6 +13,7 @@ from bayesmix.bayes.pointwise import memberships
 from bayesmix.bayes.target import Target
 from bayesmix.data.sample import standard_sample
 from bayesmix.fitting import neighbours
+from bayesmix.fitting.clutter import without_clutter
 from bayesmix.fitting.em import Fit, Rules, race
 from bayesmix.fitting.partitions import Partitions
 from bayesmix.fitting.rows import Rows
@@ -38,7 +39,7 @@ class Matcher:
     """Compares mixtures on some rows from each of the fit's clusters."""
 
     def __init__(self, target: Target) -> None:
-        self._model, rows = target.model, target.rows
+        self._model, self._n_clusters, rows = target.model, target.n_clusters, target.rows
         labels = rows.classify(target.model, target.start, "labels").labels
         random, picks, weights = np.random.default_rng(0), [], []
         for k in range(len(target.start)):
@@ -64,9 +65,11 @@ class Matcher:
 
         step = max(1, 500_000 // wanted.size)
         parallel_map(compare, range(0, n_draws, step))
-        order = overlaps.argmax(axis=2)
+        # Noise is never taken for a cluster.
+        k, order = self._n_clusters, np.tile(np.arange(n_components), (n_draws, 1))
+        order[:, :k] = overlaps[:, :k, :k].argmax(axis=2)
         for index in np.flatnonzero((np.sort(order, axis=1) != np.arange(n_components)).any(axis=1)):
-            order[index] = linear_sum_assignment(overlaps[index], maximize=True)[1]
+            order[index, :k] = linear_sum_assignment(overlaps[index, :k, :k], maximize=True)[1]
         shared = np.take_along_axis(overlaps, order[:, :, None], axis=2).sum(axis=(1, 2))
         distance = (squares + (weighted * wanted).sum() - 2 * shared) / (2 * self._weights.sum())
         return Matches(order, distance, np.take_along_axis(overlaps.sum(axis=1), order, axis=1))
@@ -82,18 +85,19 @@ class Matcher:
 
 def _modes(target: Target, seed: int) -> tuple[Fit | None, list[Fit]]:
     """The posterior mode next to the fit, and those that other starts reach."""
-    model, rows, k = target.mode_model, target.rows, len(target.start)
+    model, rows, k = target.mode_model, target.rows, target.n_clusters
     sample = standard_sample(rows.values, rows.weights).thinned(max(2000, 50 * k))
     sampled = Rows(sample.values, sample.weights)
 
     def climb(on: Rows, start: Floats, lead: float = -np.inf) -> Fit | None:
-        found = race(model, on, start[None].copy(), Rules(0.02, 300, patience=30.0), lead)
+        found = race(model, on, model.adopt(start[None].copy()), Rules(0.02, 300, patience=30.0), lead)
         return found if isinstance(found, Fit) else None
 
     own = climb(sampled, model.expected_statistics(target.start, sampled.total))
     if own is None or len(sample.values) < k:
         return None, []
-    partitions, random = Partitions(sample, k), np.random.default_rng(seed)
+    clustered = without_clutter(sample, k) if k < len(target.start) else sample
+    partitions, random = Partitions(clustered, k), np.random.default_rng(seed)
     labels = partitions.standard(k, random) + partitions.drawn(k, 12, random)
     starts = [
         *partitions.statistics(model, labels, k, sampled.total),
@@ -114,7 +118,7 @@ def _modes(target: Target, seed: int) -> tuple[Fit | None, list[Fit]]:
 
 def unvisited_rival(target: Target, matcher: Matcher, draws: Floats, seed: int) -> tuple[float, float] | None:
     """The best rival that no draw comes near: its log density less the fit's, and the rows it moves."""
-    own, others = _modes(target, seed) if len(target.start) > 1 else (None, [])
+    own, others = _modes(target, seed) if target.n_clusters > 1 else (None, [])
     if own is None or not others:
         return None
     others.sort(key=lambda fit: -fit.objective)

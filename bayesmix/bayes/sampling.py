@@ -95,7 +95,7 @@ def sample_posterior(
     notes = [
         *convergence.mixing_notes(mixing),
         *convergence.divergence_notes(int(np.sum(statistics.get("diverging", 0)))),
-        *convergence.emptying_notes(matches.counts),
+        *convergence.emptying_notes(matches.counts[:, : target.n_clusters]),
         *convergence.rival_notes(unvisited_rival(target, matcher, flat, seed)),
         *convergence.pareto_notes(worst_pareto_k(target.model, flat, _counted(target)), len(flat)),
     ]

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 
 from bayesmix.components.base import WEIGHT, Model
+from bayesmix.components.traits import n_noise
 from bayesmix.data.table import Table
 from bayesmix.estimators.mixture import Mixture
 from bayesmix.fitting.rows import Rows
@@ -59,18 +60,25 @@ class Target(ABC):
         """Add the likelihood, named "X", to the current PyMC model."""
 
     def variables(self, parameters: Floats) -> dict[str, Floats]:
-        return {"weights": parameters[..., WEIGHT, 0], **self.component_variables(parameters)}
+        clusters = parameters[..., : self.n_clusters, :, :]
+        return {"weights": parameters[..., WEIGHT, 0], **self.component_variables(clusters)}
+
+    @property
+    def n_clusters(self) -> int:
+        """The components other than noise."""
+        return len(self.start) - n_noise(self.model)
 
     @property
     def dims(self) -> dict[str, tuple[str, ...]]:
-        return {"weights": ("component",), **self.DIMS}
+        return {"weights": ("label" if n_noise(self.model) else "component",), **self.DIMS}
 
     @property
     def coords(self) -> dict[str, Any]:
         index, features = self.table.index, list(self.fit.columns_)
         named = index is not None and index.is_unique and index.nlevels == 1
         return {
-            "component": np.arange(len(self.start)),
+            "component": np.arange(self.n_clusters),
+            **({"label": np.r_[: self.n_clusters, -1]} if n_noise(self.model) else {}),
             "feature": features,
             "feature_bis": features,
             "row": np.asarray(index) if named else np.arange(len(self.rows.values)),

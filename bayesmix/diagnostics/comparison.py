@@ -116,10 +116,14 @@ def compare_membership(fit: Any, posterior: Posterior, X: Any = None, prob: floa
         )
     table = posterior._features(X)
     membership = fit.predict_proba(table if X is None else X)
-    if membership.shape[1] != posterior.n_components_:
+    k, noise = posterior.n_components_, getattr(fit, "noise_box_", None) is not None
+    if noise != (len(posterior.weights_) > k):
+        raise ValueError("Only one of the fit and the posterior has noise. Sample the posterior of this fit.")
+    if membership.shape[1] - noise != k:
         raise ValueError(
-            f"The fit has {membership.shape[1]} components and the posterior {posterior.n_components_}. "
+            f"The fit has {membership.shape[1] - noise} components and the posterior {k}. "
             "Sample the posterior of this fit."
         )
-    order = linear_sum_assignment(posterior.fit.predict_proba(table).T @ membership, maximize=True)[1]
+    order, shared = np.arange(k + noise), posterior.fit.predict_proba(table).T @ membership
+    order[:k] = linear_sum_assignment(shared[:k, :k], maximize=True)[1]
     return posterior._against(membership[:, order], table, prob)

@@ -85,7 +85,17 @@ def _marginal(
         spreads = (scatter + np.diag(1e-3 * np.nanvar(points, axis=0))) / (counts + 1e-3)
     spreads = (spreads + spreads.swapaxes(1, 2)) / 2
     marginal = GaussianMixture.from_parameters(weights / weights.sum(), means, spreads)
-    return lambda grid: _scored(marginal, grid, weights.sum()), title
+    level, box = 0.0, getattr(model, "noise_box_", None)
+    if box is not None and view.positions is not None:
+        level = model.weights_[-1] / np.ptp(view.points(box), axis=0).prod()
+    elif box is not None:
+        title += " of the clusters"  # A box's projection has no simple density.
+
+    def at(grid: Floats) -> tuple[Floats, Floats]:
+        total, parts = _scored(marginal, grid, weights.sum())
+        return total + level, parts
+
+    return at, title
 
 
 def _scored(model: Any, rows: Any, mass: float = 1) -> tuple[Floats, Floats]:
