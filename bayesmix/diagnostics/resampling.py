@@ -118,7 +118,7 @@ def bootstrap(
         )
 
     rows, places = distinct_rows(fit, given)
-    model, k = fit._model, len(fit._parameters)
+    model, k = fit._model_for(table), len(fit._parameters)
     rules = Rules(_TOLERANCE, fit.max_iter, fit.algorithm.lower() == "cem")
     start = model.new_statistics(1, k)
     rows.sweep(model, fit._parameters, rules.hard, start[0])

@@ -88,7 +88,7 @@ def membership_intervals(
     """
     n_rows = checks.whole_number("n_rows", n_rows, 1, MAX_INTERVALS)
     table = features_of(posterior, X)
-    doubt = posterior.fit._classify(table, "uncertainty").uncertainty
+    doubt = 1 - posterior.fit.predict_proba(table).max(axis=1)
     candidates = _part(table, np.argsort(-doubt, kind="stable")[:_CANDIDATES])
     found = compare_membership(posterior.fit, posterior, candidates, prob)
     widest = np.argsort((found["lower"] - found["upper"]).to_numpy(), kind="stable")[:n_rows]

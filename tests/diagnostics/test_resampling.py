@@ -90,6 +90,18 @@ def test_beta_mixtures_with_missing_cells_are_served(d):
     assert bm.bootstrap_lrt(X, "beta", 19).attrs["n_components"] == 2
 
 
+def test_noise_and_missing_cells_are_resampled():
+    random = np.random.default_rng(0)
+    X, y = blobs((200, 150), 3, gap=15)
+    X[random.random(X.shape) < 0.1] = np.nan
+    assert bm.bootstrap_lrt(X, "VVV", 19).attrs["n_components"] == 2
+    X = np.vstack([X, random.uniform(-60, 60, (50, 3))])
+    found = bm.bootstrap(bm.GaussianMixture(2, family="VVV", noise=True).fit(X), X, 400)
+    assert found.loc[("weights", -1, ""), "se"] == pytest.approx(np.sqrt(50 * 350 / 400**3), rel=0.15)
+    errors = stats.sem(X[:350][y == 0], nan_policy="omit")
+    np.testing.assert_allclose(found.loc["means"].loc[0, "se"], errors, rtol=0.15)
+
+
 def test_degenerate_refits_are_counted_and_told():
     X, y = blobs((60, 5), 2, gap=20)
     fit = bm.GaussianMixture(family="VVV", init=y).fit(X)
