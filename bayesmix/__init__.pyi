@@ -21,5 +21,7 @@ from .estimators.kmeans import KMeans as KMeans
 from .estimators.rpmm import RPMM as RPMM
 from .io.geo import read_geo_samples as read_geo_samples
 from .io.methylation import read_methylation as read_methylation
+from .io.saving.files import load as load
+from .io.saving.files import save as save
 from .io.tables import read_table as read_table
 from .segmentation.regions import segment as segment

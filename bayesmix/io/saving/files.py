@@ -1,0 +1,188 @@
+"""`save` and `load`."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Final, NamedTuple
+
+import xarray as xr
+from sklearn.utils.validation import check_is_fitted
+
+from bayesmix.estimators.beta import BetaMixture
+from bayesmix.estimators.gaussian import GaussianMixture
+from bayesmix.estimators.hierarchy import ModelHierarchy
+from bayesmix.estimators.kmeans import KMeans
+from bayesmix.estimators.rpmm import RPMM
+from bayesmix.io.saving import mixtures, partitions, trees
+from bayesmix.io.saving.record import Record
+
+FORMAT = 1
+_ENGINE: Final = "h5netcdf"
+_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+
+
+class _Kind(NamedTuple):
+    estimator: type
+    write: Callable[[Record, Any, bool], None]
+    read: Callable[[Record], Any]
+
+
+# A file chooses among these by name, and can reach no other class.
+_KINDS = {
+    "GaussianMixture": _Kind(GaussianMixture, mixtures.write_gaussian, mixtures.read_gaussian),
+    "BetaMixture": _Kind(BetaMixture, mixtures.write_beta, mixtures.read_beta),
+    "RPMM": _Kind(RPMM, trees.write_rpmm, trees.read_rpmm),
+    "ModelHierarchy": _Kind(ModelHierarchy, partitions.write_hierarchy, partitions.read_hierarchy),
+    "KMeans": _Kind(KMeans, partitions.write_kmeans, partitions.read_kmeans),
+}
+
+
+def save(
+    obj: Any,
+    path: str | os.PathLike[str],
+    *,
+    data: bool = False,
+    overwrite: bool = False,
+    metadata: Mapping[str, str] | None = None,
+) -> None:
+    """Write a fitted estimator or a `Posterior` to one netCDF file, which appears whole or not at all.
+
+    Parameters
+    ----------
+    obj : a fitted estimator of bayesmix, or a Posterior
+    path : by custom, a name that ends in ".nc"
+    data : bool
+        Also save what came with the input: the rows' names and weights, an `init` array, and a
+        posterior's values.
+    overwrite : bool
+        Replace any file at `path`. By default, only a saved model is replaced.
+    metadata : dict of text, optional
+        Kept with the model, for other programs to read.
+    """
+    fit, groups = obj, {}
+    if not any(isinstance(obj, kind.estimator) for kind in _KINDS.values()):
+        from bayesmix.bayes.posterior import Posterior  # It loads ArviZ, which an estimator does not need.
+        from bayesmix.io.saving.posteriors import write_posterior
+
+        if not isinstance(obj, Posterior):
+            raise TypeError(
+                f"save takes (model, path), where the model is a Posterior or a fitted {', '.join(_KINDS)} "
+                f"of bayesmix, not a {type(obj).__module__}.{type(obj).__name__}."
+            )
+        fit, groups = obj.fit, write_posterior(obj, data)
+    check_is_fitted(fit)
+    name, record, root = (
+        next(n for n, kind in _KINDS.items() if isinstance(fit, kind.estimator)),
+        Record(),
+        Record(),
+    )
+    record.facts["kind"] = name
+    _KINDS[name].write(record, fit, data)
+    root.facts.update(bayesmix_format=FORMAT, written_by=_writer(), kind="Posterior" if groups else name)
+    root.put_json("metadata", dict(metadata or {}))
+    tree = xr.DataTree.from_dict({"/": root.dataset, "model": record.dataset, **groups})
+    checksummed = {
+        node.path: {
+            name: {"fletcher32": True}
+            for name, array in node.data_vars.items()
+            if array.dtype.kind in "iuf" and array.ndim and array.size
+        }
+        for node in tree.subtree
+    }
+    with _replacing(Path(path).expanduser(), overwrite) as file:
+        # HDF5 writes to memory, since it does not recover from a full disk.
+        file.write(tree.to_netcdf(engine=_ENGINE, encoding=checksummed))
+
+
+def _writer() -> str:
+    try:
+        return f"bayesmix {version('bayesmix')}"
+    except PackageNotFoundError:
+        return "bayesmix"
+
+
+@contextmanager
+def _replacing(path: Path, overwrite: bool) -> Iterator[Any]:
+    """A new file, which takes the place of `path` in one step once it is on the disk."""
+    if path.is_dir():
+        raise IsADirectoryError(f"{path} is a folder. Give a file's name, such as {path / 'model.nc'}.")
+    if not path.parent.is_dir():
+        raise FileNotFoundError(f"There is no folder {path.parent}. Make it first.")
+    if path.exists() and not path.is_file():
+        raise FileExistsError(f"{path} is not an ordinary file. Choose another name.")
+    if path.exists() and path.stat().st_size and not overwrite:
+        try:
+            read_metadata(path)
+        except ValueError:
+            raise FileExistsError(
+                f"{path} exists, and is not a model that this release reads. Choose another name, or pass "
+                "overwrite=True."
+            ) from None
+    target = path.resolve()
+    with TemporaryDirectory(prefix=".unfinished-", dir=target.parent) as scratch:
+        new = Path(scratch, target.name)
+        with new.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        if target.exists():
+            shutil.copymode(target, new)
+        new.replace(target)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[xr.DataTree]:
+    """The file's groups, if it is ours and not too new. Errors from its content come out in plain words."""
+    with path.open("rb") as file:
+        start = file.read(len(_SIGNATURE))
+        if not _SIGNATURE.startswith(start):
+            raise ValueError(
+                f"{path.name} is not a saved model. Give a file from save, or a command's model.nc."
+            )
+        try:
+            with xr.open_datatree(file, engine=_ENGINE, decode_times=False, decode_timedelta=False) as tree:
+                found = tree.attrs.get("bayesmix_format")
+                if found is not None and 1 <= found <= FORMAT:
+                    yield tree
+                    return
+                writer = tree.attrs.get("written_by")
+        except (OSError, RuntimeError, LookupError, TypeError, ValueError, AttributeError) as error:
+            raise ValueError(
+                f"{path.name} is cut short or damaged ({error}). Copy or save it again."
+            ) from error
+    if found is None:
+        raise ValueError(f"{path.name} is a netCDF or HDF5 file, but not a model that bayesmix saved.")
+    raise ValueError(
+        f"{path.name} has format {found}, from {writer}, and this release reads up to {FORMAT}. "
+        "Upgrade bayesmix."
+    )
+
+
+def read_metadata(path: Path) -> dict[str, str]:
+    """The `metadata` that `save` was given."""
+    with _opened(path) as tree:
+        return Record(tree.to_dataset()).get_json("metadata")
+
+
+def load(path: str | os.PathLike[str], X: Any = None, sample_weight: Any = None) -> Any:
+    """The estimator or `Posterior` that `save` wrote. It predicts exactly as that one did.
+
+    Only numbers and text are read, so no file can run code. A posterior that was saved without its
+    data takes them as `X` and `sample_weight`, here or in each method that needs them.
+    """
+    with _opened(Path(path).expanduser()) as tree:
+        groups = {name: node.to_dataset().load().drop_encoding() for name, node in tree.children.items()}
+        found = _KINDS[groups["model"].attrs["kind"]].read(Record(groups["model"]))
+        if tree.attrs["kind"] == "Posterior":
+            from bayesmix.io.saving.posteriors import read_posterior
+
+            found = read_posterior(groups, found)
+    if X is None and sample_weight is None:
+        return found
+    if not hasattr(found, "with_data"):
+        raise ValueError("X is only for a posterior that was saved without its data. Leave it out.")
+    return found.with_data(X, sample_weight)

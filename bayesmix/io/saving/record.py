@@ -1,0 +1,160 @@
+"""One group of a saved file, and the parts that all kinds of model have."""
+
+import dataclasses
+import json
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesmix.components.beta.prior import BetaPrior
+from bayesmix.components.gaussian.prior import FraleyRaftery, Prior
+from bayesmix.data.table import Table
+from bayesmix.estimators import checks
+
+_PRIORS: dict[str, Any] = {"gaussian": Prior, "fraley-raftery": FraleyRaftery, "beta": BetaPrior}
+
+
+class Record:
+    """Named arrays and facts. A reader states an array's dimensions, so that their sizes must agree."""
+
+    def __init__(self, dataset: xr.Dataset | None = None) -> None:
+        self.dataset = xr.Dataset() if dataset is None else dataset
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        return self.dataset.attrs
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.dataset.variables
+
+    def put(self, dims: str, **arrays: Any) -> None:
+        """Store arrays whose dimensions are the words of `dims`."""
+        for name, values in arrays.items():
+            self.dataset[name] = dims.split(), np.asarray(values)
+
+    def get(self, dims: str, name: str, kind: Any = np.float64) -> Any:
+        return np.array(self.dataset[name].transpose(*dims.split()).to_numpy(), kind, order="C")
+
+    def put_text(self, dim: str, name: str, texts: Iterable[str]) -> None:
+        self.put(dim, **{name: np.array(list(texts), object)})
+
+    def get_text(self, dim: str, name: str) -> list[str]:
+        return [str(text) for text in self.get(dim, name, object)]
+
+    def put_json(self, name: str, value: Any) -> None:
+        self.facts[name] = json.dumps(value, default=_plain)
+
+    def get_json(self, name: str) -> Any:
+        return json.loads(self.facts[name], object_hook=_as_range)
+
+    def put_labels(self, dim: str, name: str, labels: Any) -> None:
+        """Names of rows or columns: numbers or text as they are, and anything else as JSON."""
+        index = labels if isinstance(labels, pd.Index) else pd.Index(labels)
+        if isinstance(index.dtype, np.dtype) and index.dtype.kind in "iuf":
+            self.put(dim, **{name: index})
+        elif all(isinstance(label, str) for label in index.tolist()):
+            self.put_text(dim, name, index.tolist())
+        else:
+            self.put_text(dim, name, (json.dumps(label, default=_plain) for label in index.tolist()))
+            self.dataset[name].attrs["encoded"] = "json"
+        self.dataset[name].attrs["titles"] = json.dumps(list(index.names), default=_plain)
+
+    def get_labels(self, dim: str, name: str) -> pd.Index:
+        labels, facts = self.get(dim, name, None), self.dataset[name].attrs
+        if "encoded" in facts:
+            labels = [tuple(label) if isinstance(label, list) else label for label in map(json.loads, labels)]
+        titles = json.loads(facts["titles"])
+        if len(titles) > 1:
+            return pd.MultiIndex.from_tuples(labels, names=titles)
+        return pd.Index(labels, tupleize_cols=False).set_names(titles)
+
+    def put_prior(self, name: str, prior: Any) -> None:
+        if prior is None:
+            return
+        self.facts[name] = next(word for word, kind in _PRIORS.items() if type(prior) is kind)
+        for field, value in vars(prior).items():
+            if value is not None:
+                dims = " ".join(f"{name}_{field}_axis{axis}" for axis in range(np.ndim(value)))
+                self.put(dims, **{f"{name}_{field}": np.asarray(value, float)})
+
+    def get_prior(self, name: str) -> Any:
+        if name not in self.facts:
+            return None
+        kind = _PRIORS[self.facts[name]]
+        fields = [field.name for field in dataclasses.fields(kind) if f"{name}_{field.name}" in self]
+        values = {field: self.dataset[f"{name}_{field}"].to_numpy() for field in fields}
+        return kind(**{field: value if value.ndim else float(value) for field, value in values.items()})
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, range):
+        return {"range": [value.start, value.stop, value.step]}
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return list(value) if isinstance(value, Iterable) else str(value)
+
+
+def _as_range(found: dict[str, Any]) -> Any:
+    return range(*found["range"]) if list(found) == ["range"] else found
+
+
+def write_common(record: Record, estimator: Any, data: bool) -> None:
+    """The options, and the names of columns and rows. What came with the input needs `data`."""
+    options = estimator.get_params(deep=False)
+    if not isinstance(options.get("random_state"), int | np.integer | None):
+        options["random_state"] = None
+    if not isinstance(options.get("prior"), str | None):
+        record.put_prior("given_prior", options.pop("prior"))
+    if not isinstance(options.get("init", ""), str):
+        init = options.pop("init")
+        options |= {"init": np.asarray(init)} if data else {}
+    record.put_json("options", options)
+
+    record.facts["n_columns"] = estimator.n_features_in_
+    if estimator._columns is not None:
+        record.put_labels("column", "column_names", list(estimator._columns))
+    names, weights = estimator.row_names_, getattr(estimator, "_sample_weight", None)
+    if names is not None:
+        record.facts["n_named_rows"] = len(names)
+        if data or isinstance(names, pd.RangeIndex):
+            record.put_labels("row", "row_names", names)
+    record.facts["weighted"] = int(weights is not None)
+    if data and weights is not None and len(weights):
+        record.put("row", row_weights=weights)
+
+
+def read_common(record: Record, kind: type) -> Any:
+    """An estimator with its options and names, and nothing fitted yet."""
+    estimator = kind(**record.get_json("options"))
+    if "given_prior" in record.facts:
+        estimator.prior = record.get_prior("given_prior")
+    columns = (
+        tuple(record.get_labels("column", "column_names").tolist()) if "column_names" in record else None
+    )
+    if columns is not None and len(columns) != record.facts["n_columns"]:
+        raise ValueError("its columns do not match their names")
+    names = None
+    if "row_names" in record:
+        names = record.get_labels("row", "row_names")
+    elif "n_named_rows" in record.facts:
+        # With no names at all, a table of covariates would be matched by position, and wrongly.
+        names = "unsaved name " + pd.RangeIndex(int(record.facts["n_named_rows"])).astype(str)
+    checks.remember_columns(estimator, Table(np.empty((0, int(record.facts["n_columns"]))), columns, names))
+    # Weights that fit no table make a posterior ask for them, where None would drop them unnoticed.
+    unsaved = np.empty(0) if record.facts["weighted"] else None
+    estimator._sample_weight = record.get("row", "row_weights") if "row_weights" in record else unsaved
+    return estimator
+
+
+def write_features(record: Record, estimator: Any) -> None:
+    """Which of the columns the model describes."""
+    record.put("feature", feature_columns=np.array(estimator._used, np.int64))
+
+
+def read_features(record: Record, estimator: Any) -> None:
+    estimator._used = record.get("feature", "feature_columns", np.int64).tolist()
+    names = Table(np.empty((0, estimator.n_features_in_)), estimator._columns).names
+    estimator.columns_ = tuple(names[j] for j in estimator._used)

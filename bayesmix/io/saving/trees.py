@@ -1,0 +1,92 @@
+"""RPMM in a saved file."""
+
+from typing import Any
+
+import numpy as np
+
+from bayesmix.components.base import WEIGHT
+from bayesmix.components.independent.layout import FIRST, PRECISION, SECOND, SEEN, pad
+from bayesmix.components.independent.normal import normal_model
+from bayesmix.estimators.rpmm import RPMM
+from bayesmix.fitting.splitting import ROOT, SPLIT, Node, children_of
+from bayesmix.io.saving import mixtures
+from bayesmix.io.saving.record import Record, read_common, read_features, write_common, write_features
+from bayesmix.runtime.arrays import Floats
+
+_NUMBERS = "weight", "bic_one", "bic_two"
+_SHARES = "node_membership", "node_loo_membership", "node_stability"
+
+
+def write_rpmm(record: Record, tree: RPMM, data: bool) -> None:
+    write_common(record, tree, data)
+    write_features(record, tree)
+    nodes, model = tree._nodes, tree._model
+    record.put_text("node", "node_name", (node.name for node in nodes))
+    record.put_text("node", "node_status", (node.status for node in nodes))
+    record.put("node", **{f"node_{name}": [getattr(node, name) for node in nodes] for name in _NUMBERS})
+    record.put("row node", **dict(zip(_SHARES, tree._shares, strict=True)))
+    record.facts.update(n_missing=tree.n_missing_, checksum=tree._fingerprint)
+    record.put_json("notes", tree._notes)
+
+    write: Any
+    if tree._scaling is None:
+        write = mixtures.write_shapes
+        mixtures.write_beta_model(record, model)
+    else:
+        write, (centres, scales) = _write_normals, tree._scaling
+        ceilings = model.ceilings[: model.n_features]
+        record.put("feature", feature_centres=centres, feature_scales=scales, most_precision=ceilings)
+    write(record, "node", "node_", model, np.array([node.component for node in nodes]))
+    if pairs := [node.parameters for node in nodes if node.parameters is not None]:
+        record.put("split side", split_weights=np.array(pairs)[:, :, WEIGHT, 0])
+        write(record, "split side", "split_", model, np.array(pairs))
+
+
+def read_rpmm(record: Record) -> RPMM:
+    tree = read_common(record, RPMM)
+    read_features(record, tree)
+    read: Any
+    if "feature_scales" in record:
+        read, scales = _read_normals, record.get("feature", "feature_scales")
+        tree._scaling = np.stack([record.get("feature", "feature_centres"), scales])
+        ceilings = pad(record.get("feature", "most_precision"), 1.0)
+        tree._model = normal_model(scales, scales)._replace(ceilings=ceilings, collapse=ceilings)
+    else:
+        read, tree._scaling, tree._model = mixtures.read_shapes, None, mixtures.read_beta_model(record)
+
+    names, statuses = record.get_text("node", "node_name"), record.get_text("node", "node_status")
+    splits = [name for name, status in zip(names, statuses, strict=True) if status == SPLIT]
+    if names != [ROOT, *sorted(child for name in splits for child in children_of(name))]:
+        raise ValueError("its nodes do not form a tree")
+    pairs = {}
+    if splits:
+        found = read(record, "split side", "split_", tree._model, record.get("split side", "split_weights"))
+        pairs = dict(zip(splits, found, strict=True))
+    weights, ones, twos = (record.get("node", f"node_{name}").tolist() for name in _NUMBERS)
+    components = read(record, "node", "node_", tree._model, np.ones(len(names)))
+    lines = zip(names, weights, ones, twos, statuses, components, map(pairs.get, names), strict=True)
+    tree._shares = tuple(record.get("row node", name) for name in _SHARES)
+    tree.n_missing_, tree._fingerprint = int(record.facts["n_missing"]), int(record.facts["checksum"])
+    tree._notes = tuple(record.get_json("notes"))
+    tree._set_tree([Node(*line) for line in lines])
+    return tree
+
+
+# A standardised value z has the log density constant + slope x z - precision x z²/2.
+_NORMAL_LINES = {"constant": SEEN, "slope": FIRST, "precision": PRECISION}
+
+
+def _write_normals(record: Record, dim: str, prefix: str, model: Any, parameters: Floats) -> None:
+    real = parameters[..., : model.n_features]
+    record.put(
+        f"{dim} feature", **{prefix + name: real[..., line, :] for name, line in _NORMAL_LINES.items()}
+    )
+
+
+def _read_normals(record: Record, dim: str, prefix: str, model: Any, weights: Floats) -> Floats:
+    parameters = model.new_parameters(*weights.shape)
+    parameters[..., WEIGHT, 0] = weights
+    for name, line in _NORMAL_LINES.items():
+        parameters[..., line, :] = pad(record.get(f"{dim} feature", prefix + name), 1.0)
+    parameters[..., SECOND, :] = -0.5 * parameters[..., PRECISION, :]
+    return mixtures.checked(parameters)
