@@ -1,9 +1,13 @@
 """Options for reading a table and choosing its columns."""
 
 import csv
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+
+# What a saved model's "methylation" metadata says it was fitted to. Exact 0 and 1 have no M-value.
+BETA_VALUES, M_VALUES = "beta values", "M-values"
+M_MARGIN = 0.001
 
 Columns = Annotated[
     list[str] | None,
@@ -26,6 +30,16 @@ Encoding = Annotated[
     str | None, typer.Option("--encoding", metavar="NAME", help="Such as cp1251. [default: detected]")
 ]
 Sheet = Annotated[str | None, typer.Option("--sheet", metavar="NAME", help="The sheet of a workbook.")]
+Probes = Annotated[
+    str | None, typer.Option("--probes", metavar="WHERE", help="rows or columns. [default: from their names]")
+]
+
+
+def where_probes(given: str | None) -> Any:
+    """The value of --probes, as `read_methylation` takes it."""
+    from bayesmix.estimators.checks import one_of
+
+    return given and one_of("--probes", given, ["rows", "columns"])
 
 
 def names(given: list[str] | None) -> list[str]:

@@ -16,6 +16,8 @@ _REWORDINGS: dict[str, Any] = {
     r"\b(prior|family|criterion|algorithm)=\[?'([\w-]*)'\]?": r"--\1 \2",
     r"\w+=\S* \((--[^)]+)\)": r"\1",
     r"\bRaise max_iter\b": "Raise --max-iter",
+    r"\bnoise=True\b": "--noise",
+    r"; loo\(\)\.pareto_k shows which": "",
     r"^sample_weight\b": "--weights",
     r"^X (has|lacks)\b": r"The table \1",
 }

@@ -38,6 +38,7 @@ def read_methylation(
     max_missing: float | None = None,
     *,
     probes: Literal["rows", "columns"] | None = None,
+    only: Iterable[str] | None = None,
 ) -> pd.DataFrame:
     """Read beta values as a frame of samples × probes, both in the file's order, with NaN for missing.
 
@@ -56,6 +57,8 @@ def read_methylation(
         no value at all is always dropped.
     probes : "rows" or "columns", optional
         Where the probes are, for a file whose names do not show it.
+    only : probe names, optional
+        Exclude all others, such as those that a fitted model does not use.
 
     Returns
     -------
@@ -70,8 +73,10 @@ def read_methylation(
         raise ValueError(f"max_missing is {max_missing!r}. Give a share of the samples, from 0 to 1.")
     if probes not in (None, "rows", "columns"):
         raise ValueError(f'probes is {probes!r}. Give "rows", "columns" or None.')
-    if isinstance(exclude, str | os.PathLike) or getattr(exclude, "ndim", 1) != 1:
-        raise TypeError("exclude must be a list of probe names, such as Path(file).read_text().split().")
+    for name, given in ("exclude", exclude), ("only", only):
+        if isinstance(given, str | os.PathLike) or getattr(given, "ndim", 1) != 1:
+            raise TypeError(f"{name} must be a list of probe names, such as Path(file).read_text().split().")
+    wanted = None if only is None else frozenset(str(name).strip() for name in only)
     unwanted = frozenset(() if exclude is None else (str(name).strip() for name in exclude))
 
     path = Path(path).expanduser()
@@ -81,8 +86,12 @@ def read_methylation(
         else:
             source = text_source(path, probes, stack)
         samples = _checked(pd.Index(source.samples, name="sample"))
-        screen = partial(_screen, samples=source.samples, unwanted=unwanted, max_missing=max_missing)
+        screen = partial(
+            _screen, samples=source.samples, unwanted=unwanted, wanted=wanted, max_missing=max_missing
+        )
         parts, counts = _select(_screened(source, screen), top, path.name)
+        if wanted and counts["excluded"] == counts["read"]:
+            raise ValueError(f"It has none of the {len(wanted):,} wanted probes, such as {min(wanted)!r}.")
         if not counts["kept"]:
             raise ValueError(f"No probe is left. {_account(counts, max_missing)} Loosen the filters.")
         block = _joined(parts).block
@@ -94,7 +103,7 @@ def read_methylation(
     if unwanted and not counts["excluded"]:
         example = f"It has {min(unwanted)!r}, and the file has {names[0]!r}."
         warnings.warn(f"{path.name}: exclude names none of the probes. {example}", stacklevel=2)
-    if counts["excluded"] or counts["missing"]:
+    if (unwanted and counts["excluded"]) or counts["missing"]:
         _log.warning("%s: %s", path.name, _account(counts, max_missing))
     frame = pd.DataFrame(block.values, samples, names, copy=False)
     frame.attrs["probes"] = {
@@ -118,13 +127,19 @@ type _Screened = tuple[_Part, Counter[str]]
 
 
 def _screen(
-    task: Callable[[], Block], samples: list[str], unwanted: frozenset[str], max_missing: float
+    task: Callable[[], Block],
+    samples: list[str],
+    unwanted: frozenset[str],
+    wanted: frozenset[str] | None,
+    max_missing: float,
 ) -> _Screened:
     """Make a block, check it, and drop its excluded and missing probes."""
     probes, values = task()
-    names = probes.to_pylist() if unwanted else []
+    names = probes.to_pylist() if unwanted or wanted is not None else []
     excluded = np.zeros(len(probes), bool)
     excluded[: len(names)] = [name in unwanted or _stem(name) in unwanted for name in names]
+    if wanted is not None:
+        excluded |= np.array([name not in wanted for name in names], bool)
     if excluded.any():
         values = np.where(excluded, np.nan, values)
     check_proportions(values, lambda i, j: f"probe {probes[j].as_py()!r} of sample {samples[i]!r}")

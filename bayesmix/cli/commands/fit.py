@@ -9,7 +9,12 @@ import typer
 from bayesmix.cli import inputs, options
 
 PLOTS = ("criteria", "classification", "uncertainty", "density")
-RESULTS = ("summary.txt", "membership.csv", "selection.csv", *(f"{plot}.png" for plot in PLOTS))
+POSTERIOR_PLOTS = ("certainty", "membership_intervals", "ellipses", "co_clustering", "predictive_check")
+RESULTS = (
+    *("summary.txt", "membership.csv", "selection.csv", "model.nc"),
+    *("posterior_membership.csv", "estimates.csv", "posterior.nc"),
+    *(f"{plot}.png" for plot in PLOTS + POSTERIOR_PLOTS),
+)
 
 
 def fit(
@@ -37,6 +42,13 @@ def fit(
     equal_weights: Annotated[
         bool, typer.Option("--equal-weights", help="Hold the mixing weights equal.")
     ] = False,
+    noise: Annotated[bool, typer.Option("--noise", help="Add a uniform component for outliers.")] = False,
+    posterior: Annotated[
+        bool, typer.Option("--posterior", help="Sample the best model's posterior, and set EM against it.")
+    ] = False,
+    draws: Annotated[
+        int | None, typer.Option(metavar="N", min=25, help="Draws in each of the 4 chains. [default: 1000]")
+    ] = None,
     max_iter: Annotated[int, typer.Option(min=1, help="The most passes over the data for one fit.")] = 1000,
     seed: options.Seed = 0,
     plots: Annotated[bool, typer.Option("--plots/--no-plots", help="Whether to draw the plots.")] = True,
@@ -51,11 +63,14 @@ def fit(
     from bayesmix.io.outputs import output_folder
 
     with output_folder(out, RESULTS, inputs=[file], overwrite=overwrite) as folder:
+        import bayesmix as bm
         from bayesmix.cli.datasets import read_dataset
         from bayesmix.estimators.mixture import MAX_COMPONENTS
         from bayesmix.io.results import write_csv
 
-        model = _estimator(distribution, inputs.names(family)).set_params(
+        if draws and not posterior:
+            raise ValueError("--draws counts the posterior's draws. Add --posterior.")
+        model = _estimator(distribution, inputs.names(family), noise).set_params(
             n_components=options.counts("--components", components, MAX_COMPONENTS),
             criterion=criterion,
             prior=prior,
@@ -77,32 +92,58 @@ def fit(
         )
         model.fit(data.features, sample_weight=data.weights)
 
-        summary = model.summary()
-        summary = replace(summary, notes=tuple(map(options.reworded, summary.notes)))
-        report = f"{data.describe(model.columns_)}\n\n{summary}\n"
-        (folder / "summary.txt").write_text(report, encoding="utf-8")
+        report = f"{data.describe(model.columns_)}\n\n{_worded(model.summary())}\n"
         data.write_beside(model.membership_table(data.features), folder / "membership.csv")
         write_csv(model.selection_, folder / "selection.csv", index=False)
+        bm.save(model, folder / "model.nc")
         if plots:
-            _draw(model, data.features, folder)
+            _draw(PLOTS, model, data.features, folder)
+        if posterior:
+            sampled = bm.sample_posterior(model, data.features, draws=draws or 1000, random_state=seed)
+            report += f"\n{_worded(sampled.summary())}\n"
+            _write_posterior(sampled, data, folder)
+            if plots:
+                _draw(POSTERIOR_PLOTS, sampled, None, folder)
+        (folder / "summary.txt").write_text(report, encoding="utf-8")
     print(f"{report}\nResults are in {out}")
 
 
-def _estimator(distribution: str, families: list[str]) -> Any:
+def _worded(summary: Any) -> Any:
+    return replace(summary, notes=tuple(map(options.reworded, summary.notes)))
+
+
+def _write_posterior(posterior: Any, data: Any, folder: Path) -> None:
+    import pandas as pd
+
+    import bayesmix as bm
+    from bayesmix.io.results import write_csv
+
+    against = bm.compare_membership(posterior.fit, posterior).drop(columns="posterior_cluster")
+    both = pd.concat([posterior.membership_table(), against], axis="columns")
+    data.write_beside(both, folder / "posterior_membership.csv")
+    write_csv(posterior._estimates(0.9), folder / "estimates.csv")
+    bm.save(posterior, folder / "posterior.nc")
+
+
+def _estimator(distribution: str, families: list[str], noise: bool) -> Any:
     import bayesmix as bm
     from bayesmix.estimators.checks import one_of
 
     if one_of("--distribution", distribution, ["gaussian", "beta"]) == "gaussian":
-        return bm.GaussianMixture(family=families or None)
+        return bm.GaussianMixture(family=families or None, noise=noise)
     if families:
         raise ValueError("--family names Gaussian covariances. Leave it out with --distribution beta.")
+    if noise:
+        raise ValueError("--noise is for Gaussian clusters. Leave it out with --distribution beta.")
     return bm.BetaMixture()
 
 
-def _draw(model: Any, X: Any, folder: Path) -> None:
+def _draw(names: tuple[str, ...], model: Any, X: Any, folder: Path) -> None:
     from bayesmix import plots
     from bayesmix.plots.style import save
+    from bayesmix.plots.views import gaussian_covariances
 
-    for name in PLOTS:
-        plot = plots.criteria(model) if name == "criteria" else getattr(plots, name)(model, X)
-        save(plot, folder / f"{name}.png")
+    for name in names:
+        if name != "ellipses" or gaussian_covariances(model) is not None:
+            plot = plots.criteria(model) if name == "criteria" else getattr(plots, name)(model, X)
+            save(plot, folder / f"{name}.png")

@@ -9,9 +9,7 @@ from bayesmix.cli import inputs, options
 
 TABLES = ("membership", "nodes", "associations", "probes")
 PLOTS = ("tree", "heatmap", "probe")
-RESULTS = ("summary.txt", *(f"{name}.csv" for name in TABLES), *(f"{name}.png" for name in PLOTS))
-# Exact 0 and 1 have no M-value.
-_M_MARGIN = 0.001
+RESULTS = ("summary.txt", "model.nc", *(f"{name}.csv" for name in TABLES), *(f"{name}.png" for name in PLOTS))
 
 
 def rpmm(
@@ -36,9 +34,7 @@ def rpmm(
     max_missing: Annotated[
         float, typer.Option(metavar="SHARE", min=0, max=1, help="Drop probes that are missing more often.")
     ] = 0.2,
-    probes: Annotated[
-        str | None, typer.Option(metavar="WHERE", help="rows or columns. [default: from their names]")
-    ] = None,
+    probes: inputs.Probes = None,
     distribution: Annotated[
         str, typer.Option(metavar="NAME", help="beta, or gaussian to fit the M-values.")
     ] = "beta",
@@ -71,10 +67,11 @@ def rpmm(
         )
         codes = inputs.names(categorical)
         known = None if covariates is None else _read_covariates(covariates, file, codes)
-        where: Any = probes and one_of("--probes", probes, ["rows", "columns"])
-        X = bm.read_methylation(file, top, _read_names(exclude), max_missing, probes=where)
+        X = bm.read_methylation(
+            file, top, _read_names(exclude), max_missing, probes=inputs.where_probes(probes)
+        )
         counts = ", ".join(f"{n:,} {why.replace('_', ' ')}" for why, n in X.attrs["probes"].items())
-        X = X if tree.distribution == "beta" else bm.beta_to_m(X, _M_MARGIN)
+        X = X if tree.distribution == "beta" else bm.beta_to_m(X, inputs.M_MARGIN)
         tree.fit(X)
 
         tables = {"membership": tree.membership_table(), "nodes": tree.nodes_}
@@ -90,6 +87,8 @@ def rpmm(
         (folder / "summary.txt").write_text(report, encoding="utf-8")
         for name, table in tables.items():
             write_csv(table, folder / f"{name}.csv")
+        scale = inputs.BETA_VALUES if tree.distribution == "beta" else inputs.M_VALUES
+        bm.save(tree, folder / "model.nc", metadata={"methylation": scale})
         if plots:
             _draw(tree, X, known, tables, folder)
     print(f"{report}\nResults are in {out}")

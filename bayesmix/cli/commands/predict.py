@@ -1,0 +1,113 @@
+"""``bayesmix predict``."""
+
+import warnings
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from bayesmix.cli import inputs, options
+
+RESULTS = ("summary.txt", "membership.csv")
+
+
+def predict(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A model.nc or posterior.nc.")],
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="A table with the model's columns, in any order.")
+    ],
+    out: options.Out,
+    exclude: inputs.Exclude = None,
+    probes: inputs.Probes = None,
+    header: inputs.Header = None,
+    separator: inputs.Separator = None,
+    decimal: inputs.Decimal = None,
+    encoding: inputs.Encoding = None,
+    sheet: inputs.Sheet = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Assign new rows to the clusters of a saved model."""
+    from bayesmix.io.outputs import output_folder
+
+    with output_folder(out, RESULTS, inputs=[model, file], overwrite=overwrite) as folder:
+        import bayesmix as bm
+        from bayesmix.cli.datasets import read_dataset
+        from bayesmix.data.proportions import look_like_probes
+        from bayesmix.io.saving.files import read_metadata
+
+        saved, scale = bm.load(model), read_metadata(model).get("methylation")
+        fit = saved.fit if hasattr(saved, "trace") else saved
+        if not hasattr(fit, "predict"):
+            raise ValueError(
+                f"{model.name} is a hierarchy, which places only the rows that it was built on. "
+                "Fit a mixture to classify new ones."
+            )
+        wanted = [] if fit._columns is None else list(getattr(fit, "columns_", map(str, fit._columns)))
+        form: dict[str, Any] = {
+            "header": header,
+            "separator": separator,
+            "decimal": decimal,
+            "encoding": encoding,
+            "sheet": sheet,
+        }
+        plain = not exclude and all(value is None for value in form.values())
+        if scale or probes or (plain and hasattr(fit, "alpha_") and look_like_probes(wanted)):
+            if not plain:
+                raise ValueError("Of the options for reading, a methylation file takes only --probes.")
+            data = _read_probes(file, wanted, probes, scale)
+        else:
+            data = read_dataset(file, wanted, inputs.names(exclude), **form)
+        if not wanted:
+            warnings.warn("The model has no column names, so columns are matched by position.", stacklevel=1)
+        table = _classified(saved, _as_fitted(fit, data.features, wanted))
+        data.write_beside(table, folder / "membership.csv")
+        report = f"{data.describe(data.features.columns)}\n\n{_summary(model, table)}\n"
+        (folder / "summary.txt").write_text(report, encoding="utf-8")
+    print(f"{report}\nResults are in {out}")
+
+
+def _read_probes(file: Path, wanted: list[str], probes: str | None, scale: str | None) -> Any:
+    """The model's probes on its scale. Arrays differ, so a minority may be absent."""
+    import bayesmix as bm
+    from bayesmix.cli.datasets import Dataset
+    from bayesmix.io.tables import listed
+
+    X = bm.read_methylation(file, probes=inputs.where_probes(probes), only=wanted or None)
+    if absent := [name for name in wanted if name not in X.columns]:
+        cause = f"{file.name} has no values for {len(absent):,} of the model's {len(wanted):,} probes"
+        if 2 * len(absent) > len(wanted):
+            raise ValueError(f"{cause} ({listed(absent, 3)}). Check that it is from the same kind of array.")
+        warnings.warn(f"{cause} ({listed(absent, 3)}). They count as missing.", stacklevel=1)
+    X = X.reindex(columns=wanted or None)
+    X = bm.beta_to_m(X, inputs.M_MARGIN) if scale == inputs.M_VALUES else X
+    return Dataset(X, X.iloc[:, :0], None, [])
+
+
+def _as_fitted(fit: Any, features: Any, wanted: list[str]) -> Any:
+    """The features under the fit's own names, with zeros for columns that it left out."""
+    if not wanted:
+        return features
+    named = features.set_axis(wanted, axis="columns").reindex(columns=[*map(str, fit._columns)], fill_value=0)
+    return named.set_axis(list(fit._columns), axis="columns")
+
+
+def _classified(model: Any, X: Any) -> Any:
+    import pandas as pd
+
+    if hasattr(model, "membership_table"):
+        return model.membership_table(X)
+    return pd.DataFrame({"cluster": model.predict(X), "distance": model.transform(X).min(axis=1)}, X.index)
+
+
+def _summary(model: Path, table: Any) -> Any:
+    from bayesmix.estimators.summary import Summary
+
+    groups, facts = (
+        table.groupby([name for name in ("cluster", "leaf") if name in table]),
+        {"rows": f"{len(table):,}"},
+    )
+    clusters = groups.size().to_frame("rows")
+    if "uncertainty" in table:
+        facts["rows under 90% sure"] = f"{(table['uncertainty'] > 0.1).sum():,}"
+        clusters["mean uncertainty"] = groups["uncertainty"].mean().round(4)
+    return Summary(f"Predicted by {model.name}", facts, {"Clusters": clusters.rename(index={-1: "noise"})})
