@@ -13,7 +13,7 @@ from bayesmix.plots import marks, style, views
 from bayesmix.plots.views import Scene, View
 from bayesmix.runtime.arrays import Floats
 
-# The contours enclose these shares of the rows.
+# The contours enclose these shares of the rows, other than noise.
 ENCLOSED = (0.99, 0.9, 0.75, 0.5, 0.25)
 
 # Points, (n, m), to the mixture's density, (n,), and each component's part of it, (n, K).
@@ -45,7 +45,7 @@ def density(
     margin = 0 if covariances is None else 0.12
     if len(view.names) == 1:
         ax = style.axes(ax)
-        _curve(ax, at, points[complete, 0], margin)
+        _curve(ax, at, points[complete, 0], margin, len(model.weights_) > model.n_components_)
     else:
         grid = np.meshgrid(*(_ticks(values, 100, margin) for values in points[complete].T))
         heights = at(np.column_stack([axis.ravel() for axis in grid]))[0].reshape(grid[0].shape)
@@ -55,7 +55,9 @@ def density(
         else:
             ax = style.axes(ax)
             rows = scene.thinned(marks.MAX_POINTS)
-            _contours(ax, grid, heights, at(points[complete])[0])
+            # The noise is flat, so no contour can enclose a share of it.
+            clustered = complete & (scene.labels >= 0)
+            _contours(ax, grid, heights, at(points[clustered if clustered.any() else complete])[0])
             marks.scatter(ax, points[rows], scene.labels[rows], marks.point_size(len(rows)) / 2)
             title = marks.heading(title, len(rows), scene.total)
     view.label(ax)
@@ -111,7 +113,7 @@ def _ticks(values: Floats, count: int, margin: float) -> Floats:
     return np.union1d(np.linspace(low - pad, high + pad, count), quantiles)
 
 
-def _curve(ax: Axes, at: Density, values: Floats, margin: float) -> None:
+def _curve(ax: Axes, at: Density, values: Floats, margin: float, noise: bool) -> None:
     bars, edges = np.histogram(values, marks.bin_edges(values), density=True)
     ax.stairs(bars, edges, fill=True, color="0.87")
     grid = _ticks(values, 400, margin)
@@ -119,9 +121,11 @@ def _curve(ax: Axes, at: Density, values: Floats, margin: float) -> None:
     ax.plot(grid, total, color=style.INK, linewidth=2.5)
     for k, part in enumerate(parts.T):
         ax.plot(grid, part, color=style.color(k), linewidth=1.3)
+    if noise:
+        ax.plot(grid, total - parts.sum(axis=1), color=style.color(-1), linewidth=1.3)
     # A density that is unbounded at an edge would flatten all the rest.
     ax.set(ylabel="density", ylim=(0, 1.05 * np.clip(total.max(), bars.max(), 3 * bars.max())))
-    style.legend(ax, range(parts.shape[1]))
+    style.legend(ax, range(-noise, parts.shape[1]))
 
 
 def _contours(ax: Axes, grid: Any, heights: Floats, at_rows: Floats) -> None:

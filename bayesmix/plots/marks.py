@@ -50,7 +50,7 @@ def scatter(ax: Axes, points: Floats, labels: Ints, sizes: Any = None, alpha: fl
         ax.scatter(
             points[labels == k, 0],
             points[labels == k, 1],
-            s=sizes[labels == k],
+            s=sizes[labels == k] * (3 if k < 0 else 1),  # The noise's dot is half as wide as a marker.
             color=style.color(k),
             marker=style.marker(k),
             alpha=alpha or (0.4 if crowded else 0.8),

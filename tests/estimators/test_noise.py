@@ -125,6 +125,16 @@ def test_a_small_tight_cluster_is_not_left_in_the_noise():
     assert (found.labels_[labels == 2] == 2).mean() > 0.8
 
 
+def test_one_cluster_beside_noise_is_found_but_may_not_collapse_onto_ties():
+    rows, labels = with_outliers(*blobs((270,)), 30)
+    found = bm.GaussianMixture(range(1, 4), family="VVV", noise=True).fit(rows)
+    assert (found.labels_ == labels).mean() > 0.97
+
+    values = np.r_[np.repeat([4.9, 5, 5.1], [22, 300, 22]), np.arange(100) / 10]
+    with pytest.raises(ValueError, match="tied values"):
+        bm.GaussianMixture(1, noise=True, prior=bm.Prior(5, 0.01, 3, 0.01)).fit(values)
+
+
 def test_units_change_nothing():
     fits = [
         bm.GaussianMixture(3, family="VVV", noise=True).fit(X * unit) for unit in (1, [1e-130, 1e-130, 1e-99])

@@ -9,12 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesmix.components.base import COUNT, TOO_FEW_ROWS, WEIGHT
+from bayesmix.components.base import COUNT, TIED, TOO_FEW_ROWS, WEIGHT
 from bayesmix.components.gaussian.incomplete import Incomplete
+from bayesmix.components.gaussian.layout import COVARIANCE, matrix_of
+from bayesmix.components.gaussian.matrices import assign, diagonal_entry, set_identity
 from bayesmix.components.gaussian.model import Gaussian
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.compiled import kernel
 from bayesmix.runtime.lanes import LANES, load, repeat, store, total
+from bayesmix.runtime.scratch import scratch
 
 # The noise's share of a start that comes without any.
 _FIRST_SHARE = 0.1
@@ -76,7 +79,21 @@ def maximize(model: "Noisy", statistics: Floats, parameters: Floats) -> tuple[in
 
 @kernel
 def inspect(model: "Noisy", statistics: Floats, parameters: Floats) -> int:
-    return model.clusters.inspect(statistics[:-1], parameters[:-1])
+    if model.n_clusters > 1:
+        return model.clusters.inspect(statistics[:-1], parameters[:-1])
+    # A lone Gaussian cannot collapse, but one beside noise can. It is judged as one of a pair, in
+    # which the noise has the spread of all the rows.
+    counted, pair = scratch(statistics.shape), scratch(parameters.shape)
+    counted[0, COUNT, 0], counted[1, COUNT, 0] = statistics[0, COUNT, 0], math.inf
+    for k in range(2):
+        assign(pair[k], 1.0, parameters[k])
+    own, spread = matrix_of(pair, 0, COVARIANCE), matrix_of(pair, 1, COVARIANCE)
+    set_identity(spread, 0.0)
+    for j in range(parameters.shape[2]):
+        if diagonal_entry(own, j) < model.clusters.floors[j]:
+            return TIED
+        spread[j if len(spread) > 1 else 0, j] = model.clusters.units[j] * model.clusters.units[j]
+    return model.clusters.inspect(counted, pair)
 
 
 @kernel
