@@ -25,6 +25,7 @@ def choose_k(table: Any) -> Figure:
     chosen = table.index[table["recommended"]]
     for ax, (column, title) in zip(panels.flat, _PANELS.items(), strict=True):
         style.tidy(ax).set_title(title, fontsize="medium")
+        ax.ticklabel_format(axis="y", useOffset=False, scilimits=(-4, 9))
         ax.plot(table.index, table[column], color=style.color(0), marker="o", markersize=4)
         for k in chosen:
             ax.axvline(k, color=style.color(1), linestyle="--", zorder=0)
@@ -33,5 +34,8 @@ def choose_k(table: Any) -> Figure:
     for ax in panels[1]:
         ax.set_xlabel("clusters, k")
     if len(chosen):
-        figure.suptitle(f"Recommended by the gap statistic: k = {chosen[0]}")
+        edge = (
+            ", the most tried; it may want more" if table.index.min() < chosen[0] == table.index.max() else ""
+        )
+        figure.suptitle(f"Recommended by the gap statistic: k = {chosen[0]}{edge}")
     return figure

@@ -37,7 +37,7 @@ def dendrogram(
         owners.append(owners[child])
     # SciPy only passes on what this function returns, so a node's number stands in for its colour.
     tree = scipy_hierarchy.dendrogram(linkage, leaves, "lastp", no_plot=True, link_color_func=str)
-    ax = style.axes(ax, (9, 4.8))
+    ax = style.axes(ax, (max(9, 2 + 0.18 * leaves) if leaves <= _NAMED_LEAVES else 9, 4.8))
 
     def shade(node: int) -> Any:
         return style.color(owners[node]) if node < len(owners) else style.INK
@@ -57,6 +57,7 @@ def dendrogram(
     ]
     ax.set_xticks(5 + 10 * np.arange(len(ticks)), ticks, rotation=90, fontsize="small")
     ax.tick_params(axis="x", length=0)
+    ax.ticklabel_format(axis="y", useOffset=False, scilimits=(-4, 9))
     ax.set(
         xlim=(0, 10 * leaves),
         ylim=(0, 1.04 * linkage[-1, 2]),

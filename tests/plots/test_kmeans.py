@@ -15,6 +15,13 @@ def test_each_score_is_drawn_with_the_recommended_k():
     plt.close(figure)
 
 
+@pytest.mark.parametrize("most", [3, 5])
+def test_a_recommendation_at_the_end_of_the_range_says_so(most):
+    figure = bm.plots.choose_k(bm.choose_k(blobs(gap=10.0)[0], range(1, most + 1)))
+    assert ("the most tried" in figure.get_suptitle()) == (most == 3)
+    plt.close(figure)
+
+
 def test_data_in_place_of_the_table_is_explained():
     with pytest.raises(ValueError, match="choose_k"):
         bm.plots.choose_k(np.eye(3))
