@@ -58,6 +58,9 @@ CASES = {
     "hierarchy": lambda: _fitted(bm.ModelHierarchy("EEE"), measurements()),
     "posterior_gaussian": lambda: _sampled(bm.GaussianMixture(2, family="VEV"), measurements()),
     "posterior_beta": lambda: _sampled(bm.BetaMixture(3), proportions()),
+    "posterior_noise_missing": lambda: _sampled(
+        bm.GaussianMixture(2, family="VVI", noise=True), measurements(0.1, 8)
+    ),
 }
 
 
