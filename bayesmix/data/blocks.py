@@ -1,0 +1,177 @@
+"""An array whose blocks of rows Dask makes when they are read. Importing this loads Dask."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import batched, chain
+from math import prod
+from typing import Any
+from uuid import uuid4
+
+import dask.array as da
+import numpy as np
+from dask.delayed import Delayed
+from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import Task, TaskRef
+
+from bayesmix.runtime.arrays import Floats
+from bayesmix.runtime.threads import one_thread
+
+# Results merge so many at a time, in a tree that depends on the blocks alone and so fixes every sum.
+_FAN_IN = 32
+
+
+@dataclass(frozen=True, eq=False)
+class Blocks:
+    """A recipe for each block. Steps added by `map` run inside the task that uses their result."""
+
+    graph: dict[Any, Any]
+    recipes: Sequence[Any]
+    lengths: Sequence[Any]  # NaN where the rows have not been counted.
+    tail: tuple[int, ...] = ()  # The shape of a row.
+
+    @classmethod
+    def of(cls, X: Any) -> "Blocks":
+        """The blocks of a Dask array or frame, as they are."""
+        if isinstance(X, da.Array):
+            if any(len(chunks) > 1 for chunks in X.chunks[1:]):
+                X = X.rechunk({0: "auto" if X.shape[0] > 0 else None, 1: -1}, method="tasks")
+            pieces, lengths = list(X.to_delayed().ravel()), X.chunks[0]
+        else:
+            pieces = X.to_delayed()
+            lengths = (np.nan,) * len(pieces)
+        return cls(dict(pieces[0].dask), [TaskRef(piece.key) for piece in pieces], lengths)
+
+    def __len__(self) -> int:
+        return sum(self.lengths)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return len(self), *self.tail
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    def __array__(self, *_: Any, **__: Any) -> Any:
+        raise ValueError("This needs the rows in memory, but they are on Dask. Use a sample of them.")
+
+    @property
+    def starts(self) -> list[Any]:
+        """The position of each block's first row."""
+        return np.cumsum([0, *self.lengths[:-1]]).tolist()
+
+    @cached_property
+    def sums(self) -> Floats:
+        """For weights: each block's sum, and its number of positive ones, (blocks, 2)."""
+        return np.array(self.each(_sum_and_count, empty=True))
+
+    def sum(self) -> float:
+        return float(self.sums[:, 0].sum())
+
+    def given(self, items: Sequence[Any]) -> "Blocks":
+        """One small argument for each block."""
+        return Blocks({}, items, self.lengths)
+
+    def map(self, step: Callable[..., Any], *beside: "Blocks", tail: tuple[int, ...] = ()) -> "Blocks":
+        """`step` of each block and the same rows of the rest, which is not run yet."""
+        graph = self.graph
+        for other in beside:
+            graph = graph if other.graph is graph or not other.graph else graph | other.graph
+        arguments = zip(self.recipes, *(other.recipes for other in beside), strict=True)
+        return Blocks(graph, [Task(None, step, *recipes) for recipes in arguments], self.lengths, tail)
+
+    def counted(self, lengths: Sequence[int]) -> "Blocks":
+        """The same blocks, which must have these lengths whenever they are read."""
+        return replace(self.map(_of_length, self.given(lengths), tail=self.tail), lengths=tuple(lengths))
+
+    def cut_like(self, other: "Blocks") -> "Blocks":
+        """The same rows in the blocks of `other`. Both must have been counted."""
+        starts, ends = np.array(self.starts), np.cumsum(self.lengths)
+        recipes = []
+        for start, length in zip(other.starts, other.lengths, strict=True):
+            touched = np.flatnonzero((starts < start + length) & (ends > start)).tolist() or [0]
+            first = start - int(starts[touched[0]])
+            recipes.append(Task(None, _stretch, first, length, *(self.recipes[i] for i in touched)))
+        return Blocks(self.graph, recipes, other.lengths, self.tail)
+
+    def fold[R](
+        self, task: Callable[..., R], merge: Callable[..., R], *beside: "Blocks", empty: bool = False
+    ) -> R:
+        """One reading: `task` on every block, `empty` ones if asked, and `merge` of the results in order."""
+        mapped, name = self.map(task, *beside), _new_name("read")
+        level = [
+            Task((name, 0, i), _alone, recipe)
+            for i, recipe in enumerate(_deferred(mapped.recipes))
+            if empty or self.lengths[i] != 0
+        ]
+        tasks, depth = {node.key: node for node in level}, 0
+        while len(level) > 1:
+            depth += 1
+            level = [
+                Task((name, depth, i), merge, *(node.ref() for node in group))
+                for i, group in enumerate(batched(level, _FAN_IN))
+            ]
+            tasks |= {node.key: node for node in level}
+        return Delayed(level[0].key, mapped.graph | tasks).compute()
+
+    def each[R](self, task: Callable[..., R], *beside: "Blocks", empty: bool = False) -> list[R]:
+        """One reading, which gives each block's result."""
+        return self.fold(partial(_listed, task), _chained, *beside, empty=empty)
+
+    def lazy(self, like: Any) -> Any:
+        """The blocks as a Dask array or frame. `like` is an array or a pandas object of their kind."""
+        name = _new_name("rows")
+        is_array = isinstance(like, np.ndarray)
+        keys = [(name, i, *(0,) * (like.ndim - 1) * is_array) for i in range(len(self.recipes))]
+        tasks = {
+            key: Task(key, _alone, recipe) for key, recipe in zip(keys, _deferred(self.recipes), strict=True)
+        }
+        graph = HighLevelGraph.from_collections(name, self.graph | tasks)
+        if is_array:
+            return da.Array(graph, name, (tuple(self.lengths), *zip(like.shape[1:])), meta=like[:0])
+        import dask.dataframe as dd
+
+        return dd.from_delayed([Delayed(key, graph, layer=name) for key in keys], like[:0], verify_meta=False)
+
+
+def _new_name(kind: str) -> str:
+    return f"bayesmix-{kind}-{uuid4().hex}"
+
+
+def _deferred(recipes: Sequence[Task]) -> list[Task]:
+    """Recipes whose last step is left for `_alone` to call."""
+    return [Task(None, partial, recipe.func, *recipe.args) for recipe in recipes]
+
+
+def _alone[R](step: Callable[[], R]) -> R:
+    """Dask has a thread for each core already."""
+    with one_thread():
+        return step()
+
+
+def _listed[R](task: Callable[..., R], *blocks: Any) -> list[R]:
+    return [task(*blocks)]
+
+
+def _chained[R](*lists: list[R]) -> list[R]:
+    return list(chain(*lists))
+
+
+def _sum_and_count(weights: Floats) -> tuple[float, int]:
+    return weights.sum(), int(np.count_nonzero(weights))
+
+
+def _of_length(block: Any, length: int) -> Any:
+    if len(block) != length:
+        raise ValueError(
+            f"A block that had {length:,} rows now has {len(block):,}. The data must stay the same between "
+            "readings: leave the files alone, and give any random step a seed."
+        )
+    return block
+
+
+def _stretch(first: int, length: int, *pieces: Any) -> Any:
+    if len(pieces) > 1:
+        return np.concatenate(pieces)[first : first + length]
+    return getattr(pieces[0], "iloc", pieces[0])[first : first + length]

@@ -1,0 +1,146 @@
+"""Dask arrays and frames as tables, checked block by block by the rules for rows in memory."""
+
+import numbers
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import dask.array as da
+import numpy as np
+
+from bayesmix.data.blocks import Blocks
+from bayesmix.data.parts import is_dask
+from bayesmix.data.table import NO_ROWS, Table, aligned, as_table, as_weights, checked_weights, column_names
+from bayesmix.runtime.arrays import Floats
+
+
+@dataclass(frozen=True)
+class DaskTable(Table):
+    """A table whose `values` are `Blocks`. It has no index, which would not fit in memory either."""
+
+    values: Any
+    source: Blocks = field(kw_only=True)  # The user's blocks, with all their columns and their index.
+    gaps: Any = field(kw_only=True)  # The number of missing cells in each column.
+
+    @property
+    def n_missing(self) -> int:
+        return int(self.gaps.sum())
+
+    def select(self, positions: Sequence[int]) -> "DaskTable":
+        if list(positions) == list(range(self.values.shape[1])):
+            return self
+        values = self.values.map(partial(np.take, indices=list(positions), axis=1), tail=(len(positions),))
+        columns = None if self.columns is None else tuple(self.columns[j] for j in positions)
+        return replace(self, values=values, columns=columns, gaps=self.gaps[list(positions)])
+
+    def check(self, check: Callable[[Table], object]) -> None:
+        self.source.each(partial(_located, partial(_checked, check)), _places(self.source))
+
+    def weights(self, sample_weight: Any) -> Blocks:
+        """As `as_weights`, in the table's blocks."""
+        if sample_weight is None or isinstance(sample_weight, numbers.Real):
+            (weight,) = as_weights(sample_weight, Table(np.empty((1, 1))))
+            return self.values.given(self.values.lengths).map(partial(np.broadcast_to, weight))
+        given = self.per_row(sample_weight, "sample_weight", "weight")
+        check = partial(_located, _any_weight)
+        if not any(given.each(check, _places(self.source), *[self.source] * hasattr(sample_weight, "iloc"))):
+            as_weights(0, Table(np.empty((1, 1))))
+        return given.map(partial(np.asarray, dtype=np.float64))
+
+    def per_row(self, column: Any, name: str, item: str) -> Blocks:
+        """One `item` for each row, from memory or from Dask, in the table's blocks."""
+        if not is_dask(column):
+            column = np.asarray(column)
+            if column.shape == (len(self.values),):
+                # A cluster is sent the column once, and not with every reading.
+                chunks = (tuple(filter(None, self.values.lengths)),)
+                column = da.from_array(column, chunks, name=False).persist()
+        blocks = Blocks.of(column) if is_dask(column) and column.ndim == 1 else None
+        if blocks is not None and np.isnan(blocks.lengths).any():
+            blocks = blocks.counted(blocks.each(len, empty=True))
+        if blocks is None or len(blocks) != len(self.values):
+            found = f"{column.ndim} dimensions" if column.ndim != 1 else f"{len(blocks or column):,} values"
+            raise ValueError(f"{name} has {found}. Give one {item} for each of the {len(self.values):,} rows.")
+        return blocks.cut_like(self.values)
+
+
+def dask_table(X: Any, allow_missing: bool = False) -> DaskTable:
+    """As `as_table`, in one reading."""
+    d = as_table(stand_in(X)).values.shape[1]
+    source = Blocks.of(X)
+    surveys = source.each(partial(_located, partial(_survey, allow_missing)), _places(source), empty=True)
+    lengths, gaps = zip(*surveys, strict=True)
+    if not any(lengths):
+        raise ValueError(NO_ROWS)
+    source = source.counted(lengths)
+    values = source.map(partial(_floats, d), tail=(d,))
+    return DaskTable(values, column_names(X), source=source, gaps=sum(gaps, np.zeros(d, np.int64)))
+
+
+def stand_in(X: Any) -> Any:
+    """One row in memory with the columns of a Dask `X`, and a value in each that every model takes."""
+    if isinstance(X, da.Array):
+        if X.ndim not in (1, 2) or np.isnan(X.shape[1:]).any():
+            raise ValueError(f"X must be rows x features, but has shape {X.shape}. Reshape it.")
+        return np.zeros((1, *X.shape[1:]), X.dtype if X.dtype.kind in "mM" else float)
+    import pandas as pd
+
+    row = X._meta_nonempty.iloc[:1]
+    if X.ndim == 1:
+        return row if X.dtype.kind in "mM" else pd.Series(0.0, row.index, name=X.name)
+    columns = [column if column.dtype.kind in "mM" else [0.0] for _, column in row.items()]
+    return pd.DataFrame(dict(enumerate(columns)), row.index).set_axis(X.columns, axis="columns")
+
+
+def per_block(method: Callable[[Any], Any], X: Any, source: Blocks | None = None) -> Any:
+    """What `method` gives for each block of `X`, as a lazy array or frame. `source` has them counted."""
+    like = method(stand_in(X))
+    source = Blocks.of(X) if source is None else source
+    return source.map(partial(_located, partial(_or_empty, method, like)), _places(source)).lazy(like)
+
+
+def _or_empty(method: Callable[[Any], Any], like: Any, block: Any) -> Any:
+    return method(block) if len(block) else like[:0]
+
+
+def _places(source: Blocks) -> Blocks:
+    """For each block, where a row named in an error is to be found."""
+    return source.given(
+        [
+            f"That is in block {i:,}" + ("." if np.isnan(start) or not i else f", after {start:,.0f} rows.")
+            for i, start in enumerate(source.starts)
+        ]
+    )
+
+
+def _located[R](task: Callable[..., R], block: Any, place: str, *beside: Any) -> R:
+    try:
+        return task(block, *beside)
+    except ValueError as error:
+        raise ValueError(f"{error} {place}") from None
+
+
+def _survey(allow_missing: bool, block: Any) -> tuple[int, Any]:
+    if not len(block):
+        return 0, 0
+    table = as_table(block, allow_missing)
+    return len(block), np.isnan(table.values).sum(axis=0) if table.n_missing else 0
+
+
+def _checked(check: Callable[[Table], object], block: Any) -> None:
+    check(as_table(block, allow_missing=True))
+
+
+def _any_weight(weights: Any, block: Any = None) -> bool:
+    rows = Table(np.empty((len(weights), 0)), index=block.index if hasattr(block, "iloc") else None)
+    return bool(checked_weights(np.asarray(aligned(weights, rows, "sample_weight"), np.float64)).any())
+
+
+def _floats(d: int, block: Any) -> Floats:
+    """The values of a block that has passed `as_table`."""
+    if hasattr(block, "iloc"):
+        block = block.to_numpy(np.float64)
+    elif np.ma.isMaskedArray(block):
+        block = np.ma.filled(block.astype(float), np.nan)
+    return np.asarray(block, np.float64).reshape(len(block), d)

@@ -1,0 +1,31 @@
+"""One way to visit rows, whether they are in memory or in Dask's blocks. It does not load Dask."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+
+def is_dask(X: Any) -> bool:
+    """Whether `X` is a Dask array, frame or Series."""
+    return hasattr(type(X), "__dask_graph__")
+
+
+def refuse_dask(X: Any) -> None:
+    if is_dask(X):
+        some = "X.sample(frac=0.01)" if hasattr(X, "sample") else "X[::100]"
+        raise ValueError(
+            "X is a Dask collection, and this needs its rows in memory: only GaussianMixture, BetaMixture "
+            f"and KMeans fit and predict on Dask. Pass a sample, such as {some}.compute(), "
+            "or X.compute() if it fits."
+        )
+
+
+def in_memory(values: Any) -> bool:
+    """Whether checked values are an array, and not `bayesmix.data.blocks.Blocks`."""
+    return isinstance(values, np.ndarray)
+
+
+def each_part[R](task: Callable[..., R], values: Any, *beside: Any) -> list[R]:
+    """A task's result for each block of `values` and the same rows of the rest. An array is one block."""
+    return [task(values, *beside)] if in_memory(values) else values.each(task, *beside)
