@@ -61,7 +61,9 @@ class DaskTable(Table):
             blocks = blocks.counted(blocks.each(len, empty=True))
         if blocks is None or len(blocks) != len(self.values):
             found = f"{column.ndim} dimensions" if column.ndim != 1 else f"{len(blocks or column):,} values"
-            raise ValueError(f"{name} has {found}. Give one {item} for each of the {len(self.values):,} rows.")
+            raise ValueError(
+                f"{name} has {found}. Give one {item} for each of the {len(self.values):,} rows."
+            )
         return blocks.cut_like(self.values)
 
 

@@ -5,10 +5,13 @@ to the same fit.
 """
 
 import math
-from typing import Literal, NamedTuple
+from functools import partial
+from itertools import pairwise
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from bayesmix.data.parts import in_memory
 from bayesmix.data.table import has_missing
 from bayesmix.runtime.arrays import Floats, Ints
 from bayesmix.runtime.compiled import kernel
@@ -34,14 +37,43 @@ class Sample(NamedTuple):
         return Sample(np.asfortranarray(values) if self.values.flags.f_contiguous else values, weights, False)
 
 
-def _systematic(weights: Floats, size: int) -> tuple[Ints, Floats]:
-    """One draw from each of `size` equal stretches of weight: the rows drawn, and how often."""
+def _systematic(
+    weights: Floats, size: int, span: tuple[float, float, float] | None = None
+) -> tuple[Ints, Floats]:
+    """One draw from each of `size` equal stretches of weight: the rows drawn, and how often.
+
+    For a block, `span` is the weight before it, that up to its end, and that of all the rows.
+    """
     ends = np.cumsum(weights)
+    before, after, total = span or (0.0, ends[-1], ends[-1])
+    stretch = total / size
+    first, last = max(0, int(before / stretch) - 1), min(size, int(after / stretch) + 1)
     # Uneven offsets, so that data with a period cannot hide one of its phases.
-    offsets = np.random.default_rng(0).random(size)
-    marks = (np.arange(size) + offsets) * (ends[-1] / size)
+    offsets = np.random.Generator(np.random.PCG64(0).advance(first)).random(last - first)
+    marks = (np.arange(first, last) + offsets) * stretch
+    marks = np.minimum(marks[(before < marks) & (marks <= after)] - before, ends[-1])
     rows, counts = np.unique(np.searchsorted(ends, marks), return_counts=True)
-    return rows, counts * min(1.0, ends[-1] / size)
+    return rows, counts * min(1.0, stretch)
+
+
+def _drawn(size: int | None, values: Floats, weights: Floats, span: Any = None) -> tuple[Floats, Floats]:
+    if size is not None:
+        rows, counts = _systematic(weights, size, span)
+        return values[rows], counts
+    return (values, weights) if weights.all() else (values[weights > 0], weights[weights > 0])
+
+
+def drawn_rows(values: Any, weights: Any, size: int | None) -> tuple[Floats, Floats]:
+    """`size` draws by weight, or else every row of positive weight, in memory and in their order.
+
+    Each of Dask's blocks makes the draws that fall in it, so the cuts between them change nothing.
+    """
+    if in_memory(values):
+        return _drawn(size, values, weights)
+    ends = np.cumsum(weights.sums[:, 0]).tolist()
+    spans = [(before, after, ends[-1]) for before, after in pairwise([0.0, *ends])]
+    rows, counts = zip(*values.each(partial(_drawn, size), weights, values.given(spans)), strict=True)
+    return np.concatenate(rows), np.concatenate(counts)
 
 
 @kernel
@@ -89,16 +121,16 @@ def standardized(values: Floats, weights: Floats) -> Floats:
     return np.divide(centred, spread, out=centred)
 
 
-def standard_sample(values: Floats, weights: Floats, layout: Literal["C", "F"] = "F") -> Sample:
+def standard_sample(values: Any, weights: Any, layout: Literal["C", "F"] = "F") -> Sample:
     """Sort the rows of positive weight along a line through the data, and pool equal ones."""
-    complete = len(values) <= _MOST_SORTED or bool(np.count_nonzero(weights) <= _MOST_SORTED)
-    if complete:
-        rows = np.flatnonzero(weights)
-        weights = weights[rows]
-    else:
-        rows, weights = _systematic(weights, min(_MOST_SORTED, max(len(values) // 8, 10_000)))
-    order, firsts = group_equal_rows(values[rows] if len(rows) < len(values) else values, weights)
-    picks = rows[order[firsts]]
+    n_rows = len(values)
+    complete = n_rows <= _MOST_SORTED or bool(
+        (np.count_nonzero(weights) if in_memory(weights) else weights.sums[:, 1].sum()) <= _MOST_SORTED
+    )
+    size = None if complete else min(_MOST_SORTED, max(n_rows // 8, 10_000))
+    values, weights = drawn_rows(values, weights, size)
+    order, firsts = group_equal_rows(values, weights)
+    picks = order[firsts]
     if layout == "C":
         distinct = values[picks]
     else:

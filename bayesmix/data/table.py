@@ -2,7 +2,7 @@
 
 import numbers
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array
 
+from bayesmix.data.parts import each_part, is_dask, refuse_dask
 from bayesmix.runtime.arrays import Floats
 
 # Squares and their sums must stay inside float64.
 LARGEST_VALUE = 1e140
+NO_ROWS = "X has no rows (0 samples). Check the file or filter that made it."
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,10 @@ class Table:
         columns = None if self.columns is None else tuple(self.columns[j] for j in positions)
         return replace(self, values=self.values[:, positions], columns=columns)
 
+    def check(self, check: Callable[["Table"], object]) -> None:
+        """Run a check of rows in memory on all the rows."""
+        check(self)
+
     def place(self, row: int, column: int) -> str:
         """A cell's position in the user's terms."""
         row_name = row if self.index is None else self.index[row : row + 1].tolist()[0]
@@ -66,6 +72,7 @@ def column_names(X: Any) -> tuple[Any, ...] | None:
 
 def as_table(X: Any, allow_missing: bool = False) -> Table:
     """Check `X`, copying it only if it is not float64 already. A 1-D `X` is one feature."""
+    refuse_dask(X)
     columns = column_names(X)
     index = getattr(X, "index", None) if hasattr(X, "iloc") else None
     repeated = [name for name, count in Counter(columns).items() if count > 1]
@@ -84,7 +91,7 @@ def as_table(X: Any, allow_missing: bool = False) -> Table:
     if values.ndim not in (1, 2):
         raise ValueError(f"X must be rows x features, but has shape {values.shape}. Reshape it.")
     if len(values) == 0:
-        raise ValueError("X has no rows (0 samples). Check the file or filter that made it.")
+        raise ValueError(NO_ROWS)
     table = Table(values.reshape(len(values), -1), columns, index)
     least, most = (np.fmin, np.fmax) if allow_missing else (np.minimum, np.maximum)
     low, high = least.reduce(values, None, initial=0.0), most.reduce(values, None, initial=0.0)
@@ -136,15 +143,20 @@ def refuse_empty_columns(table: Table, weights: Floats) -> None:
     """Nothing can be estimated for a column with no value in any row of positive weight."""
     if not table.n_missing:
         return
-    empty = np.flatnonzero(np.isnan(table.values).all(axis=0, where=weights[:, None] > 0)).tolist()
+    unseen, all_count = zip(*each_part(_unseen, table.values, weights), strict=True)
+    empty = np.flatnonzero(np.all(unseen, axis=0)).tolist()
     if empty:
         names = empty if table.columns is None else [table.columns[j] for j in empty]
         listed = ", ".join(map(repr, names[:10])) + (f" and {len(names) - 10:,} more" * (len(names) > 10))
-        rows = "" if weights.all() else " in rows of positive weight"
+        rows = "" if all(all_count) else " in rows of positive weight"
         raise ValueError(
             f"X has no values{rows} in column{'s' * (len(names) > 1)} {listed}: every cell is missing. "
             "Drop such columns."
         )
+
+
+def _unseen(values: Floats, weights: Floats) -> tuple[Any, bool]:
+    return np.isnan(values).all(axis=0, where=weights[:, None] > 0), bool(weights.all())
 
 
 def as_weights(sample_weight: Any, table: Table) -> Floats:
@@ -152,21 +164,26 @@ def as_weights(sample_weight: Any, table: Table) -> Floats:
     n_rows = len(table.values)
     if sample_weight is None or isinstance(sample_weight, numbers.Real):
         weights = np.broadcast_to(np.float64(1 if sample_weight is None else sample_weight), n_rows)
+    elif is_dask(sample_weight):
+        raise ValueError("sample_weight is on Dask, but X is in memory. Pass sample_weight.compute().")
     else:
         weights = np.asarray(aligned(sample_weight, table, "sample_weight"), dtype=np.float64)
     if weights.shape != (n_rows,):
         raise ValueError(
             f"sample_weight has shape {weights.shape}. Give one weight for each of the {n_rows} rows."
         )
-    if sample_weight is not None:
-        bad = np.flatnonzero(~((weights >= 0) & (weights < LARGEST_VALUE)))
-        if len(bad):
-            raise ValueError(
-                f"sample_weight is {weights[bad[0]]} at position {bad[0]}. "
-                "Weights must be finite and not negative."
-            )
-        if not weights.any():
-            raise ValueError("All sample weights are zero. Give at least two rows a positive weight.")
+    if sample_weight is not None and not checked_weights(weights).any():
+        raise ValueError("All sample weights are zero. Give at least two rows a positive weight.")
+    return weights
+
+
+def checked_weights(weights: Floats) -> Floats:
+    bad = np.flatnonzero(~((weights >= 0) & (weights < LARGEST_VALUE)))
+    if len(bad):
+        raise ValueError(
+            f"sample_weight is {weights[bad[0]]} at position {bad[0]}. "
+            "Weights must be finite and not negative."
+        )
     return weights
 
 

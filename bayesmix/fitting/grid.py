@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -12,7 +13,6 @@ from bayesmix.fitting import neighbours
 from bayesmix.fitting.em import Fit, Rules, race, resume
 from bayesmix.fitting.rows import Rows
 from bayesmix.runtime.arrays import Floats
-from bayesmix.runtime.threads import parallel_map
 
 
 class Cell(NamedTuple):
@@ -60,6 +60,15 @@ class Grid:
             key = [self._seed, zlib.crc32(cell.family.encode()), cell.n_components]
             self._randoms[cell] = np.random.default_rng(key)
         return self._randoms[cell]
+
+    def tried(self, cell: Cell) -> bool:
+        """Whether the cell has a fit here, or a reason for none."""
+        return cell in self.fits or cell in self.reasons
+
+    def scaled(self, cell: Cell, rows: Rows) -> Fit:
+        """The cell's fit, with statistics of the weight that other `rows` have."""
+        fit = self.fits[cell]
+        return replace(fit, statistics=fit.model.rescaled(fit.statistics, rows.total / self.rows.total))
 
     def offer(self, cell: Cell, starts: list[Floats], rules: Rules | None = None) -> float:
         """Race stacks of starts against the cell's fit. Returns how much its objective rose."""
@@ -112,7 +121,7 @@ class Grid:
             return cell.n_components + self._depths[cell.family]
 
         for _, together in groupby(sorted(cells, key=wave, reverse=downwards), wave):
-            parallel_map(task, sorted(together, key=lambda cell: -self.space.n_parameters(*cell)))
+            self.rows.together(task, sorted(together, key=lambda cell: -self.space.n_parameters(*cell)))
 
     def catch_up(self, cell: Cell) -> None:
         """See that the cell fits no worse than a family nested in it."""

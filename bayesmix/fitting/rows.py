@@ -1,6 +1,6 @@
 """Rows in memory, read in blocks on threads."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from bayesmix.components.base import Model
+from bayesmix.data.sample import drawn_rows
 from bayesmix.fitting.sweep import TILE, Block
 from bayesmix.runtime.arrays import Floats, Ints
 from bayesmix.runtime.threads import check_cancelled, parallel_map
@@ -47,7 +48,24 @@ class Rows:
     @property
     def costly(self) -> bool:
         """Whether even a sample of these rows is slow to read, so that starts must be few."""
-        return self.wide and self.values[:1000].size > _COSTLY_CELLS
+        return self.kind.wide and min(len(self.values), 1000) * self.values.shape[1] > _COSTLY_CELLS
+
+    @property
+    def kind(self) -> "type[Rows]":
+        """The class that reads such rows in memory."""
+        return type(self)
+
+    def subset(self, size: int) -> "Rows":
+        """So many draws from the rows by weight, in memory."""
+        return self.kind(*drawn_rows(self.values, self.weights, size), self.on_pass)
+
+    def fold[R](self, task: Callable[..., R], merge: Callable[..., R], *beside: Any) -> R:
+        """`task` of the rows. Where they are not all in memory, `merge` of its result for each part."""
+        return task(self, *beside)
+
+    def together[T, R](self, function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+        """Run tasks that each make passes over these rows."""
+        return parallel_map(function, items)
 
     @cached_property
     def total(self) -> float:
@@ -86,19 +104,21 @@ class Rows:
 
         check_cancelled()
         parts, log_likelihoods, doubts = zip(*self.each_block(model, len(parameters), task), strict=True)
-        statistics[:] = _merged(model, parts)
+        statistics[:] = merged(model, parts)
         self.on_pass()
         return sum(log_likelihoods), sum(doubts)
 
-    def tally(self, model: Model, labels: Ints, n_components: int) -> Floats:
-        """The statistics of the groups that `labels`, from 0 to `n_components` - 1, names."""
+    def tally(self, model: Model, labels: Ints | None, n_components: int) -> Floats:
+        """The statistics of the groups that `labels` numbers from 0. With None, all rows are in group 0."""
 
         def task(block: Block, place: slice) -> Floats:
             part = model.new_statistics(n_components)
-            block.tally(model, labels[place], part)
+            block.tally(
+                model, np.zeros(len(block.values), np.int64) if labels is None else labels[place], part
+            )
             return part
 
-        return _merged(model, tuple(self.each_block(model, n_components, task)))
+        return merged(model, tuple(self.each_block(model, n_components, task)))
 
     def classify(self, model: Model, parameters: Floats, *wanted: str) -> Classified:
         """The `wanted` fields of `Classified`."""
@@ -121,7 +141,7 @@ class Rows:
         return out
 
 
-def _merged(model: Model, parts: tuple[Floats, ...]) -> Floats:
+def merged(model: Model, parts: tuple[Floats, ...]) -> Floats:
     for part in parts[1:]:
         model.merge(parts[0], part)
     return parts[0]

@@ -1,79 +1,34 @@
 """The search over families and numbers of components.
 
-1. On a sample, every candidate races starts from partitions and from its neighbours' fits.
-2. The candidates near the lead race many more, and pass on what they find.
-3. If the sample was not all the rows, every fit is carried on to them, and those near the lead
-   hear from their neighbours again, which finds clusters too rare for the sample.
-4. Those near the lead converge tightly, and no family is left behind one nested in it.
-
-With thousands of features EM hardly moves a row, and a pass is slow. Starts are then judged after
-one pass, and only the candidates near the lead hear from their neighbours.
+1. Every candidate is fitted to a sample: see `bayesmix.fitting.exploration`.
+2. If that was not all the rows, the fits are carried on to more, and those near the lead hear from
+   their neighbours again, which finds clusters too rare for the sample. On large data the rows
+   grow in steps, and only the candidates that may still win take the next: see `subsets`.
+3. Those near the lead converge tightly, and no family is left behind one nested in it.
 """
 
-import threading
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from bayesmix.components.base import ModelSpace
+from bayesmix.data.parts import in_memory
 from bayesmix.data.sample import Sample
-from bayesmix.fitting import neighbours
-from bayesmix.fitting.clutter import without_clutter
-from bayesmix.fitting.criteria import Criteria, criteria
+from bayesmix.fitting import subsets
+from bayesmix.fitting.candidates import Candidate, Settings, best_of
+from bayesmix.fitting.criteria import criteria
 from bayesmix.fitting.em import Fit, Rules
-from bayesmix.fitting.exchanges import exchanges
+from bayesmix.fitting.exploration import Exploration
 from bayesmix.fitting.grid import Cell, Grid
-from bayesmix.fitting.partitions import Partitions
 from bayesmix.fitting.rows import Rows
-from bayesmix.runtime.arrays import Floats, Ints
 from bayesmix.runtime.progress import progress
-from bayesmix.runtime.threads import one_thread, parallel_map
+from bayesmix.runtime.threads import one_thread
+
+__all__ = ["Candidate", "Settings", "best_of", "search"]
 
 _SAMPLE_ROWS = 2000
-# Fewer components than were asked for are fitted too, to be split, up to this many.
-_MOST_STEPPING_STONES = 12
-# A contender is one of the few best candidates, within this much of the lead's criterion.
-_CONTENDERS = 6
-_MARGIN = 15.0
-
-
-@dataclass(frozen=True)
-class Settings:
-    """What the user asked of a search."""
-
-    counts: Sequence[int]
-    criterion: str
-    hard: bool
-    tol: float
-    max_iter: int
-    seed: int
-    labels: Ints | None = None  # The one start, if the user gave it.
-    nested: bool = True  # Whether objectives compare across families, which priors prevent.
-    noise: bool = False  # Whether the models have a noise component, which `labels` numbers last.
-
-
-@dataclass(frozen=True)
-class Candidate:
-    """A cell's outcome: its fit and criteria, or the reason why it has none."""
-
-    family: str
-    n_components: int
-    n_parameters: int
-    status: str
-    fit: Fit | None = None
-    criteria: Criteria | None = None
-
-
-def best_of(candidates: Sequence[Candidate], criterion: str) -> Candidate | None:
-    """The winner. Of families that amount to the same model, it is the first."""
-    scores = [getattr(candidate.criteria, criterion, np.inf) for candidate in candidates]
-    if (least := min(scores, default=np.inf)) == np.inf:
-        return None
-    return next(
-        c for c, score in zip(candidates, scores, strict=True) if score <= least + 1e-11 * abs(least) + 1e-7
-    )
+# On large data, contenders tighten their tolerance tenfold at a time, and leave once this many
+# tolerances behind: a needless component would take hundreds of passes to converge.
+_SLACK = 40.0
 
 
 def search(space: ModelSpace, rows: Rows, sample: Sample, settings: Settings) -> list[Candidate]:
@@ -83,39 +38,22 @@ def search(space: ModelSpace, rows: Rows, sample: Sample, settings: Settings) ->
         return _Search(space, replace(rows, on_pass=bar.update), sample, settings, bar).run()
 
 
-class _Search:
-    def __init__(self, space: ModelSpace, rows: Rows, sample: Sample, settings: Settings, bar: Any) -> None:
-        self.space, self.rows, self.sample, self.settings, self.bar = (space, rows, sample, settings, bar)
-        self.turn = threading.Lock()
-        self.wanted = [Cell(family, k) for family in space.families for k in settings.counts]
-        self.cells = [cell for cell in self.wanted if self.obstacle(cell) is None]
-
-    def obstacle(self, cell: Cell) -> str | None:
-        if self.sample.complete and cell.n_components > len(self.sample.values):
-            return f"the data have only {len(self.sample.values)} distinct rows"
-        return self.space.obstacle(*cell)
-
-    def new_grid(self, rows: Rows) -> Grid:
-        settings = self.settings
-        tolerance = max(settings.tol * rows.total, 1e-4 * rows.total, 0.06)
-        effort = (1, 1) if rows.costly else (3, 3)
-        rules = Rules(tolerance, settings.max_iter, settings.hard, *effort, 10.0)
-        return Grid(self.space, rows, rules, settings.seed)
-
+class _Search(Exploration):
     def run(self) -> list[Candidate]:
         labels = self.settings.labels
         if labels is not None or not self.cells:
             grid = self.new_grid(self.rows)
-            parallel_map(lambda cell: self.start_from(grid, cell, labels), self.cells)
-        else:
-            size = max(
-                _SAMPLE_ROWS, 100 * min(self.rows.values.shape[1], 100), 50 * max(self.settings.counts)
-            )
-            sample = self.sample.thinned(size)
-            grid = self.explore(sample)
-            if not sample.complete:
-                grid = self.extend(grid)
-            self.finish(grid)
+            self.rows.together(lambda cell: self.start_from(grid, cell, labels), self.cells)
+            return [self.candidate(grid, cell) for cell in self.wanted]
+        size = max(_SAMPLE_ROWS, 100 * min(self.rows.values.shape[1], 100), 50 * max(self.settings.counts))
+        sample = self.sample.thinned(size)
+        grid = self.explore(sample)
+        if not self.sample.complete:
+            return self.race(grid, subsets.growing(self.rows, size))
+        if not sample.complete:
+            whole = self.rows.kind(self.sample.values, self.sample.weights, self.bar.update)
+            grid = self.extend([grid], self.rows if in_memory(self.rows.values) else whole, self.cells)
+        self.finish(grid, self.cells, self.final_rules(grid))
         return [self.candidate(grid, cell) for cell in self.wanted]
 
     def final_rules(self, grid: Grid) -> Rules:
@@ -125,113 +63,118 @@ class _Search:
         start = self.rows.tally(grid.model(cell), labels, cell.n_components + self.settings.noise)
         grid.offer(cell, [start[None]], self.final_rules(grid))
 
-    def each(
-        self, grid: Grid, cells: list[Cell], starts: Callable[[Cell], list[Floats]], down: bool = False
-    ) -> None:
-        def visit(cell: Cell) -> None:
-            with self.turn:
-                stacks = starts(cell)
-            grid.offer(cell, stacks)
-            self.bar.update()
-
-        grid.in_waves(cells, visit, down)
-
-    def explore(self, sample: Sample) -> Grid:
-        """Steps 1 and 2."""
-        grid = self.new_grid(type(self.rows)(sample.values, sample.weights, self.bar.update))
-        most = max(cell.n_components for cell in self.cells)
-        counts = sorted({*self.settings.counts, *range(1, min(most, _MOST_STEPPING_STONES))})
-        if costly := grid.rows.costly:
-            counts = [k for k in counts if {k, k + 1} & {*self.settings.counts}]
-        cells = [Cell(family, k) for family in self.space.families for k in counts]
-        cells = [cell for cell in cells if self.obstacle(cell) is None]
-        several = [cell for cell in cells if cell.n_components > 1]
-        one_group = np.zeros(len(sample.values), np.int64)
-        for cell in cells:
-            if cell.n_components == 1:
-                grid.offer(cell, [grid.rows.tally(grid.model(cell), one_group, 1)[None]])
-        if not several:
-            return grid
-
-        clustered = without_clutter(sample, most) if self.settings.noise else sample
-        partitions = self.partitions = Partitions(clustered, most, type(self.rows))
-        richest = {cell.n_components: cell for cell in several}
-
-        def standard(k: int) -> Floats:
-            labels = partitions.standard(k, np.random.default_rng([self.settings.seed, k]))
-            return partitions.statistics(grid.model(richest[k]), labels, k, grid.rows.total)
-
-        if costly:
-            parallel_map(lambda cell: grid.offer(cell, [standard(cell.n_components)]), several[::-1])
-        else:
-            shared = dict(zip(richest, parallel_map(standard, list(richest)), strict=True))
-            self.each(grid, several, lambda cell: [shared[cell.n_components], *grid.news(cell)])
-            self.each(grid, several, grid.news, down=True)
-
-        def deepen(cell: Cell) -> None:
-            random, k = grid.random(cell), cell.n_components
-            rules = grid.rules._replace(trial_passes=6, finalists=5, patience=30.0)
-            if costly:
-                rules = grid.rules._replace(finalists=2)
-            for _ in range(5):
-                starts = [
-                    partitions.statistics(
-                        grid.model(cell), partitions.drawn(k, 6, random), k, grid.rows.total
-                    )
-                ]
-                if cell in grid.fits:
-                    starts += exchanges(grid.fits[cell], grid.rows)
-                if cell in grid.fits and not costly:
-                    starts.append(neighbours.relocations(grid.fits[cell], grid.rows, 6, random))
-                if (fewer := grid.fits.get(Cell(cell.family, k - 1))) is not None:
-                    starts += [
-                        neighbours.splits(fewer, random),
-                        neighbours.insertions(fewer, grid.rows, 4, random.uniform(0.7, 1.3)),
-                    ]
-                self.bar.update()
-                if grid.offer(cell, starts, rules) < 0.5:
-                    return
-
-        deepened: set[Cell] = set()
-        few = 2 + len(self.cells) // 20
-        while waiting := [c for c in self.contenders(grid)[:few] or self.cells[:few] if c not in deepened]:
-            deepened.update(waiting)
-            grid.in_waves([cell for cell in waiting if cell.n_components > 1], deepen)
-            near = {cell.n_components + 1 for cell in waiting} | {cell.n_components for cell in waiting}
-            self.each(grid, [cell for cell in several if cell.n_components in near], grid.news)
-        return grid
-
-    def extend(self, explored: Grid) -> Grid:
-        """Step 3."""
+    def race(self, explored: Grid, growing: list[Rows]) -> list[Candidate]:
+        """Steps 2 and 3 on large data."""
+        grids, running, criterion = [explored], self.cells, self.settings.criterion
+        for rows in growing:
+            grids.append(self.extend(grids, rows, running))
+            running = subsets.survivors(grids[-1], self.cells, self.rows.total, criterion)
         grid = self.new_grid(self.rows)
-        factor = self.rows.total / explored.rows.total
-        grid.reasons.update(explored.reasons)
+        self.carry_on(grids, grid, running)
+        self.seek_rare_clusters(grids[-1], grid)
+        while True:
+            self.tighten(grid)
+            estimates = subsets.estimates([*grids, grid], self.cells, criterion)
+            found = [self.outcome(grids, grid, cell, estimates) for cell in self.wanted]
+            winner = best_of([candidate for candidate in found if candidate.final], criterion)
+            lead = getattr(winner and winner.criteria, criterion, float("inf"))
+            # The candidate that put these out may since have degenerated.
+            back = [
+                Cell(c.family, c.n_components)
+                for c in found
+                if not c.final and c.fit is not None and not getattr(c.criteria, criterion) > lead
+            ]
+            if not back:
+                return found
+            self.carry_on(grids, grid, back)
 
-        def carry_on(cell: Cell) -> None:
-            if (fit := explored.fits.get(cell)) is not None:
-                grid.offer(cell, [fit.model.rescaled(fit.statistics, factor)[None]])
+    def carry_on(self, earlier: list[Grid], grid: Grid, cells: list[Cell]) -> None:
+        """Start each cell from its latest fit to fewer rows."""
+
+        def carry(cell: Cell) -> None:
+            source = next((source for source in earlier[::-1] if source.tried(cell)), None)
+            if source is not None and cell in source.fits:
+                grid.offer(cell, [source.scaled(cell, grid.rows).statistics[None]])
                 if cell not in grid.fits and cell in self.cells:
                     self.rescue(grid, cell, grid.rules._replace(finalists=1))
             self.bar.update()
 
-        fewer = [Cell(family, k - 1) for family, k in self.cells]
-        cells = list(dict.fromkeys(self.cells + [cell for cell in fewer if cell in explored.fits]))
-        parallel_map(carry_on, sorted(cells, key=lambda cell: -self.space.n_parameters(*cell)))
+        grid.rows.together(carry, sorted(cells, key=lambda cell: -self.space.n_parameters(*cell)))
 
+    def extend(self, earlier: list[Grid], rows: Rows, running: list[Cell]) -> Grid:
+        """Step 2, on one set of rows in memory."""
+        grid, first = self.new_grid(rows), len(earlier) == 1
+        if first:
+            grid.reasons.update(earlier[0].reasons)
+        fewer = [Cell(family, k - 1) for family, k in (running if first else self.contenders(earlier[-1]))]
+        self.carry_on(earlier, grid, list(dict.fromkeys(running + fewer)))
+
+        settled = set() if first else {cell.n_components for cell in self.contenders(earlier[-1])[:1]}
         visited: set[Cell] = set()
         while True:
             leaders = self.contenders(grid)[:2] or self.cells[:1]
             near = {Cell(family, k + more) for family, k in leaders for more in (0, 1)}
-            near |= {Cell(family, leaders[0].n_components) for family in self.space.families}
+            if leaders[0].n_components not in settled:
+                near |= {Cell(family, leaders[0].n_components) for family in self.space.families}
             waiting = [cell for cell in self.cells if cell in near - visited and cell.n_components > 1]
             if not waiting:
                 return grid
             visited.update(waiting)
+            self.carry_on(earlier, grid, [cell for cell in waiting if not grid.tried(cell)])
+            if not first:
+                self.share(grid, leaders[0], waiting)
             self.each(grid, waiting, lambda cell: grid.news(cell, insertions=4))
 
-    def finish(self, grid: Grid) -> None:
-        """Step 4."""
-        rules, refined = self.final_rules(grid), dict[Cell, Fit | None]()
+    def share(self, grid: Grid, leader: Cell, cells: list[Cell]) -> None:
+        """Start the other families from the leader's clusters."""
+        if (fit := grid.fits.get(leader)) is None:
+            return
+        peers = [
+            cell
+            for cell in cells
+            if cell != leader
+            and cell.n_components == leader.n_components
+            and self.space.learns_from(cell.family, leader.family)
+        ]
+        grid.rows.together(lambda cell: grid.offer(cell, [fit.statistics[None]]), peers)
+
+    def seek_rare_clusters(self, subset: Grid, grid: Grid) -> None:
+        """Try new components among the worst fitted of all the rows, for as long as that takes the lead."""
+        rules = grid.rules._replace(finalists=1)
+        visited: set[Cell] = set()
+        while leaders := self.contenders(grid):
+            family, k = leaders[0]
+            # With no room for another component, one of the leader's would have to make way.
+            cell = Cell(family, k + 1) if Cell(family, k + 1) in self.cells else leaders[0]
+            fewer = Cell(family, cell.n_components - 1)
+            source = grid if fewer in grid.fits else subset
+            if cell in visited or fewer not in source.fits:
+                return
+            visited.add(cell)
+            ahead = source.fits.get(cell) if cell == leaders[0] else None
+            lag = (
+                0.0 if ahead is None else (ahead.objective - source.fits[fewer].objective) / source.rows.total
+            )
+            starts = subsets.insertions(source.scaled(fewer, grid.rows), grid.rows, subset.rows, lag)
+            if not grid.tried(cell):
+                self.carry_on([subset], grid, [cell])
+            if grid.offer(cell, starts, rules) > grid.rules.tolerance and self.contenders(grid)[0] == cell:
+                self.share(grid, cell, self.cells)
+
+    def tighten(self, grid: Grid) -> None:
+        """Step 3 on large data."""
+        final = self.final_rules(grid)
+        while True:
+            tolerance = grid.rules.tolerance / 10
+            rules = final._replace(tolerance=tolerance) if tolerance > max(final.tolerance, 0.1) else final
+            self.finish(grid, [cell for cell in self.cells if grid.tried(cell)], rules, _SLACK)
+            if rules is final:
+                return
+            grid.rules = grid.rules._replace(tolerance=tolerance)
+
+    def finish(self, grid: Grid, cells: list[Cell], rules: Rules, slack: float = 20.0) -> None:
+        """Step 3."""
+        refined: dict[Cell, Fit | None] = {}
 
         def refine(cell: Cell) -> None:
             grid.refine(cell, rules)
@@ -242,40 +185,28 @@ class _Search:
 
         while True:
             if self.settings.nested:
-                grid.in_waves(self.cells, grid.catch_up)
+                grid.in_waves(cells, grid.catch_up)
             waiting = [
                 c
-                for c in self.contenders(grid)
+                for c in self.contenders(grid, slack)
                 if refined.get(c) is not grid.fits[c] and not grid.borrowed(c)
             ]
             if not waiting:
                 return
-            parallel_map(refine, waiting)
-
-    def rescue(self, grid: Grid, cell: Cell, rules: Rules) -> None:
-        """Race new starts on all the rows for a cell whose fit degenerated late."""
-        k, random = cell.n_components, grid.random(cell)
-        labels = self.partitions.standard(k, random) + self.partitions.drawn(k, 6, random)
-        starts = [self.partitions.statistics(grid.model(cell), labels, k, grid.rows.total)]
-        grid.offer(cell, starts, rules)
-
-    def contenders(self, grid: Grid) -> list[Cell]:
-        """The few best candidates, best first."""
-        scores = {
-            cell: getattr(self.criteria(grid, cell), self.settings.criterion)
-            for cell in self.cells
-            if cell in grid.fits
-        }
-        leaders = sorted(scores, key=scores.__getitem__)[:_CONTENDERS]
-        margin = _MARGIN + 20 * grid.rules.tolerance
-        return [cell for cell in leaders if scores[cell] <= scores[leaders[0]] + margin]
-
-    def criteria(self, grid: Grid, cell: Cell) -> Criteria:
-        fit = grid.fits[cell]
-        return criteria(fit.log_likelihood, fit.doubt, self.space.n_parameters(*cell), grid.rows.total)
+            grid.rows.together(refine, waiting)
 
     def candidate(self, grid: Grid, cell: Cell) -> Candidate:
         n_parameters = self.space.n_parameters(*cell)
         if cell in grid.fits:
             return Candidate(*cell, n_parameters, "ok", grid.fits[cell], self.criteria(grid, cell))
         return Candidate(*cell, n_parameters, self.obstacle(cell) or grid.reasons[cell])
+
+    def outcome(self, earlier: list[Grid], grid: Grid, cell: Cell, estimates: dict[Cell, Fit]) -> Candidate:
+        if grid.tried(cell) or cell not in self.cells:
+            return self.candidate(grid, cell)
+        source = next(source for source in earlier[::-1] if source.tried(cell))
+        found = replace(self.candidate(source, cell), final=False)
+        if (fit := estimates.get(cell)) is None:
+            return found
+        scores = criteria(fit.log_likelihood, fit.doubt, found.n_parameters, grid.rows.total)
+        return replace(found, fit=fit, criteria=scores)
