@@ -13,7 +13,7 @@ from typing import Any
 from bayesmix.components.base import ModelSpace
 from bayesmix.data.parts import in_memory
 from bayesmix.data.sample import Sample
-from bayesmix.fitting import subsets
+from bayesmix.fitting import neighbours, subsets
 from bayesmix.fitting.candidates import Candidate, Settings, best_of
 from bayesmix.fitting.criteria import criteria
 from bayesmix.fitting.em import Fit, Rules
@@ -124,6 +124,18 @@ class _Search(Exploration):
             if not first:
                 self.share(grid, leaders[0], waiting)
             self.each(grid, waiting, lambda cell: grid.news(cell, insertions=4))
+            self.prune(grid)
+
+    def prune(self, grid: Grid) -> None:
+        """Merge the leader's closest components for as long as that takes the lead.
+
+        A rare cluster can fall to a fit that already has a component too many.
+        """
+        tried: set[Cell] = set()
+        while (leaders := self.contenders(grid)) and leaders[0] not in tried:
+            tried.add(leader := leaders[0])
+            if (fewer := Cell(leader.family, leader.n_components - 1)) in self.cells:
+                grid.offer(fewer, [neighbours.merges(grid.fits[leader], 1)], grid.rules._replace(finalists=1))
 
     def share(self, grid: Grid, leader: Cell, cells: list[Cell]) -> None:
         """Start the other families from the leader's clusters."""
@@ -159,7 +171,8 @@ class _Search(Exploration):
             if not grid.tried(cell):
                 self.carry_on([subset], grid, [cell])
             if grid.offer(cell, starts, rules) > grid.rules.tolerance and self.contenders(grid)[0] == cell:
-                self.share(grid, cell, self.cells)
+                self.prune(grid)
+                self.share(grid, self.contenders(grid)[0], self.cells)
 
     def tighten(self, grid: Grid) -> None:
         """Step 3 on large data."""
