@@ -38,7 +38,7 @@ class Sample(NamedTuple):
 
 
 def _systematic(
-    weights: Floats, size: int, span: tuple[float, float, float] | None = None
+    weights: Floats, size: int, seed: int = 0, span: tuple[float, float, float] | None = None
 ) -> tuple[Ints, Floats]:
     """One draw from each of `size` equal stretches of weight: the rows drawn, and how often.
 
@@ -49,30 +49,32 @@ def _systematic(
     stretch = total / size
     first, last = max(0, int(before / stretch) - 1), min(size, int(after / stretch) + 1)
     # Uneven offsets, so that data with a period cannot hide one of its phases.
-    offsets = np.random.Generator(np.random.PCG64(0).advance(first)).random(last - first)
+    offsets = np.random.Generator(np.random.PCG64(seed).advance(first)).random(last - first)
     marks = (np.arange(first, last) + offsets) * stretch
     marks = np.minimum(marks[(before < marks) & (marks <= after)] - before, ends[-1])
     rows, counts = np.unique(np.searchsorted(ends, marks), return_counts=True)
     return rows, counts * min(1.0, stretch)
 
 
-def _drawn(size: int | None, values: Floats, weights: Floats, span: Any = None) -> tuple[Floats, Floats]:
+def _drawn(
+    size: int | None, seed: int, values: Floats, weights: Floats, span: Any = None
+) -> tuple[Floats, Floats]:
     if size is not None:
-        rows, counts = _systematic(weights, size, span)
+        rows, counts = _systematic(weights, size, seed, span)
         return values[rows], counts
     return (values, weights) if weights.all() else (values[weights > 0], weights[weights > 0])
 
 
-def drawn_rows(values: Any, weights: Any, size: int | None) -> tuple[Floats, Floats]:
+def drawn_rows(values: Any, weights: Any, size: int | None, seed: int = 0) -> tuple[Floats, Floats]:
     """`size` draws by weight, or else every row of positive weight, in memory and in their order.
 
     Each of Dask's blocks makes the draws that fall in it, so the cuts between them change nothing.
     """
     if in_memory(values):
-        return _drawn(size, values, weights)
+        return _drawn(size, seed, values, weights)
     ends = np.cumsum(weights.sums[:, 0]).tolist()
     spans = [(before, after, ends[-1]) for before, after in pairwise([0.0, *ends])]
-    rows, counts = zip(*values.each(partial(_drawn, size), weights, values.given(spans)), strict=True)
+    rows, counts = zip(*values.each(partial(_drawn, size, seed), weights, values.given(spans)), strict=True)
     return np.concatenate(rows), np.concatenate(counts)
 
 

@@ -55,9 +55,9 @@ class Rows:
         """The class that reads such rows in memory."""
         return type(self)
 
-    def subset(self, size: int) -> "Rows":
+    def subset(self, size: int, seed: int = 0) -> "Rows":
         """So many draws from the rows by weight, in memory."""
-        return self.kind(*drawn_rows(self.values, self.weights, size), self.on_pass)
+        return self.kind(*drawn_rows(self.values, self.weights, size, seed), self.on_pass)
 
     def fold[R](self, task: Callable[..., R], merge: Callable[..., R], *beside: Any) -> R:
         """`task` of the rows. Where they are not all in memory, `merge` of its result for each part."""

@@ -20,6 +20,7 @@ from bayesmix.fitting.em import Fit, Rules
 from bayesmix.fitting.exploration import Exploration
 from bayesmix.fitting.grid import Cell, Grid
 from bayesmix.fitting.rows import Rows
+from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.progress import progress
 from bayesmix.runtime.threads import one_thread
 
@@ -49,7 +50,7 @@ class _Search(Exploration):
         sample = self.sample.thinned(size)
         grid = self.explore(sample)
         if not self.sample.complete:
-            return self.race(grid, subsets.growing(self.rows, size))
+            return self.race(grid, size)
         if not sample.complete:
             whole = self.rows.kind(self.sample.values, self.sample.weights, self.bar.update)
             grid = self.extend([grid], self.rows if in_memory(self.rows.values) else whole, self.cells)
@@ -63,18 +64,21 @@ class _Search(Exploration):
         start = self.rows.tally(grid.model(cell), labels, cell.n_components + self.settings.noise)
         grid.offer(cell, [start[None]], self.final_rules(grid))
 
-    def race(self, explored: Grid, growing: list[Rows]) -> list[Candidate]:
-        """Steps 2 and 3 on large data."""
+    def race(self, explored: Grid, size: int) -> list[Candidate]:
+        """Steps 2 and 3 on large data, after a sample of `size` rows."""
         grids, running, criterion = [explored], self.cells, self.settings.criterion
-        for rows in growing:
+        growing, tables = subsets.growing(self.rows, size), []
+        unseen = subsets.growing(self.rows, size, 1) if len(self.cells) > 1 else growing
+        for rows, fresh in zip(growing, unseen, strict=True):
             grids.append(self.extend(grids, rows, running))
-            running = subsets.survivors(grids[-1], self.cells, self.rows.total, criterion)
+            tables.append(subsets.standings(grids[-1], fresh, self.cells, self.rows.total, criterion))
+            running = [cell for cell, standing in tables[-1].items() if standing.may_win]
         grid = self.new_grid(self.rows)
         self.carry_on(grids, grid, running)
         self.seek_rare_clusters(grids[-1], grid)
         while True:
             self.tighten(grid)
-            estimates = subsets.estimates([*grids, grid], self.cells, criterion)
+            estimates = subsets.estimates(grid, tables)
             found = [self.outcome(grids, grid, cell, estimates) for cell in self.wanted]
             winner = best_of([candidate for candidate in found if candidate.final], criterion)
             lead = getattr(winner and winner.criteria, criterion, float("inf"))
@@ -214,12 +218,17 @@ class _Search(Exploration):
             return Candidate(*cell, n_parameters, "ok", grid.fits[cell], self.criteria(grid, cell))
         return Candidate(*cell, n_parameters, self.obstacle(cell) or grid.reasons[cell])
 
-    def outcome(self, earlier: list[Grid], grid: Grid, cell: Cell, estimates: dict[Cell, Fit]) -> Candidate:
+    def outcome(
+        self, earlier: list[Grid], grid: Grid, cell: Cell, estimates: dict[Cell, Floats]
+    ) -> Candidate:
         if grid.tried(cell) or cell not in self.cells:
             return self.candidate(grid, cell)
         source = next(source for source in earlier[::-1] if source.tried(cell))
         found = replace(self.candidate(source, cell), final=False)
-        if (fit := estimates.get(cell)) is None:
+        if found.fit is None:
             return found
-        scores = criteria(fit.log_likelihood, fit.doubt, found.n_parameters, grid.rows.total)
-        return replace(found, fit=fit, criteria=scores)
+        log_likelihood, doubt = estimates[cell].tolist()
+        fit = replace(found.fit, log_likelihood=log_likelihood, doubt=max(doubt, 0.0))
+        return replace(
+            found, fit=fit, criteria=criteria(log_likelihood, fit.doubt, found.n_parameters, grid.rows.total)
+        )

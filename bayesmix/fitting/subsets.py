@@ -4,8 +4,8 @@ A fit to m of n rows is judged beside another on the same rows, so that the luck
 """
 
 import math
-from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,84 +18,90 @@ from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.threads import parallel_map
 
 _GROWTH = 8
-_MOST_CELLS = 2**24  # Subsets are held in memory, wherever the data are.
+_MOST_CELLS = 2**23  # Subsets are held in memory, wherever the data are.
 # A candidate leaves the race when it trails by this much, by so many standard errors, and by so
 # many cycles of EM at its last pace.
-_MARGIN, _ERRORS, _CYCLES = 15.0, 3.0, 5.0
+_MARGIN, _ERRORS, _CYCLES = 15.0, 3.0, 10.0
 _WORST_ROWS = 5000
 _INSERTIONS = 4
 # A cluster with more rows than this in a subset would have been found there.
 _UNSEEN_ROWS = 30
 
 
-def growing(rows: Rows, explored: int) -> list[Rows]:
+class Standing(NamedTuple):
+    """A candidate's prospects on all the rows. The scores share an error with the others of its subset."""
+
+    scores: Floats  # The log-likelihood and the doubt.
+    behind: float  # By the criterion.
+    may_win: bool
+
+
+def growing(rows: Rows, explored: int, seed: int = 0) -> list[Rows]:
     """One or more subsets, each drawn from the next, to follow a sample of `explored` rows."""
     n, d = rows.values.shape
     size = max(min(n // _GROWTH, _MOST_CELLS // d), explored)
-    found = [rows.subset(size)]
+    found = [rows.subset(size, seed)]
     while (size := size // _GROWTH) >= 3 * explored:
-        found.append(found[-1].subset(size))
+        found.append(found[-1].subset(size, seed))
     return found[::-1]
 
 
-def _projected(grid: Grid, cell: Cell, n_rows: float) -> Floats:
-    """The log-likelihood and the doubt on all the rows, but for an error that the cells share.
+def standings(
+    grid: Grid, fresh: Rows, cells: list[Cell], n_rows: float, criterion: str
+) -> dict[Cell, Standing]:
+    """How the cells fitted to a subset stand on all `n_rows`, with standard errors as in Vuong (1989).
 
-    A fit flatters its own rows by half its number of parameters, however many the rows are.
+    A fit flatters its own rows by as much as it falls short on `fresh` ones, so the two are averaged.
+    A count of parameters would not do: needless components flatter by about twice theirs.
     """
-    fit, scale = grid.fits[cell], n_rows / grid.rows.total
-    flattery = (scale - 1) * grid.space.n_parameters(*cell) / 2
-    return np.array([scale * fit.log_likelihood - flattery, scale * fit.doubt])
+    cells = [cell for cell in cells if cell in grid.fits]
+
+    def per_row(cell: Cell) -> Floats:
+        fit = grid.fits[cell]
+        found = fresh.classify(fit.model, fit.parameters, "log_density", "uncertainty")
+        return np.stack([found.log_density, -np.log1p(-found.uncertainty)])
+
+    def projected(cell: Cell, unseen: Floats) -> tuple[Floats, float]:
+        fit, n_parameters = grid.fits[cell], grid.space.n_parameters(*cell)
+        own = np.array([fit.log_likelihood, fit.doubt]) / grid.rows.total
+        scores = n_rows * (own + np.average(unseen, 1, fresh.weights)) / 2 + [n_parameters / 2, 0]
+        return scores, getattr(criteria(scores[0], scores[1], n_parameters, n_rows), criterion)
+
+    def on_subset(cell: Cell) -> float:
+        fit = grid.fits[cell]
+        found = criteria(fit.log_likelihood, fit.doubt, grid.space.n_parameters(*cell), grid.rows.total)
+        return found.icl if criterion == "icl" else found.bic
+
+    if not cells:
+        return {}
+    # The yardstick has no more parameters than the subset supports, so that its own error is small.
+    theirs = per_row(leader := min(cells, key=on_subset))
+    lead = projected(leader, theirs)[1]
+
+    def judge(cell: Cell) -> Standing:
+        scores, score = projected(cell, unseen := per_row(cell))
+        unseen -= theirs
+        gaps = 2 * (unseen[0] - unseen[1] * (criterion == "icl"))
+        gaps -= np.average(gaps, weights=fresh.weights)
+        error = n_rows * math.sqrt(np.average(gaps * gaps, weights=fresh.weights) / (2 * len(gaps)))
+        pace = min(abs(grid.fits[cell].gain), grid.rules.tolerance) * n_rows / grid.rows.total
+        return Standing(scores, score - lead, not score - lead > _MARGIN + _ERRORS * error + _CYCLES * pace)
+
+    return dict(zip(cells, parallel_map(judge, cells), strict=True))
 
 
-def _score(grid: Grid, cell: Cell, n_rows: float, criterion: str) -> float:
-    log_likelihood, doubt = _projected(grid, cell, n_rows)
-    return getattr(criteria(log_likelihood, doubt, grid.space.n_parameters(*cell), n_rows), criterion)
-
-
-def _row_scores(grid: Grid, cell: Cell, criterion: str) -> Floats:
-    """Each row's part of the criterion."""
-    fit, wanted = grid.fits[cell], ["log_density"] + ["uncertainty"] * (criterion == "icl")
-    found = grid.rows.classify(fit.model, fit.parameters, *wanted)
-    return -2 * (found.log_density + (np.log1p(-found.uncertainty) if criterion == "icl" else 0))
-
-
-def survivors(grid: Grid, cells: list[Cell], n_rows: float, criterion: str) -> list[Cell]:
-    """The cells that may yet win on all `n_rows`, with standard errors as in Vuong (1989)."""
-    scores = {cell: _score(grid, cell, n_rows, criterion) for cell in cells if cell in grid.fits}
-    if len(scores) < 2:
-        return list(scores)
-    leader = min(scores, key=scores.__getitem__)
-    rows, theirs = grid.rows, _row_scores(grid, leader, criterion)
-
-    def may_win(cell: Cell) -> bool:
-        gaps = _row_scores(grid, cell, criterion) - theirs
-        gaps -= np.average(gaps, weights=rows.weights)
-        error = n_rows * math.sqrt(np.average(gaps * gaps, weights=rows.weights) / len(gaps))
-        unfinished = 2 * _CYCLES * min(abs(grid.fits[cell].gain), grid.rules.tolerance) * n_rows / rows.total
-        return not scores[cell] - scores[leader] > _MARGIN + _ERRORS * error + unfinished
-
-    return [cell for cell, stays in zip(scores, parallel_map(may_win, list(scores)), strict=True) if stays]
-
-
-def estimates(grids: list[Grid], cells: list[Cell], criterion: str) -> dict[Cell, Fit]:
-    """Each cell's latest fit, with the scores that it would have on the rows of the last grid.
+def estimates(last: Grid, earlier: list[dict[Cell, Standing]]) -> dict[Cell, Floats]:
+    """Each cell's log-likelihood and doubt on all the rows, which `last` has, from its latest standing.
 
     They are NaN where no fit beside it went on to more rows.
     """
-    n_rows = grids[-1].rows.total
-    found = {cell: grids[-1].fits[cell] for cell in cells if cell in grids[-1].fits}
-    decided = {cell for cell in cells if grids[-1].tried(cell)}
-    for grid in grids[-2::-1]:
-        shared = np.full(2, np.nan)
-        if anchors := [cell for cell in found if cell in grid.fits]:
-            anchor = min(anchors, key=partial(_score, grid, n_rows=n_rows, criterion=criterion))
-            shared = [found[anchor].log_likelihood, found[anchor].doubt] - _projected(grid, anchor, n_rows)
-        for cell in cells:
-            if cell in grid.fits and cell not in decided:
-                log_likelihood, doubt = (_projected(grid, cell, n_rows) + shared).tolist()
-                found[cell] = replace(grid.fits[cell], log_likelihood=log_likelihood, doubt=max(doubt, 0.0))
-        decided |= {cell for cell in cells if grid.tried(cell)}
+    found = {cell: np.array([fit.log_likelihood, fit.doubt]) for cell, fit in last.fits.items()}
+    for table in earlier[::-1]:
+        anchor = min(
+            (cell for cell in table if cell in found), key=lambda cell: abs(table[cell].behind), default=None
+        )
+        shared = np.nan if anchor is None else found[anchor] - table[anchor].scores
+        found = {cell: standing.scores + shared for cell, standing in table.items()} | found
     return found
 
 
