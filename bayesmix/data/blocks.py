@@ -31,14 +31,14 @@ class Blocks:
     tail: tuple[int, ...] = ()  # The shape of a row.
 
     @classmethod
-    def of(cls, X: Any) -> "Blocks":
+    def of(cls, X: Any, optimize: bool = True) -> "Blocks":
         """The blocks of a Dask array or frame, as they are."""
         if isinstance(X, da.Array):
             if any(len(chunks) > 1 for chunks in X.chunks[1:]):
                 X = X.rechunk({0: "auto" if X.shape[0] > 0 else None, 1: -1}, method="tasks")
-            pieces, lengths = list(X.to_delayed().ravel()), X.chunks[0]
+            pieces, lengths = list(X.to_delayed(optimize).ravel()), X.chunks[0]
         else:
-            pieces = X.to_delayed()
+            pieces = X.to_delayed(optimize)
             lengths = (np.nan,) * len(pieces)
         return cls(dict(pieces[0].dask), [TaskRef(piece.key) for piece in pieces], lengths)
 

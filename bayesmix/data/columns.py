@@ -1,7 +1,10 @@
 """Columns that add nothing, and the precision that each was recorded to."""
 
+from functools import partial
+
 import numpy as np
 
+from bayesmix.data.parts import each_part
 from bayesmix.data.sample import Sample, standardized
 from bayesmix.data.table import has_missing
 from bayesmix.runtime.arrays import Bools, Floats
@@ -18,10 +21,10 @@ def redundant_columns(values: Floats, weights: Floats, sample: Sample) -> dict[i
     With missing cells, combinations are sought in the complete rows.
     """
     d = sample.values.shape[1]
-    redundant: dict[int, tuple[int, ...]] = {}
-    for j in np.flatnonzero(~_varies(sample.values)).tolist():
-        if sample.complete or not _varies(values[weights > 0, j]):
-            redundant[j] = ()
+    varying = _varies(sample.values)
+    if not (sample.complete or varying.all()):
+        varying = _varies(np.stack(column_ranges(values, weights)))
+    redundant: dict[int, tuple[int, ...]] = dict.fromkeys(np.flatnonzero(~varying).tolist(), ())
     kept = [j for j in range(d) if j not in redundant]
     if has_missing(sample.values):
         whole = ~np.isnan(sample.values)[:, kept].any(axis=1)
@@ -60,18 +63,39 @@ def _explained_by(
     z = (rows.values - centre) / spread
     slopes = np.linalg.lstsq(z[:, earlier], z[:, j])[0]
     needed = np.abs(slopes) > 100 * _RESIDUAL
+    formula = partial(_holds, j, earlier, slopes, needed, centre, spread)
+    if not all(each_part(formula, values, weights)):
+        return ()
+    return tuple(i for i, is_needed in zip(earlier, needed, strict=True) if is_needed)
+
+
+def _holds(
+    j: int,
+    earlier: list[int],
+    slopes: Floats,
+    needed: Bools,
+    centre: Floats,
+    spread: Floats,
+    values: Floats,
+    weights: Floats,
+) -> bool:
     for start in range(0, len(values), _CHUNK):
         place = slice(start, start + _CHUNK)
         z = (values[place][weights[place] > 0] - centre) / spread
         # A row is passed over only if it lacks a column that the formula needs.
         terms = np.where(np.isnan(z[:, earlier]) & ~needed, 0, z[:, earlier])
         if (np.abs(z[:, j] - terms @ slopes) > 3 * _RESIDUAL * (1 + np.abs(z[:, j]))).any():
-            return ()
-    return tuple(i for i, is_needed in zip(earlier, needed, strict=True) if is_needed)
+            return False
+    return True
 
 
 def column_ranges(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """Each column's least and greatest observed value, in the rows of positive weight."""
+    lows, highs = zip(*each_part(_ranges, values, weights), strict=True)
+    return np.min(lows, axis=0), np.max(highs, axis=0)
+
+
+def _ranges(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
     counted = True if weights.all() else weights[:, None] > 0
     return (
         np.fmin.reduce(values, where=counted, initial=np.inf),

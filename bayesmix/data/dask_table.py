@@ -4,6 +4,7 @@ import numbers
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import dask.array as da
@@ -20,7 +21,6 @@ class DaskTable(Table):
     """A table whose `values` are `Blocks`. It has no index, which would not fit in memory either."""
 
     values: Any
-    source: Blocks = field(kw_only=True)  # The user's blocks, with all their columns and their index.
     gaps: Any = field(kw_only=True)  # The number of missing cells in each column.
 
     @property
@@ -99,11 +99,16 @@ def per_block(method: Callable[[Any], Any], X: Any, source: Blocks | None = None
     """What `method` gives for each block of `X`, as a lazy array or frame. `source` has them counted."""
     like = method(stand_in(X))
     source = Blocks.of(X) if source is None else source
-    return source.map(partial(_located, partial(_or_empty, method, like)), _places(source)).lazy(like)
+    found = source.map(partial(_located, partial(_or_empty, method, like)), _places(source))
+    if isinstance(like, tuple):
+        return tuple(found.map(itemgetter(i)).lazy(item) for i, item in enumerate(like))
+    return found.lazy(like)
 
 
 def _or_empty(method: Callable[[Any], Any], like: Any, block: Any) -> Any:
-    return method(block) if len(block) else like[:0]
+    if len(block):
+        return method(block)
+    return tuple(item[:0] for item in like) if isinstance(like, tuple) else like[:0]
 
 
 def _places(source: Blocks) -> Blocks:

@@ -28,6 +28,7 @@ class Table:
     values: Floats
     columns: tuple[Any, ...] | None = None
     index: Any = None
+    source: Any = None  # For Dask input, the user's blocks, with all their columns and their index.
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -47,6 +48,23 @@ class Table:
             return self
         columns = None if self.columns is None else tuple(self.columns[j] for j in positions)
         return replace(self, values=self.values[:, positions], columns=columns)
+
+    def weights(self, sample_weight: Any) -> Any:
+        """See `as_weights`."""
+        n_rows = len(self.values)
+        if sample_weight is None or isinstance(sample_weight, numbers.Real):
+            weights = np.broadcast_to(np.float64(1 if sample_weight is None else sample_weight), n_rows)
+        elif is_dask(sample_weight):
+            raise ValueError("sample_weight is on Dask, but X is in memory. Pass sample_weight.compute().")
+        else:
+            weights = np.asarray(aligned(sample_weight, self, "sample_weight"), dtype=np.float64)
+        if weights.shape != (n_rows,):
+            raise ValueError(
+                f"sample_weight has shape {weights.shape}. Give one weight for each of the {n_rows} rows."
+            )
+        if sample_weight is not None and not checked_weights(weights).any():
+            raise ValueError("All sample weights are zero. Give at least two rows a positive weight.")
+        return weights
 
     def check(self, check: Callable[["Table"], object]) -> None:
         """Run a check of rows in memory on all the rows."""
@@ -161,20 +179,7 @@ def _unseen(values: Floats, weights: Floats) -> tuple[Any, bool]:
 
 def as_weights(sample_weight: Any, table: Table) -> Floats:
     """One weight a row, which counts as that many copies of it. Unweighted rows take no memory."""
-    n_rows = len(table.values)
-    if sample_weight is None or isinstance(sample_weight, numbers.Real):
-        weights = np.broadcast_to(np.float64(1 if sample_weight is None else sample_weight), n_rows)
-    elif is_dask(sample_weight):
-        raise ValueError("sample_weight is on Dask, but X is in memory. Pass sample_weight.compute().")
-    else:
-        weights = np.asarray(aligned(sample_weight, table, "sample_weight"), dtype=np.float64)
-    if weights.shape != (n_rows,):
-        raise ValueError(
-            f"sample_weight has shape {weights.shape}. Give one weight for each of the {n_rows} rows."
-        )
-    if sample_weight is not None and not checked_weights(weights).any():
-        raise ValueError("All sample weights are zero. Give at least two rows a positive weight.")
-    return weights
+    return table.weights(sample_weight)
 
 
 def checked_weights(weights: Floats) -> Floats:

@@ -11,6 +11,7 @@ from bayesmix.components.beta.prior import BetaPrior, as_prior, from_clusters, w
 from bayesmix.data.sample import Sample, standard_sample
 from bayesmix.data.table import Table, as_weights
 from bayesmix.estimators import checks, methylation
+from bayesmix.estimators.lazy import per_row
 from bayesmix.estimators.methylation import CrossChecked
 from bayesmix.estimators.mixture import Mixture
 from bayesmix.estimators.summary import Summary
@@ -117,7 +118,7 @@ class BetaMixture(CrossChecked, Mixture):
         methylation.check_beta_values(table)
         layout_notes = methylation.check_layout(table)
         rows = independent_rows(table.values, weights)
-        sample = standard_sample(rows.values, weights, "C" if rows.wide else "F")
+        sample = standard_sample(rows.values, weights, "C" if rows.kind.wide else "F")
         methylation.refuse_equal_rows(sample)
         model = methylation.beta_model_for(rows, sample, self.margin)
         space = BetaSpace(model._replace(equal_weights=bool(self.equal_weights)), rows.total)
@@ -131,10 +132,8 @@ class BetaMixture(CrossChecked, Mixture):
         self.loo_membership_, self.stability_ = cross_check(
             self._model, rows, self._parameters, settings.hard, settings.seed
         )
-        self._fingerprint, self._sample_weight = (
-            methylation.fingerprint(rows.values),
-            methylation.unequal(weights),
-        )
+        if table.source is None:
+            self._fingerprint = methylation.fingerprint(rows.values)
 
     def _filled_prior(
         self, space: BetaSpace, rows: Rows, sample: Sample, settings: Settings
@@ -177,6 +176,7 @@ class BetaMixture(CrossChecked, Mixture):
         table = self._features(X)
         return independent_rows(table.values, as_weights(sample_weight, table))
 
+    @per_row
     def impute(self, X: Any) -> Any:
         """`X` with each missing cell at its expected value given the rest of its row.
 

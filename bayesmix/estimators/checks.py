@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.utils import check_random_state, get_tags
 from sklearn.utils.validation import check_is_fitted
 
+from bayesmix.data.parts import is_dask
 from bayesmix.data.table import Table, as_table, as_weights, column_names, refuse_empty_columns
 from bayesmix.runtime.arrays import Floats
 
@@ -45,10 +46,21 @@ def as_seed(random_state: Any) -> int:
     return int(check_random_state(random_state).randint(2**31))
 
 
-def training_rows(X: Any, y: Any, sample_weight: Any, allow_missing: bool = False) -> tuple[Table, Floats]:
+def any_table(X: Any, allow_missing: bool = False) -> Table:
+    """As `as_table`, which also takes a Dask array or frame."""
+    if not is_dask(X):
+        return as_table(X, allow_missing)
+    from bayesmix.data.dask_table import dask_table
+
+    return dask_table(X, allow_missing)
+
+
+def training_rows(
+    X: Any, y: Any, sample_weight: Any, allow_missing: bool = False, allow_dask: bool = False
+) -> tuple[Table, Floats]:
     """The checked arguments of ``fit``."""
-    table = as_table(X, allow_missing)
-    if y is not None and table.values.shape[1] == 1 and np.asarray(X).ndim == 1:
+    table = (any_table if allow_dask else as_table)(X, allow_missing)
+    if y is not None and table.values.shape[1] == 1 and np.ndim(X) == 1:
         raise ValueError(
             "fit(X, y) was given a 1-D X and a y, but clustering ignores y. To cluster on both, "
             "pass np.column_stack([X, y]); to cluster X alone, leave y out."
@@ -79,7 +91,7 @@ def remember_columns(estimator: Any, table: Table) -> None:
         estimator.feature_names_in_ = np.array(table.columns, dtype=object)
 
 
-def matching_rows(estimator: Any, X: Any) -> Table:
+def matching_rows(estimator: Any, X: Any, allow_dask: bool = False) -> Table:
     """New rows with the columns of the fit: by name if both have names, otherwise by position."""
     check_is_fitted(estimator)
     if X is None:
@@ -92,7 +104,7 @@ def matching_rows(estimator: Any, X: Any) -> Table:
                 "or pass X.to_numpy() to match columns by position."
             )
         X = X[list(fitted)]
-    table = as_table(X, get_tags(estimator).input_tags.allow_nan)
+    table = (any_table if allow_dask else as_table)(X, get_tags(estimator).input_tags.allow_nan)
     if table.values.shape[1] != estimator.n_features_in_:
         raise ValueError(
             f"X has {table.values.shape[1]} features, but {type(estimator).__name__} is expecting "

@@ -21,7 +21,9 @@ from bayesmix.data.columns import column_ranges, recording_steps, redundant_colu
 from bayesmix.data.sample import Sample, standard_sample
 from bayesmix.data.table import Table
 from bayesmix.estimators import checks
+from bayesmix.estimators.lazy import per_row
 from bayesmix.estimators.mixture import Mixture
+from bayesmix.fitting.dask_rows import as_rows
 from bayesmix.fitting.em import Fit, Rules, race
 from bayesmix.fitting.imputation import impute
 from bayesmix.fitting.rows import Rows
@@ -80,7 +82,7 @@ class GaussianMixture(Mixture):
     labels_, uncertainty_ : (n,), each row's likeliest component and 1 minus its probability
     membership_ : (n, K); (n, K + 1) with noise
     noise_box_, noise_volume_ : the noise's lowest and highest corner, (2, d), and its volume, or None
-    n_missing_ : the number of missing cells
+    n_rows_, n_missing_ : the numbers of rows and of missing cells
     log_likelihood_, n_parameters_, bic_, icl_, aic_, converged_, n_iter_
     selection_ : a frame with one row per candidate
     """
@@ -153,7 +155,7 @@ class GaussianMixture(Mixture):
             raise ValueError("All rows of X are equal (1 distinct row), so there is nothing to cluster.")
         names = table.names
         kept = table.select(used)
-        rows, missing = Rows(kept.values, weights), kept.n_missing > 0
+        rows, missing = as_rows(kept.values, weights), kept.n_missing > 0
         if redundant:
             sample = standard_sample(rows.values, weights)
 
@@ -262,6 +264,7 @@ class GaussianMixture(Mixture):
         with np.errstate(over="ignore"):
             return float(np.exp(self._model.box.log_widths.sum())) if n_noise(self._model) else None
 
+    @per_row
     def impute(self, X: Any, return_std: bool = False) -> Any:
         """The `columns_` of `X`, (n, d), with each missing cell at its mean given the rest of its row.
 
@@ -311,7 +314,7 @@ def moments(rows: Rows, full: bool, missing: bool = False) -> tuple[Floats, Floa
         low, high = column_ranges(rows.values, rows.weights)
         model = model._replace(n_rows=rows.total, prior_mean=(low + high) / 2, units=(high - low) / 4)
         model = allowing_missing(model)
-    (statistics,) = rows.tally(model, np.zeros(len(rows.values), np.int64), 1)
+    (statistics,) = rows.tally(model, None, 1)
     if missing:
         fit = race(model, rows, statistics[None, None].copy(), Rules(1e-12 * rows.total, 200))
         statistics = fit.statistics[0] if isinstance(fit, Fit) else statistics

@@ -2,14 +2,18 @@
 
 import numbers
 import warnings
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 
+from bayesmix.data.columns import column_ranges
 from bayesmix.data.table import Table, as_table, as_weights
 from bayesmix.estimators import checks
+from bayesmix.estimators.lazy import lazily, per_row
 from bayesmix.fitting import kmeans
+from bayesmix.fitting.dask_rows import as_rows
 from bayesmix.fitting.rows import Rows
 from bayesmix.runtime.arrays import Floats, Ints
 from bayesmix.runtime.progress import progress
@@ -80,10 +84,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         if not isinstance(self.tol, numbers.Real) or not 0 <= self.tol < np.inf:
             raise ValueError(f"tol must be a number that is not negative, not {self.tol!r}.")
         random = np.random.default_rng(checks.as_seed(self.random_state))
-        table, weights = checks.training_rows(X, y, sample_weight)
+        table, weights = checks.training_rows(X, y, sample_weight, allow_dask=True)
 
         with progress("k-means", unit="passes") as bar:
-            rows = Rows(table.values, weights, bar.update)
+            rows = replace(as_rows(table.values, weights), on_pass=bar.update)
             drawn = isinstance(self.init, str)
             around = checked_spread(rows) if drawn or self.tol else None
             tolerance = 0.0 if around is None else float(self.tol) * around.variance / table.values.shape[1]
@@ -115,6 +119,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         self.inertia_, self.inertias_ = best.inertia, inertias
         self.n_iter_, self.converged_ = best.steps, best.converged
         checks.remember_columns(self, table)
+        if table.source is not None:
+            self.labels_ = lazily(self, "predict", X, table.source)
         return self
 
     def _given_centres(self, table: Table) -> Floats:
@@ -137,14 +143,16 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         return len(self.cluster_centers_)
 
     def _against(self, X: Any, sample_weight: Any = None) -> tuple[Rows, Floats]:
-        table = checks.matching_rows(self, X)
-        rows = Rows(table.values, as_weights(sample_weight, table))
+        table = checks.matching_rows(self, X, allow_dask=True)
+        rows = as_rows(table.values, as_weights(sample_weight, table))
         return rows, np.array(self.cluster_centers_, np.float64, order="C")
 
+    @per_row
     def predict(self, X: Any) -> Ints:
         """Each row's nearest centre, (n,)."""
         return kmeans.nearest(*self._against(X))
 
+    @per_row
     def transform(self, X: Any) -> Floats:
         """Each row's distance to each centre, (n, K)."""
         return kmeans.distances(*self._against(X))
@@ -159,7 +167,7 @@ def checked_spread(rows: Rows) -> kmeans.Spread:
     """The rows' spread, if they have any."""
     around = kmeans.spread(rows)
     if around.variance < _LEAST_VARIANCE:
-        if np.ptp(rows.values[rows.weights > 0], axis=0).any():
+        if np.not_equal(*column_ranges(rows.values, rows.weights)).any():
             raise ValueError("X varies by less than 1e-140. Rescale it.")
         raise ValueError("All rows of X are equal (1 distinct row), so there is nothing to cluster.")
     return around

@@ -10,11 +10,13 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
-from bayesmix.components.beta.model import Beta, beta_model
+from bayesmix.components.beta.model import Beta, beta_model, edges
+from bayesmix.data.parts import each_part, is_dask
 from bayesmix.data.proportions import check_proportions, look_like_probes
 from bayesmix.data.sample import Sample
 from bayesmix.data.table import Table, as_weights
 from bayesmix.estimators import checks
+from bayesmix.estimators.lazy import per_row, summed
 from bayesmix.fitting.rows import Rows
 from bayesmix.runtime.arrays import Floats, Ints
 from bayesmix.runtime.notices import warn
@@ -43,6 +45,10 @@ def check_layout(table: Table) -> tuple[str, ...]:
 
 
 def check_beta_values(table: Table) -> None:
+    table.check(_check_proportions)
+
+
+def _check_proportions(table: Table) -> None:
     check_proportions(table.values, table.place)
 
 
@@ -55,9 +61,10 @@ def beta_model_for(rows: Rows, sample: Sample, margin: Any) -> Beta:
     """The maximum likelihood model of these rows, under the boundary rule."""
     if margin is not None and not (isinstance(margin, numbers.Real) and 1e-12 <= float(margin) <= 0.25):
         raise ValueError(f"margin must be None or a number from 1e-12 to 0.25, not {margin!r}.")
-    values = rows.values if rows.weights.all() else rows.values[rows.weights > 0]
-    model = beta_model(values, sample, None if margin is None else float(margin))
-    return model.with_overall(rows.tally(model, np.zeros(len(rows.values), np.int64), 1)[0])
+    model = beta_model(
+        each_part(edges, rows.values, rows.weights), sample, None if margin is None else float(margin)
+    )
+    return model.with_overall(rows.tally(model, None, 1)[0])
 
 
 def unequal(weights: Floats) -> Floats | None:
@@ -74,6 +81,13 @@ def fingerprint(values: Floats) -> int:
     return checksum
 
 
+def _certainty_counts(labels: Ints, membership: Floats, left_out: Floats, stability: Floats) -> Floats:
+    moved = left_out.argmax(axis=1) != labels
+    own, misled = left_out[np.arange(len(labels)), labels], moved & (membership.max(axis=1) > 0.99)
+    lines = None, own, stability, moved, stability < _STABLE, misled
+    return np.array([np.bincount(labels, line, membership.shape[1]) for line in lines])
+
+
 class CrossChecked:
     """An estimator with `loo_membership_` and `stability_`."""
 
@@ -87,6 +101,7 @@ class CrossChecked:
     _features: Callable[[Any], Table]
     predict_proba: Callable[[Any], Floats]
 
+    @per_row
     def membership_table(self, X: Any = None) -> "pd.DataFrame":
         """For each row, under its name: `cluster`, `uncertainty`, and the probabilities `p0`, `p1`, ...
 
@@ -96,7 +111,11 @@ class CrossChecked:
         import pandas as pd
 
         check_is_fitted(self)
-        table = None if X is None and hasattr(self, "labels_") else self._features(X)
+        table = (
+            None
+            if X is None and not is_dask(getattr(self, "labels_", None)) and hasattr(self, "labels_")
+            else self._features(X)
+        )
         fitted = table is None or fingerprint(table.values) == getattr(self, "_fingerprint", None)
         membership = self.membership_ if fitted else self.predict_proba(table)
         labels = self.labels_ if fitted else membership.argmax(axis=1)
@@ -138,19 +157,15 @@ class CrossChecked:
 
     def _certainty(self) -> tuple[dict[str, str], dict[str, Floats], tuple[str, ...]]:
         """For a summary: facts, columns with a value for each cluster, and notes."""
-        labels, (n, n_components) = self.labels_, self.membership_.shape
-        moved = self.loo_membership_.argmax(axis=1) != labels
+        results = self.labels_, self.membership_, self.loo_membership_, self.stability_
+        sizes, own, stability, *counts = summed(_certainty_counts, *results)
+        n, moved, unstable, misled = (int(count.sum()) for count in (sizes, *counts))
         facts = {
-            "rows that move when left out": f"{np.count_nonzero(moved):,}",
-            f"rows under {_STABLE:.0%} stable": f"{np.count_nonzero(self.stability_ < _STABLE):,}",
+            "rows that move when left out": f"{moved:,}",
+            f"rows under {_STABLE:.0%} stable": f"{unstable:,}",
         }
-        sizes = np.maximum(np.bincount(labels, minlength=n_components), 1)
-        per_row = {"loo membership": self.loo_membership_[np.arange(n), labels], "stability": self.stability_}
-        columns = {
-            name: (np.bincount(labels, values, n_components) / sizes).round(3)
-            for name, values in per_row.items()
-        }
-        misled = np.count_nonzero(moved & (self.membership_.max(axis=1) > 0.99))
+        sums = {"loo membership": own, "stability": stability}
+        columns = {name: (values / np.maximum(sizes, 1)).round(3) for name, values in sums.items()}
         note = (
             f"{misled:,} of {n:,} rows seem over 99% sure, but change class once left out of their own "
             "class's estimates. Trust loo_membership_ and stability_ before membership_."

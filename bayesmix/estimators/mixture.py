@@ -3,6 +3,7 @@
 import numbers
 from abc import ABC, abstractmethod
 from collections import Counter
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -12,12 +13,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from bayesmix.components.base import WEIGHT
 from bayesmix.components.traits import n_noise
-from bayesmix.data.table import Table, aligned, as_weights
+from bayesmix.data.parts import in_memory, is_dask
+from bayesmix.data.table import Table, as_weights
 from bayesmix.estimators import checks
+from bayesmix.estimators.labels import coded_labels
+from bayesmix.estimators.lazy import lazily, per_row, summed
 from bayesmix.estimators.summary import Summary, format_number, missing_cells
+from bayesmix.fitting.candidates import Candidate, Settings, best_of
 from bayesmix.fitting.criteria import Criteria, criteria
+from bayesmix.fitting.dask_rows import as_rows
 from bayesmix.fitting.rows import Classified, Rows
-from bayesmix.fitting.search import Candidate, Settings, best_of
 from bayesmix.runtime.arrays import Floats, Ints
 from bayesmix.runtime.notices import warn
 
@@ -66,14 +71,21 @@ class Mixture(DensityMixin, BaseEstimator, ABC):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit every candidate to `X`, (n, d), and keep the best.
 
-        A row's `sample_weight`, (n,), counts as that many copies of it. `y` is ignored.
+        A row's `sample_weight`, (n,), counts as that many copies of it. `y` is ignored. With a Dask
+        array or frame, the results per row are lazy Dask arrays.
         """
-        table, weights = checks.training_rows(X, y, sample_weight, self._allows_missing)
+        table, weights = checks.training_rows(X, y, sample_weight, self._allows_missing, allow_dask=True)
         checks.require_two_rows(weights)
         self._fit(table, weights, self._settings(table))
         checks.remember_columns(self, table)
         self.n_missing_ = table.n_missing
-        self._sample_weight = np.array(weights) if (weights != 1).any() else None
+        self._sample_weight = None
+        if (source := table.source) is not None:
+            self.labels_ = lazily(self, "predict", X, source)
+            self.uncertainty_ = lazily(self, "_uncertainty", X, source)
+            self.membership_ = lazily(self, "predict_proba", X, source)
+        elif (weights != 1).any():
+            self._sample_weight = np.array(weights)
         return self
 
     def _settings(self, table: Table) -> Settings:
@@ -85,7 +97,7 @@ class Mixture(DensityMixin, BaseEstimator, ABC):
         if isinstance(self.init, str):
             checks.one_of("init", self.init, ["auto"])
         else:
-            labels, groups = _groups(aligned(self.init, table, "init"), len(table.values), self.noise)
+            labels, groups = coded_labels(self.init, table, self.noise)
             checks.whole_number("The number of groups in init", groups, 1, MAX_COMPONENTS)
             if self.n_components is not None and counts != [groups]:
                 raise ValueError(
@@ -115,15 +127,16 @@ class Mixture(DensityMixin, BaseEstimator, ABC):
             -fit.parameters[: winner.n_components, WEIGHT, 0], kind="stable"
         )
         self._set_components(fit.model, fit.parameters[order])
-        results = rows.classify(fit.model, self._parameters, "labels", "uncertainty", "membership")
-        labels, _, self.uncertainty_, self.membership_ = results
-        self.labels_ = self._as_labels(labels)
+        if in_memory(rows.values):
+            results = rows.classify(fit.model, self._parameters, "labels", "uncertainty", "membership")
+            labels, _, self.uncertainty_, self.membership_ = results
+            self.labels_ = self._as_labels(labels)
         self.log_likelihood_ = fit.log_likelihood
         self.n_parameters_ = winner.n_parameters
         self.bic_, self.icl_, self.aic_ = winner.criteria
         self.converged_ = bool(abs(fit.gain) < settings.tol * rows.total)
         self.n_iter_ = fit.passes
-        self._n_rows = rows.total
+        self.n_rows_, self._n_rows = len(rows.values), rows.total
         self._selection = [_selection_row(candidate) for candidate in candidates]
 
         self._notes = ()
@@ -164,10 +177,21 @@ class Mixture(DensityMixin, BaseEstimator, ABC):
 
     @property
     def selection_(self) -> "pd.DataFrame":
-        """One row per candidate, with its criteria, and a `status` of "ok" or why it has none."""
+        """One row per candidate, with its criteria, and a `status` of "ok" or why it has none.
+
+        Where `final` is False, it lost on a subset of large data, and its figures are estimates.
+        """
         import pandas as pd  # A fit does not wait for pandas to load.
 
-        columns = ["family", "n_components", "log_likelihood", "n_parameters", *Criteria._fields, "status"]
+        columns = [
+            "family",
+            "n_components",
+            "log_likelihood",
+            "n_parameters",
+            *Criteria._fields,
+            "status",
+            "final",
+        ]
         return pd.DataFrame(self._selection, columns=columns)
 
     def criterion_table(self, criterion: str | None = None) -> "pd.DataFrame":
@@ -189,9 +213,13 @@ class Mixture(DensityMixin, BaseEstimator, ABC):
         """The columns of `X` that the model describes."""
         return X if isinstance(X, Table) else checks.matching_rows(self, X).select(self._used)
 
+    def _any_features(self, X: Any) -> Table:
+        """As `_features`, which also takes Dask input."""
+        return self._features(checks.matching_rows(self, X, True).select(self._used) if is_dask(X) else X)
+
     def _rows(self, X: Any, sample_weight: Any = None) -> Rows:
         table = self._features(X)
-        return Rows(table.values, as_weights(sample_weight, table))
+        return as_rows(table.values, as_weights(sample_weight, table))
 
     def _classify(self, X: Any, *wanted: str) -> Classified:
         table = self._features(X)
@@ -203,28 +231,40 @@ class Mixture(DensityMixin, BaseEstimator, ABC):
         """Fit, and return `labels_`."""
         return self.fit(X, y, sample_weight).labels_
 
+    @per_row
     def predict(self, X: Any) -> Ints:
         """Each row's likeliest component, (n,), or -1 for noise."""
         return self._classify(X, "labels").labels
 
+    @per_row
     def predict_proba(self, X: Any) -> Floats:
         """Each row's probability of coming from each component, (n, K), and from any noise, last."""
         return self._classify(X, "membership").membership
 
+    def _uncertainty(self, X: Any) -> Floats:
+        return self._classify(X, "uncertainty").uncertainty
+
+    @per_row
     def score_samples(self, X: Any) -> Floats:
         """Each row's log density, (n,)."""
         return self._classify(X, "log_density").log_density
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean log density of the rows."""
-        rows = self._rows(X, sample_weight)
-        return float(np.average(self.score_samples(Table(rows.values)), weights=rows.weights))
+        log_likelihood, _, n_rows = self._sums(X, sample_weight)
+        return log_likelihood / n_rows
+
+    def _sums(self, X: Any, sample_weight: Any) -> tuple[float, float, float]:
+        """The log-likelihood, the doubt and the weight of the rows."""
+        table = self._any_features(X)
+        rows, model = self._rows(table, sample_weight), self._model_for(table)
+        return *rows.sweep(
+            model, self._parameters, False, model.new_statistics(len(self._parameters))
+        ), rows.total
 
     def _criteria(self, X: Any, sample_weight: Any) -> Criteria:
-        table = self._features(X)
-        rows, model = self._rows(table, sample_weight), self._model_for(table)
-        sums = rows.sweep(model, self._parameters, False, model.new_statistics(len(self._parameters)))
-        return criteria(*sums, self.n_parameters_, rows.total)
+        log_likelihood, doubt, n_rows = self._sums(X, sample_weight)
+        return criteria(log_likelihood, doubt, self.n_parameters_, n_rows)
 
     def bic(self, X: Any, sample_weight: Any = None) -> float:
         """-2 log-likelihood + parameters x log n on `X`. Lower is better; mclust prints -BIC."""
@@ -238,6 +278,7 @@ class Mixture(DensityMixin, BaseEstimator, ABC):
         """-2 log-likelihood + 2 x parameters on `X`."""
         return self._criteria(X, sample_weight).aic
 
+    @per_row
     def membership_table(self, X: Any) -> "pd.DataFrame":
         """For each row, under its name: `cluster`, `uncertainty`, and the probabilities `p0`, `p1`, ...
 
@@ -283,12 +324,12 @@ class Mixture(DensityMixin, BaseEstimator, ABC):
         if not hasattr(self, "_selection"):
             return Summary(self._title(), {"parameters": str(self.n_parameters_)}, tables)
 
-        places = self.labels_ % len(names)
-        sizes = np.bincount(places, minlength=len(names))
-        components["rows"] = sizes
-        doubt = np.bincount(places, self.uncertainty_, len(names))
-        components["mean uncertainty"] = (doubt / np.maximum(sizes, 1)).round(4)
-        n = len(self.labels_)
+        n, unsure = self.n_rows_, {}
+        if hasattr(self, "labels_"):  # A fit to Dask's rows is saved without them.
+            sizes, doubt, doubtful = summed(partial(_counts, len(names)), self.labels_, self.uncertainty_)
+            components["rows"] = sizes.astype(np.int64)
+            components["mean uncertainty"] = (doubt / np.maximum(sizes, 1)).round(4)
+            unsure = {"rows under 90% sure": f"{doubtful.sum():,.0f}"}
         facts = {
             "rows": f"{n:,}" + (f", of total weight {self._n_rows:,g}" if self._n_rows != n else ""),
             "features": str(len(self.columns_)),
@@ -298,17 +339,18 @@ class Mixture(DensityMixin, BaseEstimator, ABC):
             "BIC": f"{format_number(self.bic_)} (lower is better; mclust prints its negative)",
             "ICL": format_number(self.icl_),
             "AIC": format_number(self.aic_),
-            "rows under 90% sure": f"{np.count_nonzero(self.uncertainty_ > 0.1):,}",
+            **unsure,
         }
         selection, criterion = self.selection_, self.criterion.lower()
         fitted = selection[selection["status"] == "ok"]
         if len(selection) > 1:
             facts["candidates"] = f"{len(fitted)} fitted of {len(selection)}"
+            if early := int((~fitted["final"]).sum()):
+                facts["candidates"] += f"; {early} lost on a subset, and their scores are estimates"
             best = fitted.iloc[fitted[criterion].round(6).argsort(kind="stable")[:5]]
-            best = best.set_index(["family", "n_components"])[[criterion]]
-            tables[f"Best by {criterion.upper()}"] = best.assign(
-                behind=(best[criterion] - best[criterion].min()).round(2)
-            )
+            best = best.set_index(["family", "n_components"])[[criterion, *["final"] * (early > 0)]]
+            best.insert(1, "behind", (best[criterion] - best[criterion].min()).round(2))
+            tables[f"Best by {criterion.upper()}"] = best
         return Summary(self._title(), facts, tables, self._notes)
 
 
@@ -322,37 +364,11 @@ def _selection_row(candidate: Candidate) -> tuple[Any, ...]:
         candidate.n_parameters,
         *scores,
         candidate.status,
+        candidate.final,
     )
 
 
-def _groups(labels: Any, n_rows: int, noise: bool) -> tuple[Ints, int]:
-    """The rows' components, and the number of clusters. With `noise`, the label -1 is that, and last."""
-    labels = np.asarray(labels)
-    if labels.shape != (n_rows,):
-        raise ValueError(
-            f"init must be 'auto' or one label for each of the {n_rows} rows, not of shape {labels.shape}."
-        )
-    if not noise:
-        codes = _coded(labels)
-        return codes, int(codes.max()) + 1
-    clustered = labels != -1
-    if not clustered.any():
-        raise ValueError("init labels every row as noise. Put some rows in a cluster.")
-    inner, count = _groups(labels[clustered], int(clustered.sum()), False)
-    codes = np.full(n_rows, count)
-    codes[clustered] = inner
-    return codes, count
-
-
-def _coded(labels: Any) -> Ints:
-    """Labels of any kind as 0, 1, ..., in their sorted order."""
-    if labels.dtype.kind in "iu" and 0 <= labels.min() <= labels.max() < MAX_COMPONENTS:
-        labels = labels.astype(np.int64, copy=False)
-        return (np.cumsum(np.bincount(labels) > 0) - 1)[labels]
-    try:
-        names, codes = np.unique(labels, return_inverse=True)
-        if (names == names).all():
-            return codes
-    except TypeError:
-        pass
-    raise ValueError("init has missing labels, or labels of mixed kinds. Give every row a number or a name.")
+def _counts(n_components: int, labels: Ints, doubt: Floats) -> Floats:
+    """For each component: its rows, the sum of their uncertainty, and how many are under 90% sure."""
+    places = labels % n_components
+    return np.array([np.bincount(places, each, n_components) for each in (None, doubt, doubt > 0.1)])

@@ -1,11 +1,14 @@
-"""k-means on rows in memory: one run from given centres, and the best of several starts."""
+"""k-means: one run from given centres, and the best of several starts."""
 
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayesmix.data.parts import in_memory
 from bayesmix.data.sample import Sample, standard_sample
 from bayesmix.fitting import lloyd
 from bayesmix.fitting.rows import Rows
@@ -95,6 +98,62 @@ class _Assignments:
         )
         return sum(inertias), self.margins
 
+    def inertia(self, centres: Floats) -> float:
+        return self.distances(centres)[0]
+
+    def farthest(self) -> tuple[float, Floats]:
+        """After `inertia`: the row of positive weight that is farthest from its centre, after how far."""
+        self.margins[self.rows.weights == 0] = 0
+        row = self.margins.argmax()
+        return self.margins[row], self.rows.values[row].copy()
+
+
+class _Reading(NamedTuple):
+    """What a fresh pass learns from some blocks."""
+
+    sums: Floats
+    checksums: list[int]  # Of each block's labels.
+    inertia: float
+    farthest: tuple[float, Floats]
+
+
+def _read(centres: Floats, rows: Rows) -> _Reading:
+    assignments, centres = _Assignments(rows, len(centres)), np.array(centres)
+    sums = assignments.assign(centres)
+    checksum = zlib.crc32(assignments.labels[rows.weights > 0].astype(np.int32).data)
+    return _Reading(sums, [checksum], assignments.inertia(centres), assignments.farthest())
+
+
+def _merged(*parts: _Reading) -> _Reading:
+    sums, checksums, inertias, farthest = zip(*parts, strict=True)
+    joined = [checksum for part in checksums for checksum in part]
+    return _Reading(np.sum(sums, axis=0), joined, sum(inertias), max(farthest, key=lambda pair: pair[0]))
+
+
+class _Readings:
+    """As `_Assignments` for Dask's blocks, which keep no labels: every pass is a fresh one."""
+
+    labels = np.empty(0, np.int64)
+
+    def __init__(self, rows: Rows) -> None:
+        self.rows = rows
+
+    def reassign(self, centres: Floats, drift: Floats, fresh: bool, sums: Floats) -> int:
+        """Returns whether any row changed cluster."""
+        before = None if fresh else self.last.checksums
+        self.last: _Reading = self.rows.fold(partial(_read, centres.copy()), _merged)
+        sums[:] = self.last.sums
+        return self.last.checksums != before
+
+    def descend(self, centres: Floats, sums: Floats, tolerance: float, max_steps: int) -> tuple[int, int]:
+        return lloyd.descend(self, centres, sums, tolerance, max_steps)
+
+    def inertia(self, centres: Floats) -> float:
+        return self.last.inertia
+
+    def farthest(self) -> tuple[float, Floats]:
+        return self.last.farthest
+
 
 def nearest(rows: Rows, centres: Floats) -> Ints:
     """Each row's nearest centre; of equally near ones, the first."""
@@ -105,7 +164,11 @@ def nearest(rows: Rows, centres: Floats) -> Ints:
 
 def inertias(rows: Rows, candidates: list[Floats]) -> Floats:
     """The weighted sum of squared distances to the nearest centre, for each set of centres."""
-    stack = np.stack(candidates)
+    return rows.fold(partial(_inertias, np.stack(candidates)), lambda *parts: np.sum(parts, axis=0))
+
+
+def _inertias(stack: Floats, rows: Rows) -> Floats:
+    stack = np.array(stack)
 
     def task(block: Block, _: slice) -> Floats:
         lloyd.inertias(block, stack, part := np.zeros(len(stack)))
@@ -126,10 +189,16 @@ class Spread(NamedTuple):
 
     mean: Floats  # (1, features)
     variance: float  # Summed over the features.
-    squares: Floats  # Each row's squared distance from the mean.
+    squares: Floats  # Each row's squared distance from the mean, if the rows are in memory.
 
 
 def spread(rows: Rows) -> Spread:
+    if not in_memory(rows.values):
+        parts = rows.fold(_spread_of_part, lambda *lists: [part for each in lists for part in each])
+        totals, means, variances = map(np.array, zip(*parts, strict=True))
+        mean = means[0] + np.average(means - means[0], 0, totals)
+        variance = np.average(variances + ((means - mean) ** 2).sum(axis=(1, 2)), 0, totals)
+        return Spread(mean, float(variance), np.empty(0))
     assignments = _Assignments(rows, 4)
     first = 0 if rows.weights[0] else rows.weights.argmax()
     sums = assignments.assign(mean := rows.values[first : first + 1].copy())
@@ -138,26 +207,38 @@ def spread(rows: Rows) -> Spread:
     return Spread(mean, scatter / sums[0, -1], squares)
 
 
+def _spread_of_part(rows: Rows) -> list[tuple[float, Floats, float]]:
+    return [(rows.total, *spread(rows)[:2])] if rows.total else []
+
+
 def run(rows: Rows, centres: Floats, tolerance: float, max_steps: int) -> Clustering:
     """Lloyd's algorithm. A centre without rows moves to the row that is farthest from its own.
 
     Where there are fewer distinct rows than centres, each becomes a cluster and the rest are dropped.
     """
     centres = np.array(centres, order="C")
-    assignments, steps = _Assignments(rows, len(centres)), 0
+    assignments = _Assignments(rows, len(centres)) if in_memory(rows.values) else _Readings(rows)
+    steps = 0
     while True:
         sums = np.empty((len(centres), centres.shape[1] + 1))
         taken, status = assignments.descend(centres, sums, tolerance, max_steps - steps)
         steps += taken
-        objective, squares = assignments.distances(centres)
-        sizes = sums[:, -1]
+        objective, sizes = assignments.inertia(centres), sums[:, -1]
         if status != lloyd.EMPTY:
             return Clustering(centres, assignments.labels, sizes, objective, steps, status == lloyd.CONVERGED)
-        squares[rows.weights == 0] = 0
-        if squares[farthest := squares.argmax()] > 0:
-            centres[sizes.argmin()] = rows.values[farthest]
+        square, row = assignments.farthest()
+        if square > 0:
+            centres[sizes.argmin()] = row
         else:
             centres = centres[sizes > 0]
+
+
+def _emphasis(around: Spread, values: Floats, weights: Floats) -> Floats:
+    squares = around.squares if len(around.squares) else ((values - around.mean) ** 2).sum(axis=1)
+    emphasis = squares / around.variance
+    emphasis += 1
+    emphasis *= weights
+    return emphasis
 
 
 def start_sample(rows: Rows, around: Spread, n_clusters: int) -> Sample:
@@ -169,9 +250,11 @@ def start_sample(rows: Rows, around: Spread, n_clusters: int) -> Sample:
     size = max(_START_ROWS, _START_ROWS_EACH * n_clusters)
     if len(rows.values) <= size:
         return standard_sample(rows.values, rows.weights)
-    emphasis = around.squares / around.variance
-    emphasis += 1
-    emphasis *= rows.weights
+    values: Any = rows.values
+    if in_memory(values):
+        emphasis = _emphasis(around, values, rows.weights)
+    else:
+        emphasis = values.map(partial(_emphasis, around), rows.weights)
     sample = standard_sample(rows.values, emphasis)
     if sample.complete and len(sample.values) <= size:
         return standard_sample(rows.values, rows.weights)

@@ -6,7 +6,9 @@ Resampling reweights the features' log densities under those estimates and refit
 Kishino, Miyata and Hasegawa's RELL bootstrap (1990).
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +17,7 @@ from scipy.special import softmax
 from bayesmix.components.base import COUNT, WEIGHT
 from bayesmix.components.independent.kernels import add_row, cell_log_densities
 from bayesmix.components.independent.model import Independent
+from bayesmix.data.parts import in_memory
 from bayesmix.fitting.rows import Rows
 from bayesmix.fitting.wide import encode_row, new_cells
 from bayesmix.runtime.arrays import Floats, Ints
@@ -101,11 +104,36 @@ def cross_check(model: Any, rows: Rows, parameters: Floats, hard: bool, seed: in
     """For the rows that a mixture was fitted to: leave-one-out membership, (n, K), and stability, (n,)."""
     statistics = model.new_statistics(len(parameters))
     rows.sweep(model, parameters, hard, statistics)
+    check = partial(_checked, model, statistics, parameters, hard, seed, rows.kind)
+    if in_memory(rows.values):
+        with progress("Leaving out", len(rows.values), "rows") as bar:
+            return check(rows.values, rows.weights, bar.update)
+    blocks: Any = rows.values
+    found = blocks.map(check, rows.weights)
+    return found.map(itemgetter(0)).lazy(np.empty((0, len(parameters)))), found.map(itemgetter(1)).lazy(
+        np.empty(0)
+    )
+
+
+def _checked(
+    model: Any,
+    statistics: Floats,
+    parameters: Floats,
+    hard: bool,
+    seed: int,
+    kind: type[Rows],
+    values: Floats,
+    weights: Floats,
+    done: Callable[[int], object] = int,
+) -> tuple[Floats, Floats]:
+    """The same for some of the rows, given the statistics of all."""
+    if not len(values):
+        return np.empty((0, len(parameters))), np.empty(0)
+    rows, statistics, parameters = kind(values, weights), np.array(statistics), np.array(parameters)
     labels, _, _, own = rows.classify(model, parameters, "labels", "membership")
     own = (np.eye(len(parameters))[labels] if hard else own) * np.minimum(rows.weights, 1)[:, None]
     drawn, membership, stability = resamples(model.n_features, seed), np.empty_like(own), np.empty(len(own))
-    with progress("Leaving out", len(own), "rows") as bar:
-        for place, without, again in left_out(model, rows.values, own, statistics, parameters, drawn):
-            membership[place], stability[place] = without, (again == labels[place, None]) @ drawn.shares
-            bar.update(len(again))
+    for place, without, again in left_out(model, rows.values, own, statistics, parameters, drawn):
+        membership[place], stability[place] = without, (again == labels[place, None]) @ drawn.shares
+        done(len(again))
     return membership, stability.round(6)

@@ -15,6 +15,7 @@ from scipy.special import softmax
 from bayesmix.components.independent.kernels import add_row, row_log_density
 from bayesmix.components.independent.layout import SECOND
 from bayesmix.components.independent.model import Independent
+from bayesmix.fitting.dask_rows import as_rows
 from bayesmix.fitting.rows import Rows
 from bayesmix.fitting.sweep import ROW_WEIGHT, assign, clear
 from bayesmix.runtime.arrays import Floats, Ints
@@ -132,4 +133,4 @@ class WideRows(Rows):
 
 def independent_rows(values: Floats, weights: Floats) -> Rows:
     """The rows, read in the way that is quicker for their shape."""
-    return (WideRows if values.shape[1] >= WIDE_FEATURES else Rows)(values, weights)
+    return as_rows(values, weights, WideRows if values.shape[1] >= WIDE_FEATURES else Rows)

@@ -12,7 +12,7 @@ from bayesmix.components.independent.layout import FIRST, PRECISION, SECOND, SEE
 from bayesmix.components.independent.model import Independent
 from bayesmix.data.columns import recording_steps
 from bayesmix.data.sample import Sample
-from bayesmix.runtime.arrays import Floats
+from bayesmix.runtime.arrays import Bools, Floats
 
 LEAST_MARGIN, MOST_MARGIN = 1e-4, 0.05
 MOST_PRECISION = 1e6
@@ -63,13 +63,9 @@ def plain_model(ceilings: Floats, margin: float) -> Beta:
     return Beta(len(ceilings), np.full((2, len(limits)), -1.0), limits, collapse, zeros, zeros, margin)
 
 
-def beta_model(values: Floats, sample: Sample, margin: float | None) -> Beta:
-    """The model for these rows, of which `sample` holds some or all.
-
-    Exact 0 and 1 are read as `margin` and 1 - `margin`: by default halfway to the nearest other
-    value. Precision stops where a component would be narrower than the gaps between recorded
-    values, or, in a feature with exact 0 or 1, than the margin.
-    """
+def edges(values: Floats, weights: Floats) -> tuple[float, Bools]:
+    """How near to 0 or 1 the other values come, and which features have an exact 0 or 1."""
+    values = values if weights.all() else values[weights > 0]
     nearest, touches = 1.0, np.zeros(values.shape[1], bool)
     for start in range(0, len(values), step := max(1, _CELLS_AT_ONCE // values.shape[1])):
         part = values[start : start + step]
@@ -78,6 +74,17 @@ def beta_model(values: Floats, sample: Sample, margin: float | None) -> Beta:
             touches |= (distances == 0).any(axis=0)
             least = distances.min(where=distances > 0, initial=1.0)
         nearest = np.fmin(nearest, least)
+    return nearest, touches
+
+
+def beta_model(parts: list[tuple[float, Bools]], sample: Sample, margin: float | None) -> Beta:
+    """The model for rows whose parts have these `edges`, and of which `sample` holds some or all.
+
+    Exact 0 and 1 are read as `margin` and 1 - `margin`: by default halfway to the nearest other
+    value. Precision stops where a component would be narrower than the gaps between recorded
+    values, or, in a feature with exact 0 or 1, than the margin.
+    """
+    nearest, touches = min(part[0] for part in parts), np.any([part[1] for part in parts], axis=0)
     if margin is None:
         margin = float(np.clip(nearest / 2, LEAST_MARGIN, MOST_MARGIN))
     cells = sample.values[:: 1 + sample.values.size // _CELLS_AT_ONCE].reshape(-1, 1)
