@@ -12,7 +12,7 @@ from bayesmix.bayes.likelihood import RowDensities
 from bayesmix.bayes.target import Target
 from bayesmix.bayes.variables import Around, core
 from bayesmix.components.base import WEIGHT
-from bayesmix.components.beta.model import beta_model
+from bayesmix.components.beta.model import beta_model, edges
 from bayesmix.components.independent.layout import FIRST, SECOND
 from bayesmix.data.sample import Sample
 from bayesmix.data.table import as_table
@@ -53,7 +53,8 @@ def beta_rows(
     table = as_table(observed, allow_missing=True)
     check_beta_values(table)
     values, d = table.values, table.values.shape[1]
-    model = beta_model(values, Sample(values, np.ones(len(values)), True), margin)
+    ones = np.ones(len(values))
+    model = beta_model([edges(values, ones)], Sample(values, ones, True), margin)
 
     def coefficients(shapes: Any) -> Any:
         shapes = core(shapes, 2)

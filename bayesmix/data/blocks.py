@@ -124,7 +124,7 @@ class Blocks:
         name = _new_name("rows")
         is_array = isinstance(like, np.ndarray)
         keys = [(name, i, *(0,) * (like.ndim - 1) * is_array) for i in range(len(self.recipes))]
-        tasks = {
+        tasks: dict[Any, Any] = {
             key: Task(key, _alone, recipe) for key, recipe in zip(keys, _deferred(self.recipes), strict=True)
         }
         graph = HighLevelGraph.from_collections(name, self.graph | tasks)

@@ -8,7 +8,7 @@ import numpy as np
 
 def is_dask(X: Any) -> bool:
     """Whether `X` is a Dask array, frame or Series."""
-    return hasattr(type(X), "__dask_graph__")
+    return type(X).__module__.startswith(("dask.array", "dask.dataframe"))
 
 
 def refuse_dask(X: Any) -> None:

@@ -85,6 +85,8 @@ def column_names(X: Any) -> tuple[Any, ...] | None:
     """The column names of a pandas or Polars frame or Series."""
     if hasattr(X, "columns"):
         return tuple(X.columns)
+    if is_dask(X) and not hasattr(X, "index"):
+        return None  # An array's name is that of its tasks.
     return (X.name,) if getattr(X, "name", None) not in (None, "") else None
 
 

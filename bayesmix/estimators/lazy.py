@@ -29,6 +29,11 @@ def per_row[F: Callable[..., Any]](method: F) -> F:
     return cast(F, either)
 
 
+def has_row_results(estimator: Any) -> bool:
+    """Whether the fitted rows' results are in memory. Those of Dask's rows are lazy, and are not saved."""
+    return isinstance(getattr(estimator, "labels_", None), np.ndarray)
+
+
 def lazily(estimator: Any, method: str, X: Any, source: Any = None, **options: Any) -> Any:
     """A method's results for a Dask `X`. `source` is its blocks, if a fit has counted their rows."""
     from bayesmix.data.dask_table import per_block

@@ -11,12 +11,12 @@ from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from bayesmix.components.beta.model import Beta, beta_model, edges
-from bayesmix.data.parts import each_part, is_dask
+from bayesmix.data.parts import each_part
 from bayesmix.data.proportions import check_proportions, look_like_probes
 from bayesmix.data.sample import Sample
 from bayesmix.data.table import Table, as_weights
 from bayesmix.estimators import checks
-from bayesmix.estimators.lazy import per_row, summed
+from bayesmix.estimators.lazy import has_row_results, per_row, summed
 from bayesmix.fitting.rows import Rows
 from bayesmix.runtime.arrays import Floats, Ints
 from bayesmix.runtime.notices import warn
@@ -111,11 +111,7 @@ class CrossChecked:
         import pandas as pd
 
         check_is_fitted(self)
-        table = (
-            None
-            if X is None and not is_dask(getattr(self, "labels_", None)) and hasattr(self, "labels_")
-            else self._features(X)
-        )
+        table = None if X is None and has_row_results(self) else self._features(X)
         fitted = table is None or fingerprint(table.values) == getattr(self, "_fingerprint", None)
         membership = self.membership_ if fitted else self.predict_proba(table)
         labels = self.labels_ if fitted else membership.argmax(axis=1)

@@ -84,6 +84,8 @@ class Mixture(DensityMixin, BaseEstimator, ABC):
             self.labels_ = lazily(self, "predict", X, source)
             self.uncertainty_ = lazily(self, "_uncertainty", X, source)
             self.membership_ = lazily(self, "predict_proba", X, source)
+            # Weights that fit no table make a posterior ask for them, where None would drop them.
+            self._sample_weight = None if sample_weight is None else np.empty(0)
         elif (weights != 1).any():
             self._sample_weight = np.array(weights)
         return self

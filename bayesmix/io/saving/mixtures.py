@@ -17,6 +17,7 @@ from bayesmix.components.independent.layout import SEEN
 from bayesmix.components.traits import n_noise
 from bayesmix.estimators.beta import BetaMixture
 from bayesmix.estimators.gaussian import GaussianMixture
+from bayesmix.estimators.lazy import has_row_results
 from bayesmix.io.saving.record import Record, read_common, read_features, write_common, write_features
 from bayesmix.runtime.arrays import Floats
 
@@ -51,13 +52,18 @@ def _write_mixture(record: Record, fit: Any, data: bool) -> None:
     record.facts.update({name: getattr(fit, f"{name}_") + 0 for name in _SCORES})
     record.facts.update(total_weight=fit._n_rows, n_missing=fit.n_missing_)
     record.put_json("notes", fit._notes)
-    record.put("row", labels=fit.labels_, uncertainty=fit.uncertainty_)
-    record.put("row component", membership=fit.membership_)
+    if has_row_results(fit):
+        record.put("row", labels=fit.labels_, uncertainty=fit.uncertainty_)
+        record.put("row component", membership=fit.membership_)
+    else:
+        record.facts["n_rows"] = fit.n_rows_
     selection = fit.selection_
     for name, kind in _SELECTION.items():
         record.put(
             "candidate", **{f"selection_{name}": selection[name].to_numpy(object if kind is str else kind)}
         )
+    if not selection["final"].all():
+        record.put("candidate", selection_final=selection["final"].to_numpy(np.int8))
 
 
 def _read_mixture(record: Record, kind: type) -> Any:
@@ -71,12 +77,22 @@ def _read_mixture(record: Record, kind: type) -> Any:
         setattr(fit, f"{name}_", convert(facts[name]))
     fit._n_rows, fit.n_missing_ = float(facts["total_weight"]), int(facts["n_missing"])
     fit._notes = tuple(record.get_json("notes"))
-    fit.labels_, fit.uncertainty_ = record.get("row", "labels", np.int64), record.get("row", "uncertainty")
-    fit.membership_ = record.get("row component", "membership")
+    if "n_rows" in facts:
+        fit.n_rows_ = int(facts["n_rows"])
+    else:
+        fit.labels_, fit.uncertainty_ = (
+            record.get("row", "labels", np.int64),
+            record.get("row", "uncertainty"),
+        )
+        fit.membership_ = record.get("row component", "membership")
+        fit.n_rows_ = len(fit.labels_)
     columns = [
         record.get("candidate", f"selection_{name}", kind).tolist() for name, kind in _SELECTION.items()
     ]
-    fit._selection = list(zip(*columns, strict=True))
+    final = [True] * len(columns[0])
+    if "selection_final" in record:
+        final = record.get("candidate", "selection_final", bool).tolist()
+    fit._selection = list(zip(*columns, final, strict=True))
     return fit
 
 
@@ -134,7 +150,7 @@ def write_beta(record: Record, fit: BetaMixture, data: bool) -> None:
     _write_mixture(record, fit, data)
     write_beta_model(record, fit._model)
     write_shapes(record, "component", "", fit._model, fit._parameters)
-    if hasattr(fit, "stability_"):
+    if hasattr(fit, "stability_") and has_row_results(fit):
         record.put("row component", loo_membership=fit.loo_membership_)
         record.put("row", stability=fit.stability_)
         record.facts["checksum"] = fit._fingerprint

@@ -7,6 +7,7 @@ from scipy.cluster.hierarchy import is_valid_linkage
 
 from bayesmix.estimators.hierarchy import ModelHierarchy
 from bayesmix.estimators.kmeans import KMeans
+from bayesmix.estimators.lazy import has_row_results
 from bayesmix.io.saving.record import Record, read_common, write_common
 
 
@@ -14,7 +15,8 @@ def write_kmeans(record: Record, fit: Any, data: bool) -> None:
     write_common(record, fit, data)
     record.put("cluster column", centres=fit.cluster_centers_)
     record.put("cluster", sizes=fit.cluster_sizes_)
-    record.put("row", labels=fit.labels_)
+    if has_row_results(fit):
+        record.put("row", labels=fit.labels_)
     record.put("start", inertias=fit.inertias_)
     record.facts.update(inertia=fit.inertia_, n_iter=fit.n_iter_, converged=int(fit.converged_))
 
@@ -27,7 +29,9 @@ def read_kmeans(record: Record) -> KMeans:
     )
     if fit.cluster_centers_.shape[1] != fit.n_features_in_:
         raise ValueError("its centres do not match its columns")
-    fit.labels_, fit.inertias_ = record.get("row", "labels", np.int64), record.get("start", "inertias")
+    if "labels" in record:
+        fit.labels_ = record.get("row", "labels", np.int64)
+    fit.inertias_ = record.get("start", "inertias")
     fit.inertia_, fit.n_iter_, fit.converged_ = (
         float(facts["inertia"]),
         int(facts["n_iter"]),

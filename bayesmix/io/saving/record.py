@@ -11,6 +11,7 @@ import xarray as xr
 
 from bayesmix.components.beta.prior import BetaPrior
 from bayesmix.components.gaussian.prior import FraleyRaftery, Prior
+from bayesmix.data.parts import is_dask
 from bayesmix.data.table import Table
 from bayesmix.estimators import checks
 
@@ -110,7 +111,7 @@ def write_common(record: Record, estimator: Any, data: bool) -> None:
         record.put_prior("given_prior", options.pop("prior"))
     if not isinstance(options.get("init", ""), str):
         init = options.pop("init")
-        options |= {"init": np.asarray(init)} if data else {}
+        options |= {"init": np.asarray(init)} if data and not is_dask(init) else {}
     record.put_json("options", options)
 
     record.facts["n_columns"] = estimator.n_features_in_
