@@ -8,17 +8,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesmix.components.base import Model
-from bayesmix.fitting.rows import Rows, merged
+from bayesmix.fitting.rows import Rows, merged_copies
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.batches import ask, in_step
 
 type Swept = tuple[Floats, float, float]
 
 
-class _Pass(NamedTuple):
-    model: Model
-    parameters: Floats
-    hard: bool
+class _Request(NamedTuple):
+    """The arguments of `fold`."""
+
+    task: Callable[..., Any]
+    merge: Callable[..., Any]
+    beside: tuple[Any, ...]
 
 
 @dataclass(frozen=True)
@@ -37,53 +39,47 @@ class DaskRows(Rows):
         return False
 
     def fold[R](self, task: Callable[..., R], merge: Callable[..., R], *beside: Any) -> R:
-        found = self.values.fold(partial(_on_rows, self.reader, task), merge, self.weights, *beside)
-        self.on_pass()
-        return found
+        return ask(self._read, _Request(task, merge, beside))
 
     def together[T, R](self, function: Callable[[T], R], items: Sequence[T]) -> list[R]:
         """The tasks' passes share each reading of the data."""
         return in_step(function, items, self._read)
 
     def sweep(self, model: Model, parameters: Floats, hard: bool, statistics: Floats) -> tuple[float, float]:
-        statistics[:], log_likelihood, doubt = ask(self._read, _Pass(model, parameters.copy(), hard))
+        task = partial(_sweep, model, parameters.copy(), hard)
+        statistics[:], log_likelihood, doubt = self.fold(task, partial(_merged_sweeps, model))
         return log_likelihood, doubt
 
-    def _read(self, passes: list[_Pass]) -> list[Swept]:
-        return self.fold(partial(_sweeps, passes), partial(_merged_sweeps, [each.model for each in passes]))
-
-    def tally(self, model: Model, labels: Any, n_components: int) -> Floats:
-        beside = () if labels is None else (labels,)
-        return self.fold(partial(_tally, model, n_components), partial(_merged_copies, model), *beside)
-
-
-def _on_rows[R](reader: type[Rows], task: Callable[..., R], values: Floats, weights: Floats, *rest: Any) -> R:
-    return task(reader(values, weights), *rest)
-
-
-def _sweeps(passes: list[_Pass], rows: Rows) -> list[Swept]:
-    found = []
-    for model, parameters, hard in passes:
-        statistics = model.new_statistics(len(parameters))
-        found.append((statistics, *rows.sweep(model, np.array(parameters), hard, statistics)))
-    return found
+    def _read(self, requests: list[_Request]) -> list[Any]:
+        beside = list(dict.fromkeys(blocks for request in requests for blocks in request.beside))
+        tasks = [(request.task, [beside.index(blocks) for blocks in request.beside]) for request in requests]
+        merges = [request.merge for request in requests]
+        found = self.values.fold(
+            partial(_each_task, self.reader, tasks), partial(_each_merge, merges), self.weights, *beside
+        )
+        self.on_pass()
+        return found
 
 
-def _merged_sweeps(models: list[Model], *blocks: list[Swept]) -> list[Swept]:
-    found = []
-    for model, *swept in zip(models, *blocks, strict=True):
-        parts, log_likelihoods, doubts = zip(*swept, strict=True)
-        found.append((_merged_copies(model, *parts), sum(log_likelihoods), sum(doubts)))
-    return found
+def _each_task(
+    reader: type[Rows], tasks: list[Any], values: Floats, weights: Floats, *beside: Any
+) -> list[Any]:
+    rows = reader(values, weights)
+    return [task(rows, *(beside[place] for place in places)) for task, places in tasks]
 
 
-def _tally(model: Model, n_components: int, rows: Rows, labels: Any = None) -> Floats:
-    return rows.tally(model, labels, n_components)
+def _each_merge(merges: list[Callable[..., Any]], *blocks: list[Any]) -> list[Any]:
+    return [merge(*parts) for merge, *parts in zip(merges, *blocks, strict=True)]
 
 
-def _merged_copies(model: Model, *parts: Floats) -> Floats:
-    """A task may run again after a worker is lost, so it leaves its arguments as they are."""
-    return merged(model, tuple(map(np.array, parts)))
+def _sweep(model: Model, parameters: Floats, hard: bool, rows: Rows) -> Swept:
+    statistics = model.new_statistics(len(parameters))
+    return statistics, *rows.sweep(model, np.array(parameters), hard, statistics)
+
+
+def _merged_sweeps(model: Model, *blocks: Swept) -> Swept:
+    parts, log_likelihoods, doubts = zip(*blocks, strict=True)
+    return merged_copies(model, *parts), sum(log_likelihoods), sum(doubts)
 
 
 def as_rows(values: Any, weights: Any, kind: type[Rows] = Rows) -> Rows:

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from bayesmix.components.base import Model
 from bayesmix.data.sample import drawn_rows
+from bayesmix.fitting import observed
 from bayesmix.fitting.sweep import TILE, Block
 from bayesmix.runtime.arrays import Floats, Ints
 from bayesmix.runtime.threads import check_cancelled, parallel_map
@@ -110,15 +111,20 @@ class Rows:
 
     def tally(self, model: Model, labels: Ints | None, n_components: int) -> Floats:
         """The statistics of the groups that `labels` numbers from 0. With None, all rows are in group 0."""
+        beside = () if labels is None else (labels,)
 
-        def task(block: Block, place: slice) -> Floats:
-            part = model.new_statistics(n_components)
-            block.tally(
-                model, np.zeros(len(block.values), np.int64) if labels is None else labels[place], part
-            )
-            return part
+        def read[R](task: Callable[[Block, Ints], R], merge: Callable[..., R]) -> R:
+            return self.fold(partial(_labelled, model, n_components, task, merge), merge, *beside)
 
-        return merged(model, tuple(self.each_block(model, n_components, task)))
+        if not observed.needs_filling(model):
+            return read(partial(_tally, model, n_components, None), partial(merged_copies, model))
+        moments = read(partial(observed.observe, n_components), observed.pooled)
+        means = moments.fillings(model)[0]
+        statistics = np.array(
+            read(partial(_tally, model, n_components, means), partial(merged_copies, model))
+        )
+        moments.add_spread(model, statistics)
+        return statistics
 
     def classify(self, model: Model, parameters: Floats, *wanted: str) -> Classified:
         """The `wanted` fields of `Classified`."""
@@ -145,3 +151,30 @@ def merged(model: Model, parts: tuple[Floats, ...]) -> Floats:
     for part in parts[1:]:
         model.merge(parts[0], part)
     return parts[0]
+
+
+def merged_copies(model: Model, *parts: Floats) -> Floats:
+    """Dask runs a task again after a worker is lost, so this leaves its arguments as they are."""
+    return merged(model, tuple(map(np.array, parts)))
+
+
+def _labelled[R](
+    model: Model,
+    n_components: int,
+    task: Callable[[Block, Ints], R],
+    merge: Callable[..., R],
+    rows: Rows,
+    labels: Ints | None = None,
+) -> R:
+    def run(block: Block, place: slice) -> R:
+        own = np.zeros(len(block.values), np.int64) if labels is None else labels[place]
+        return task(block, own)
+
+    parts = rows.each_block(model, n_components, run)
+    return parts[0] if len(parts) == 1 else merge(*parts)
+
+
+def _tally(model: Model, n_components: int, means: Floats | None, block: Block, labels: Ints) -> Floats:
+    statistics = model.new_statistics(n_components)
+    (block if means is None else observed.filled(means, block, labels)).tally(model, labels, statistics)
+    return statistics
