@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.spatial.distance import cdist
 
+from bayesmix.data.parts import refuse_dask
 from bayesmix.data.table import LARGEST_VALUE, as_table
 from bayesmix.estimators.checks import one_of
 from bayesmix.runtime.arrays import Floats
@@ -60,6 +61,7 @@ def dissimilarity(table: Any, kind: Any = None, weights: Any = None, *, scale: s
     A pair skips the columns that either row lacks, and its sum is scaled up by total weight over
     the weight of the columns used (Gower 1971). A pair with no column in common is an error.
     """
+    refuse_dask(table)
     frame = _as_frame(table)
     n_rows = len(frame)
     _refuse_excess(n_rows)

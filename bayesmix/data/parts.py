@@ -11,13 +11,13 @@ def is_dask(X: Any) -> bool:
     return type(X).__module__.startswith(("dask.array", "dask.dataframe"))
 
 
-def refuse_dask(X: Any) -> None:
+def refuse_dask(X: Any, name: str = "X") -> None:
     if is_dask(X):
-        some = "X.sample(frac=0.01)" if hasattr(X, "sample") else "X[::100]"
+        some = ".sample(frac=0.01)" if hasattr(X, "sample") else "[::100]"
         raise ValueError(
-            "X is a Dask collection, and this needs its rows in memory: only GaussianMixture, BetaMixture "
-            f"and KMeans fit and predict on Dask. Pass a sample, such as {some}.compute(), "
-            "or X.compute() if it fits."
+            f"{name} is a Dask collection, and this needs its rows in memory: only GaussianMixture, "
+            f"BetaMixture and KMeans fit and predict on Dask. Pass a sample, such as {name}{some}.compute(), "
+            f"or {name}.compute() if it fits."
         )
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, logit
 
+from bayesmix.data.parts import refuse_dask
 from bayesmix.data.table import Table, column_names
 from bayesmix.runtime.arrays import Floats
 
@@ -89,6 +90,7 @@ def m_to_beta(m: Any) -> Any:
 
 
 def _floats(X: Any) -> Floats:
+    refuse_dask(X)
     if hasattr(X, "iloc"):
         return X.to_numpy(dtype=np.float64, na_value=np.nan)
     return np.ma.filled(X.astype(np.float64), np.nan) if np.ma.isMaskedArray(X) else np.asarray(X, np.float64)

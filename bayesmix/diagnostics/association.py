@@ -10,6 +10,7 @@ from scipy import fft
 from sklearn.utils import check_random_state
 
 from bayesmix.diagnostics.matching import match_samples
+from bayesmix.estimators.lazy import has_row_results
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.progress import progress
 
@@ -74,6 +75,11 @@ def associate(
 
 
 def _membership(fit: Any) -> Floats:
+    if hasattr(fit, "n_rows_") and not has_row_results(fit):
+        raise ValueError(
+            "This mixture was fitted on Dask, so it has neither its rows' names nor their memberships in "
+            "memory. Fit a sample in memory, or join membership_table(X) to the other table with Dask."
+        )
     if not hasattr(fit, "membership_"):
         raise ValueError(f"This {type(fit).__name__} has no membership_. Pass a mixture after its fit(X).")
     return np.asarray(fit.membership_, np.float64)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
+from bayesmix.data.parts import refuse_dask
 from bayesmix.data.table import Table
 from bayesmix.diagnostics.resampling import LEAST_RESAMPLES, distinct_rows, in_batches
 from bayesmix.estimators import checks
@@ -68,6 +69,7 @@ def bootstrap_lrt(
             f"not {level!r}. Raise n_resamples for a lower one."
         )
     seed = checks.as_seed(random_state)
+    refuse_dask(X)
     null = _estimator(family, seed).fit(X, sample_weight=sample_weight)
     rows = distinct_rows(null, null._rows(X, sample_weight))[0]
     if rows.total * rows.values.shape[1] > MAX_SIMULATED_CELLS:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesmix.data.parts import refuse_dask
 from bayesmix.runtime.arrays import Ints
 
 
@@ -15,6 +16,7 @@ def match_samples(fit: Any, table: Any, what: str) -> tuple[Ints, pd.DataFrame]:
     A frame or Series is matched by its index or, failing that, by a column of sample names, which
     is then dropped. Where either side has no names, rows are matched by position.
     """
+    refuse_dask(table, what)
     frame = _as_frame(table)
     names, n_samples = fit.row_names_, len(fit.membership_)
     plain = isinstance(table, np.ndarray | list | tuple | dict | pd.Categorical)

@@ -38,10 +38,15 @@ def lazily(estimator: Any, method: str, X: Any, source: Any = None, **options: A
     """A method's results for a Dask `X`. `source` is its blocks, if a fit has counted their rows."""
     from bayesmix.data.dask_table import per_block
 
+    return per_block(partial(_call, without_rows(estimator), method, options), X, source)
+
+
+def without_rows(estimator: Any) -> Any:
+    """A copy that is small enough to send to every worker."""
     light = copy.copy(estimator)
     for name in _PER_ROW.split():
         vars(light).pop(name, None)
-    return per_block(partial(_call, light, method, options), X, source)
+    return light
 
 
 def _call(estimator: Any, method: str, options: dict[str, Any], block: Any) -> Any:

@@ -10,6 +10,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from dask.callbacks import Callback
 
 import bayesmix as bm
@@ -96,7 +97,7 @@ def test_candidates_share_each_reading():
         with Readings() as readings:
             bm.GaussianMixture(family=family, init=LABELS, tol=0, max_iter=20).fit(in_blocks(X))
         counts.append(readings.count)
-    assert counts[1] <= counts[0] + 14  # Each family gathers its own start.
+    assert counts[1] == counts[0]
 
 
 def test_results_per_row_are_lazy_and_keep_names():
@@ -214,6 +215,11 @@ def test_what_needs_rows_in_memory_says_so_and_reads_nothing():
         bm.RPMM().fit,
         bm.dissimilarity,
         bm.beta_to_m,
+        bm.m_to_beta,
+        lambda rows: bm.bootstrap_lrt(rows, "VVV"),
+        lambda rows: bm.associate(fit, rows),
+        lambda rows: bm.separating_probes(fit, rows, 0),
+        lambda rows: bm.compare({"fit": fit}, rows),
         lambda rows: bm.choose_k(rows, [2, 3]),
         lambda rows: bm.bootstrap(fit, rows),
         lambda rows: bm.sample_posterior(fit, rows),
@@ -224,6 +230,50 @@ def test_what_needs_rows_in_memory_says_so_and_reads_nothing():
             with pytest.raises(ValueError, match="needs its rows in memory"):
                 call(rows)
     assert readings.count == 0
+
+
+def test_a_fit_on_dask_lends_neither_names_nor_weights_that_it_lacks():
+    fit = bm.GaussianMixture(3, family="VVV").fit(in_blocks(X), sample_weight=1 + LABELS)
+    with pytest.raises(ValueError, match="fitted on Dask"):
+        bm.associate(fit, pd.DataFrame({"group": LABELS}))
+    with pytest.raises(ValueError, match="Pass sample_weight too"):
+        bm.compare({"fit": fit}, X)
+
+
+@pytest.mark.parametrize("kind", [bm.GaussianMixture, bm.BetaMixture, bm.KMeans])
+def test_a_fit_is_saved_without_a_reading_and_predicts_as_before(kind, tmp_path):
+    values = 1 / (1 + np.exp(-X / 4))
+    fit = kind(3, **{} if kind is bm.KMeans else {"init": in_blocks(LABELS)}).fit(in_blocks(values))
+    with Readings() as readings:
+        bm.save(fit, tmp_path / "model.nc", data=True)
+    assert readings.count == 0
+    bm.save(bm.load(tmp_path / "model.nc"), tmp_path / "model.nc")
+    loaded = bm.load(tmp_path / "model.nc")
+    assert not hasattr(loaded, "labels_")
+    np.testing.assert_array_equal(loaded.predict(in_blocks(values)), fit.labels_)
+    assert loaded.score(values) == fit.score(values)
+    if kind is not bm.KMeans:
+        assert loaded.summary().facts["rows"] == "1,900"
+
+
+def test_a_saved_search_says_which_figures_are_final(many, tmp_path):
+    fit = bm.GaussianMixture(range(1, 5), family=["EII", "VVV"]).fit(many[0])
+    bm.save(fit, tmp_path / "model.nc")
+    assert fit.selection_.final.nunique() == 2
+    pd.testing.assert_frame_equal(bm.load(tmp_path / "model.nc").selection_, fit.selection_)
+
+
+def test_a_labelled_array_in_memory_is_not_taken_for_dask():
+    fit = bm.KMeans(3).fit(xr.DataArray(X))
+    np.testing.assert_array_equal(fit.labels_, bm.KMeans(3).fit(X).labels_)
+
+
+def test_a_start_fills_missing_cells_from_the_whole_group():
+    values = with_gaps(X)
+    fit = bm.GaussianMixture(family="VVI", init=LABELS, tol=0, max_iter=1).fit(in_blocks(values))
+    groups = [values[k == LABELS] for k in range(3)]
+    np.testing.assert_allclose(fit.means_, [np.nanmean(group, axis=0) for group in groups])
+    np.testing.assert_allclose(fit.covariances_, [np.diag(np.nanvar(group, axis=0)) for group in groups])
 
 
 def test_dask_loads_only_for_dask_input():
