@@ -37,10 +37,12 @@ class Blocks:
             if any(len(chunks) > 1 for chunks in X.chunks[1:]):
                 X = X.rechunk({0: "auto" if X.shape[0] > 0 else None, 1: -1}, method="tasks")
             pieces, lengths = list(X.to_delayed(optimize).ravel()), X.chunks[0]
+            # Optimising drops the futures of persisted blocks, which live only while something holds them.
+            held = {key: value for key, value in X.dask.items() if isinstance(value, TaskRef)}
         else:
             pieces = X.to_delayed(optimize)
-            lengths = (np.nan,) * len(pieces)
-        return cls(dict(pieces[0].dask), [TaskRef(piece.key) for piece in pieces], lengths)
+            lengths, held = (np.nan,) * len(pieces), {}
+        return cls(held | dict(pieces[0].dask), [TaskRef(piece.key) for piece in pieces], lengths)
 
     def __len__(self) -> int:
         return sum(self.lengths)

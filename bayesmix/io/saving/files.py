@@ -2,8 +2,9 @@
 
 import os
 import shutil
+import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -93,9 +94,15 @@ def save(
         }
         for node in tree.subtree
     }
-    with _replacing(Path(path).expanduser(), overwrite) as file:
+    with _replacing(Path(path).expanduser(), overwrite) as file, _without_cluster():
         # HDF5 writes to memory, since it does not recover from a full disk.
         file.write(tree.to_netcdf(engine=_ENGINE, encoding=checksummed))
+
+
+def _without_cluster() -> Any:
+    """Under an active Dask client xarray asks the scheduler for a lock, which fails for a file in memory."""
+    dask = sys.modules.get("dask")
+    return nullcontext() if dask is None else dask.config.set(scheduler="synchronous")
 
 
 def _writer() -> str:
