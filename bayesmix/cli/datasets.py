@@ -1,14 +1,42 @@
 """A file's columns by the part they play, and the results that go out beside them."""
 
 import warnings
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from bayesmix.io.results import write_csv
 from bayesmix.io.tables import listed, positions_of, read_table
+
+type Classify = Callable[[pd.DataFrame], pd.DataFrame]
+
+
+class Written(NamedTuple):
+    """What is kept of the rows once their results are in a file."""
+
+    counts: pd.DataFrame  # From `cluster_counts`.
+    plotted: pd.DataFrame  # The features of the rows to plot.
+
+
+def cluster_counts(results: pd.DataFrame) -> pd.DataFrame:
+    """For each cluster: its `rows`, and with memberships the sum of their `uncertainty` and the `unsure`."""
+    keys = [name for name in ("cluster", "leaf") if name in results]
+    terms = results[keys].assign(rows=1)
+    if "uncertainty" in results:
+        terms = terms.assign(uncertainty=results["uncertainty"], unsure=results["uncertainty"] > 0.1)
+    return terms.groupby(keys).sum()
+
+
+def free_name(name: str, taken: set[Any]) -> str:
+    """`name` with "input_" in front until it is not `taken`, which it then is."""
+    while name in taken:
+        name = f"input_{name}"
+    taken.add(name)
+    return name
 
 
 @dataclass(frozen=True)
@@ -33,29 +61,60 @@ class Dataset:
         }
         return "\n".join(f"{role}: {listed(names)}" for role, names in roles.items() if names)
 
+    def write_membership(self, classify: Classify, folder: Path) -> Written:
+        self.write_beside(results := classify(self.features), folder / "membership.csv")
+        return Written(cluster_counts(results), self.features)
+
     def write_beside(self, results: pd.DataFrame, path: Path) -> None:
         """Write a row's name, its carried text and its `results`. A clashing name gets "input_" in front."""
         front = self.carried.copy(deep=False)
         index = self.features.index
         taken = {*results, *front, index.name}
-
-        def free(name: str) -> str:
-            while name in taken:
-                name = f"input_{name}"
-            taken.add(name)
-            return name
-
-        front.columns = [free(name) if name in results else name for name in front]
-        title = (
-            index.name if index.name is not None and index.name not in results else free(index.name or "row")
-        )
+        front.columns = [free_name(name, taken) if name in results else name for name in front]
+        named = index.name is not None and index.name not in results
+        title = index.name if named else free_name(index.name or "row", taken)
         write_csv(pd.concat([front, results.set_axis(index)], axis="columns").rename_axis(title), path)
 
 
+def check_place(path: Path, out: Path, scheduler: str | None) -> None:
+    """Refuse what does not go with a file, or with a folder."""
+    if scheduler is not None and path.is_file():
+        raise ValueError("--scheduler is for a folder of Parquet files. Give a folder, or leave it out.")
+    if path.is_dir() and out.resolve().is_relative_to(path.resolve()):
+        raise ValueError(
+            f"Results inside {path} would be read as data next time. Choose an --out outside it."
+        )
+
+
+def open_dataset(
+    path: Path,
+    columns: list[str],
+    exclude: list[str],
+    weights: str | None = None,
+    scheduler: str | None = None,
+    seed: int = 0,
+    **form: Any,
+) -> AbstractContextManager[Any]:
+    """A `Dataset` for a file, and a `bayesmix.cli.folders.Folder` for a folder."""
+    if not path.is_dir():
+        return nullcontext(read_dataset(path, columns, exclude, weights, **form))
+    from bayesmix.cli.folders import open_folder
+
+    return open_folder(path, columns, exclude, weights, scheduler, seed)
+
+
 def read_dataset(
-    path: Path, columns: list[str], exclude: list[str], weights: str | None = None, **form: Any
+    path: Path,
+    columns: list[str],
+    exclude: list[str],
+    weights: str | None = None,
+    whole: bool = True,
+    **form: Any,
 ) -> Dataset:
-    """Read `path`, with `form` for `read_table`. Without `columns`, all measurements are features."""
+    """Read `path`, with `form` for `read_table`. Without `columns`, all measurements are features.
+
+    Empty columns are left out if the file is the `whole` table.
+    """
     weighing = [] if weights is None else [weights]
     if both := {*columns, *weighing} & set(exclude):
         raise ValueError(f"--exclude names {listed(sorted(both))}, which another option uses. Choose one.")
@@ -75,7 +134,7 @@ def read_dataset(
             raise ValueError(f"{weights!r} cannot be both the weights and one of --columns. Choose one.")
         features = numbers.iloc[:, positions_of(columns, numbers)]
     else:
-        features = numbers.dropna(axis="columns", how="all")
+        features = numbers.dropna(axis="columns", how="all") if whole else numbers
         if empty := list(numbers.columns.difference(features.columns, sort=False)):
             warnings.warn(f"Empty columns were left out: {listed(empty)}.", stacklevel=2)
     if features.columns.empty:

@@ -33,6 +33,12 @@ Sheet = Annotated[str | None, typer.Option("--sheet", metavar="NAME", help="The 
 Probes = Annotated[
     str | None, typer.Option("--probes", metavar="WHERE", help="rows or columns. [default: from their names]")
 ]
+Scheduler = Annotated[
+    str | None,
+    typer.Option(
+        "--scheduler", metavar="ADDRESS", help="A Dask cluster to read a folder. [default: threads]"
+    ),
+]
 
 
 def where_probes(given: str | None) -> Any:

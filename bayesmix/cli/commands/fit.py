@@ -1,5 +1,6 @@
 """``bayesmix fit``."""
 
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,14 +12,19 @@ from bayesmix.cli import inputs, options
 PLOTS = ("criteria", "classification", "uncertainty", "density")
 POSTERIOR_PLOTS = ("certainty", "membership_intervals", "ellipses", "co_clustering", "predictive_check")
 RESULTS = (
-    *("summary.txt", "membership.csv", "selection.csv", "model.nc"),
+    *("summary.txt", "membership.csv", "membership.parquet", "selection.csv", "model.nc"),
     *("posterior_membership.csv", "estimates.csv", "posterior.nc"),
     *(f"{plot}.png" for plot in PLOTS + POSTERIOR_PLOTS),
 )
 
 
 def fit(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="CSV, TSV, Excel or Parquet; a row per case.")],
+    file: Annotated[
+        Path,
+        typer.Argument(
+            metavar="FILE", help="CSV, TSV, Excel, Parquet or a folder of Parquet; a row per case."
+        ),
+    ],
     out: options.Out,
     columns: inputs.Columns = None,
     exclude: inputs.Exclude = None,
@@ -57,17 +63,22 @@ def fit(
     decimal: inputs.Decimal = None,
     encoding: inputs.Encoding = None,
     sheet: inputs.Sheet = None,
+    scheduler: inputs.Scheduler = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Cluster the rows of a table with the best mixture."""
     from bayesmix.io.outputs import output_folder
 
-    with output_folder(out, RESULTS, inputs=[file], overwrite=overwrite) as folder:
+    with output_folder(out, RESULTS, inputs=[file], overwrite=overwrite) as folder, ExitStack() as stack:
         import bayesmix as bm
-        from bayesmix.cli.datasets import read_dataset
+        from bayesmix.cli.datasets import check_place, open_dataset
+        from bayesmix.estimators.lazy import without_rows
         from bayesmix.estimators.mixture import MAX_COMPONENTS
         from bayesmix.io.results import write_csv
 
+        check_place(file, out, scheduler)
+        if posterior and file.is_dir():
+            raise ValueError("--posterior needs the rows in memory. Give it one file, such as a sample.")
         if draws and not posterior:
             raise ValueError("--draws counts the posterior's draws. Add --posterior.")
         model = _estimator(distribution, inputs.names(family), noise).set_params(
@@ -79,25 +90,27 @@ def fit(
             max_iter=max_iter,
             random_state=seed,
         )
-        data = read_dataset(
-            file,
-            inputs.names(columns),
-            inputs.names(exclude),
-            weights,
-            header=header,
-            separator=separator,
-            decimal=decimal,
-            encoding=encoding,
-            sheet=sheet,
+        form = {
+            "header": header,
+            "separator": separator,
+            "decimal": decimal,
+            "encoding": encoding,
+            "sheet": sheet,
+        }
+        data = stack.enter_context(
+            open_dataset(file, inputs.names(columns), inputs.names(exclude), weights, scheduler, seed, **form)
         )
         model.fit(data.features, sample_weight=data.weights)
 
         report = f"{data.describe(model.columns_)}\n\n{_worded(model.summary())}\n"
-        data.write_beside(model.membership_table(data.features), folder / "membership.csv")
+        classify = (without_rows(model) if file.is_dir() else model).membership_table
+        plotted = data.write_membership(classify, folder).plotted
         write_csv(model.selection_, folder / "selection.csv", index=False)
         bm.save(model, folder / "model.nc")
         if plots:
-            _draw(PLOTS, model, data.features, folder)
+            _draw(PLOTS, model, plotted, folder)
+            if len(plotted) < model.n_rows_:
+                report += f"\nThe plots show a random sample of {len(plotted):,} rows.\n"
         if posterior:
             sampled = bm.sample_posterior(model, data.features, draws=draws or 1000, random_state=seed)
             report += f"\n{_worded(sampled.summary())}\n"

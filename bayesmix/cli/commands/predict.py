@@ -1,6 +1,8 @@
 """``bayesmix predict``."""
 
 import warnings
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,13 +10,14 @@ import typer
 
 from bayesmix.cli import inputs, options
 
-RESULTS = ("summary.txt", "membership.csv")
+RESULTS = ("summary.txt", "membership.csv", "membership.parquet")
 
 
 def predict(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="A model.nc or posterior.nc.")],
     file: Annotated[
-        Path, typer.Argument(metavar="FILE", help="A table with the model's columns, in any order.")
+        Path,
+        typer.Argument(metavar="FILE", help="A table, or a folder of Parquet, with the model's columns."),
     ],
     out: options.Out,
     exclude: inputs.Exclude = None,
@@ -24,17 +27,22 @@ def predict(
     decimal: inputs.Decimal = None,
     encoding: inputs.Encoding = None,
     sheet: inputs.Sheet = None,
+    scheduler: inputs.Scheduler = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Assign new rows to the clusters of a saved model."""
     from bayesmix.io.outputs import output_folder
 
-    with output_folder(out, RESULTS, inputs=[model, file], overwrite=overwrite) as folder:
+    with (
+        output_folder(out, RESULTS, inputs=[model, file], overwrite=overwrite) as folder,
+        ExitStack() as stack,
+    ):
         import bayesmix as bm
-        from bayesmix.cli.datasets import read_dataset
+        from bayesmix.cli.datasets import check_place, open_dataset
         from bayesmix.data.proportions import look_like_probes
         from bayesmix.io.saving.files import read_metadata
 
+        check_place(file, out, scheduler)
         saved, scale = bm.load(model), read_metadata(model).get("methylation")
         fit = saved.fit if hasattr(saved, "trace") else saved
         if not hasattr(fit, "predict"):
@@ -51,17 +59,24 @@ def predict(
             "sheet": sheet,
         }
         plain = not exclude and all(value is None for value in form.values())
-        if scale or probes or (plain and hasattr(fit, "alpha_") and look_like_probes(wanted)):
+        if file.is_dir() and (scale or probes):
+            raise ValueError("Methylation is read from one file, not a folder. Give each file in turn.")
+        if (
+            scale
+            or probes
+            or (plain and file.is_file() and hasattr(fit, "alpha_") and look_like_probes(wanted))
+        ):
             if not plain:
                 raise ValueError("Of the options for reading, a methylation file takes only --probes.")
             data = _read_probes(file, wanted, probes, scale)
         else:
-            data = read_dataset(file, wanted, inputs.names(exclude), **form)
+            data = stack.enter_context(
+                open_dataset(file, wanted, inputs.names(exclude), None, scheduler, **form)
+            )
         if not wanted:
             warnings.warn("The model has no column names, so columns are matched by position.", stacklevel=1)
-        table = _classified(saved, _as_fitted(fit, data.features, wanted))
-        data.write_beside(table, folder / "membership.csv")
-        report = f"{data.describe(data.features.columns)}\n\n{_summary(model, table)}\n"
+        counts = data.write_membership(partial(_classified, saved, fit._columns, wanted), folder).counts
+        report = f"{data.describe(data.features.columns)}\n\n{_summary(model, counts)}\n"
         (folder / "summary.txt").write_text(report, encoding="utf-8")
     print(f"{report}\nResults are in {out}")
 
@@ -83,31 +98,28 @@ def _read_probes(file: Path, wanted: list[str], probes: str | None, scale: str |
     return Dataset(X, X.iloc[:, :0], None, [])
 
 
-def _as_fitted(fit: Any, features: Any, wanted: list[str]) -> Any:
+def _as_fitted(columns: Any, features: Any, wanted: list[str]) -> Any:
     """The features under the fit's own names, with zeros for columns that it left out."""
     if not wanted:
         return features
-    named = features.set_axis(wanted, axis="columns").reindex(columns=[*map(str, fit._columns)], fill_value=0)
-    return named.set_axis(list(fit._columns), axis="columns")
+    named = features.set_axis(wanted, axis="columns").reindex(columns=[*map(str, columns)], fill_value=0)
+    return named.set_axis(list(columns), axis="columns")
 
 
-def _classified(model: Any, X: Any) -> Any:
+def _classified(model: Any, columns: Any, wanted: list[str], features: Any) -> Any:
     import pandas as pd
 
+    X = _as_fitted(columns, features, wanted)
     if hasattr(model, "membership_table"):
         return model.membership_table(X)
     return pd.DataFrame({"cluster": model.predict(X), "distance": model.transform(X).min(axis=1)}, X.index)
 
 
-def _summary(model: Path, table: Any) -> Any:
+def _summary(model: Path, counts: Any) -> Any:
     from bayesmix.estimators.summary import Summary
 
-    groups, facts = (
-        table.groupby([name for name in ("cluster", "leaf") if name in table]),
-        {"rows": f"{len(table):,}"},
-    )
-    clusters = groups.size().to_frame("rows")
-    if "uncertainty" in table:
-        facts["rows under 90% sure"] = f"{(table['uncertainty'] > 0.1).sum():,}"
-        clusters["mean uncertainty"] = groups["uncertainty"].mean().round(4)
+    clusters, facts = counts[["rows"]], {"rows": f"{counts['rows'].sum():,}"}
+    if "uncertainty" in counts:
+        facts["rows under 90% sure"] = f"{counts['unsure'].sum():,}"
+        clusters = clusters.assign(**{"mean uncertainty": (counts["uncertainty"] / counts["rows"]).round(4)})
     return Summary(f"Predicted by {model.name}", facts, {"Clusters": clusters.rename(index={-1: "noise"})})

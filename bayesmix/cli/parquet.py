@@ -1,0 +1,135 @@
+"""A folder of Parquet files, in pieces that each fit in memory."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from bayesmix.io.sources import PARQUET
+from bayesmix.io.tables import listed
+from bayesmix.runtime.progress import progress
+
+# Row groups are joined up to so many cells. One is never parted, since a reader cannot start inside it.
+_PIECE_CELLS = 2**22
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Row groups that follow each other in one file."""
+
+    path: Path
+    name: str  # The file's path inside the folder.
+    groups: range
+    rows: range  # Numbered from 1 in each file.
+
+    def read(self, columns: Sequence[str]) -> pa.Table:
+        with _naming(self.name), pq.ParquetFile(self.path, pre_buffer=False) as file:
+            return file.read_row_groups(self.groups, list(columns), use_threads=False)
+
+    def head(self, size: int) -> pa.Table:
+        with _naming(self.name), pq.ParquetFile(self.path) as file:
+            return pa.table(next(file.iter_batches(size, self.groups)))
+
+    def numbers(self, columns: Sequence[str]) -> pd.DataFrame:
+        """The columns as float64, with NaN for null."""
+        table, values = self.read(columns), np.empty((len(columns), len(self.rows)))
+        for line, name in zip(values, columns, strict=True):
+            try:
+                chunks = table[name].cast(pa.float64(), safe=False).chunks
+            except pa.ArrowException as error:
+                raise ValueError(
+                    f"{self.name}: column {name!r} does not hold numbers ({error}). Store it as numbers, "
+                    "or carry it along with --exclude."
+                ) from None
+            np.concatenate([chunk.to_numpy(zero_copy_only=False) for chunk in chunks], out=line)
+        return pd.DataFrame(values.T, pd.RangeIndex.from_range(self.rows), list(columns), copy=False)
+
+
+@contextmanager
+def _naming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError:
+        raise ValueError(
+            f"{name} is gone, or a worker cannot see it at the same path as this command."
+        ) from None
+    except (pa.ArrowInvalid, OSError) as error:
+        raise ValueError(
+            f"{name} cannot be read as Parquet ({error}). Copy it again, or remove it."
+        ) from None
+
+
+def _in_natural_order(name: str) -> list[Any]:
+    """So that part.10 follows part.9."""
+    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"([0-9]+)", name))]
+
+
+def _file_names(folder: Path) -> list[str]:
+    """Those in subfolders too. Writers mark unfinished work and metadata by a leading . or _."""
+    names = []
+    for parent, folders, files in folder.walk(on_error=_raise, follow_symlinks=True):
+        folders[:] = [name for name in folders if name[0] not in "._"]
+        names += [
+            (parent / name).relative_to(folder).as_posix()
+            for name in files
+            if name[0] not in "._" and name.lower().endswith(PARQUET)
+        ]
+    if not names:
+        raise ValueError(
+            f"{folder} holds no Parquet files (*.parquet). Give a folder that does, or one file."
+        )
+    return sorted(names, key=_in_natural_order)
+
+
+def _raise(error: OSError) -> None:
+    raise error
+
+
+def survey(folder: Path) -> tuple[list[Piece], pa.Schema]:
+    """The pieces that have rows, and a schema that holds them all. Only the files' footers are read."""
+    pieces: list[Piece] = []
+    names, schema = _file_names(folder), None
+    with progress("Listing", len(names), "files") as bar:
+        for name in names:
+            with _naming(name), pq.ParquetFile(path := (folder / name).absolute()) as file:
+                footer, own = file.metadata, file.schema_arrow
+            if footer.num_rows:
+                schema = _widened(schema, own, name, pieces[0].name if pieces else name)
+                pieces += _pieces(path, name, footer)
+            bar.update()
+    if schema is None:
+        raise ValueError(f"The files in {folder} have no rows. Export them again.")
+    return pieces, schema
+
+
+def _pieces(path: Path, name: str, footer: Any) -> Iterator[Piece]:
+    sizes = [footer.row_group(group).num_rows for group in range(footer.num_row_groups)]
+    first, start, size = 0, 1, 0
+    for group, following in enumerate([*sizes[1:], None]):
+        size += sizes[group]
+        if size and (following is None or (size + following) * footer.num_columns > _PIECE_CELLS):
+            yield Piece(path, name, range(first, group + 1), range(start, start + size))
+            first, start, size = group + 1, start + size, 0
+
+
+def _widened(schema: pa.Schema | None, own: pa.Schema, name: str, first: str) -> pa.Schema:
+    """A schema for one more file. Each file codes its categories in its own way, so they are spelled out."""
+    fields = [pa.field(f.name, f.type.value_type if pa.types.is_dictionary(f.type) else f.type) for f in own]
+    own = pa.schema(fields, own.metadata)
+    if schema is None:
+        return own
+    if odd := sorted(set(schema.names) ^ set(own.names)):
+        raise ValueError(
+            f"{name} and {first} differ in the columns {listed(odd)}. Keep one table in the folder."
+        )
+    try:
+        return pa.unify_schemas([schema, own], promote_options="permissive")
+    except pa.ArrowException as error:
+        raise ValueError(f"{name} and {first} differ in a column's type ({error}). Store it alike.") from None
