@@ -26,7 +26,7 @@ print(f"Adjusted Rand index: {adjusted_rand_score(wine.target, fit.labels_):.3f}
 
 tree = bm.ModelHierarchy("EII").fit((X - X.mean()) / X.std())
 OUT.mkdir(exist_ok=True)
-save(bm.plots.criteria(fit, within=600), OUT / "criteria.png")
+save(bm.plots.criteria(fit), OUT / "criteria.png")
 save(bm.plots.classification(fit, X), OUT / "classification.png")
 save(bm.plots.classification(fit, X, kind="pairs"), OUT / "pairs.png")
 save(bm.plots.uncertainty(fit, X), OUT / "uncertainty.png")

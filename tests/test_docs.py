@@ -9,6 +9,8 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import pytest
 
+import bayesmix as bm
+
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -33,3 +35,10 @@ def test_the_code_runs(page, tmp_path, monkeypatch):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("module", [bm, bm.plots, bm.bayes], ids=lambda module: module.__name__)
+def test_every_public_name_reaches_the_reference(module):
+    assert f".. automodule:: {module.__name__}\n" in (ROOT / "docs/reference.rst").read_text()
+    # Sphinx silently passes over a name without a docstring.
+    assert [name for name in module.__all__ if not getattr(module, name).__doc__] == []

@@ -1,23 +1,21 @@
-"""What the classes of a fit go with: covariates, and the probes that tell two classes apart."""
+"""Which covariates go with the classes of a fit."""
 
-import numbers
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import fft
-from sklearn.utils import check_random_state
 
-from bayesmix.diagnostics.matching import match_samples
-from bayesmix.estimators.lazy import has_row_results
-from bayesmix.runtime.arrays import Floats
+from bayesmix.diagnostics.matching import fitted_samples, match_samples
+from bayesmix.estimators import checks
+from bayesmix.runtime.arrays import Floats, Ints
 from bayesmix.runtime.progress import progress
 
 MOST_LEVELS = 1000
 MOST_PERMUTATIONS = 1_000_000
+MOST_COPIES = 10_000_000
 _COLUMNS = ["kind", "n", "levels", "measure", "effect", "chance", "p_value", "p_adjusted", "status"]
-_BLOCK_CELLS = 1 << 20
 
 
 def associate(
@@ -26,13 +24,14 @@ def associate(
     *,
     categorical: Sequence[Any] | str = (),
     n_permutations: int = 10_000,
+    sample_weight: Any = None,
     random_state: Any = 0,
 ) -> pd.DataFrame:
     """Test each covariate against the classes of `fit`, by permutation, on the soft memberships.
 
     Parameters
     ----------
-    fit : a fitted mixture or RPMM
+    fit : a fitted estimator
     covariates : frame, Series or array
         One row a sample, matched by name where both sides have names. A missing value leaves its
         sample out of that covariate's test.
@@ -40,6 +39,10 @@ def associate(
         Numeric columns that are codes, such as a batch number.
     n_permutations : int
         The least number of arrangements tried, the observed one among them.
+    sample_weight : (n,) whole numbers, optional
+        One for each fitted sample, which counts as that many independent ones. By default, the
+        weights of the fit; `KMeans` keeps none.
+    random_state : int, Generator or None
 
     Returns
     -------
@@ -49,22 +52,20 @@ def associate(
     method; and ``status``, "ok" or why there is no test. ``attrs["unmatched"]`` counts the fitted
     samples that `covariates` lacks.
     """
-    if not (isinstance(n_permutations, numbers.Integral) and 20 <= n_permutations <= MOST_PERMUTATIONS):
-        raise ValueError(
-            f"n_permutations is {n_permutations!r}. Give a whole number from 20 to {MOST_PERMUTATIONS:,}."
-        )
-    membership = _membership(fit)
+    n_permutations = checks.whole_number("n_permutations", n_permutations, 20, MOST_PERMUTATIONS)
+    membership, weights = fitted_samples(fit, sample_weight)
+    copies = _copies(weights)
     rows, frame = match_samples(fit, covariates, "covariates")
     codes = [categorical] if isinstance(categorical, str) else list(categorical)
     if unknown := [name for name in codes if name not in frame.columns]:
         raise ValueError(f"categorical names {unknown[0]!r}, but the covariates are {list(frame.columns)}.")
     # One seed for all, so that a covariate's p-value does not depend on its neighbours.
-    seed = check_random_state(random_state).randint(2**31)
+    seed = checks.as_seed(random_state)
     results = []
     with progress("Permuting", frame.shape[1], "covariates") as bar:
         for name, column in frame.items():
             values, numeric = _coded(column, name in codes)
-            seen = ~np.isnan(values)
+            seen = np.repeat(np.arange(len(rows)), copies[rows] * ~np.isnan(values))
             random = np.random.default_rng(seed)
             results.append(_test(membership[rows[seen]], values[seen], numeric, n_permutations, random))
             bar.update()
@@ -74,15 +75,19 @@ def associate(
     return table.astype({"levels": "Int64"})
 
 
-def _membership(fit: Any) -> Floats:
-    if hasattr(fit, "n_rows_") and not has_row_results(fit):
+def _copies(weights: Floats) -> Ints:
+    """How often each sample enters the permutations."""
+    if (weights % 1).any():
         raise ValueError(
-            "This mixture was fitted on Dask, so it has neither its rows' names nor their memberships in "
-            "memory. Fit a sample in memory, or join membership_table(X) to the other table with Dask."
+            "A permutation test shuffles the copies of each sample, so it needs whole weights. "
+            "Pass sample_weight=1 to count each sample once."
         )
-    if not hasattr(fit, "membership_"):
-        raise ValueError(f"This {type(fit).__name__} has no membership_. Pass a mixture after its fit(X).")
-    return np.asarray(fit.membership_, np.float64)
+    if weights.sum() > max(MOST_COPIES, len(weights)):
+        raise ValueError(
+            f"The weights add up to {weights.sum():,.0f}, and at most {MOST_COPIES:,} copies are shuffled. "
+            "Pass a smaller sample_weight."
+        )
+    return weights.astype(np.int64)
 
 
 def _coded(column: pd.Series, categorical: bool) -> tuple[Floats, bool]:
@@ -117,8 +122,7 @@ def _test(
         return row | {"status": "one value only" if n else "no values"}
     if not numeric and (len(levels) == n or len(levels) > MOST_LEVELS):
         return row | {"status": "a level for each sample" if len(levels) == n else "too many levels"}
-    # What the components leave over belongs to the noise.
-    classes = np.vstack([membership.T, (1 - membership.sum(axis=1)).clip(0)])
+    classes = membership.T
     weights = classes.sum(axis=1)
     present = weights > 1e-3
     if present.sum() < 2:
@@ -188,73 +192,3 @@ def _holm(p_values: Floats) -> Floats:
     adjusted = np.full(len(p_values), np.nan)
     adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1)).clip(max=1)
     return adjusted
-
-
-def separating_probes(fit: Any, X: Any, a: Any, b: Any = None) -> pd.DataFrame:
-    """The probes of `X`, those that best tell class `a` from class `b` first.
-
-    Parameters
-    ----------
-    fit : a fitted mixture or RPMM
-    X : (samples, probes)
-        Matched to the fit by sample name. It may hold NaN, and probes that were not fitted.
-    a, b : a class's number, the name of an RPMM node such as "rL", or a list of them
-        Without `b`, `a` is set against all other samples.
-
-    Returns
-    -------
-    A frame with a row for each probe: ``mean_a``, ``mean_b`` and their ``difference``; ``weight_a``
-    and ``weight_b``, the memberships summed over observed cells; ``correlation`` between the probe
-    and being in `a` rather than `b`; and ``score``, that times √(weight − 1), whose size sets the
-    order. There is no p-value, since the classes were chosen to differ on these data.
-    """
-    membership = _membership(fit)
-    first = _classes(fit, a)
-    second = sorted(set(range(membership.shape[1])) - set(first)) if b is None else _classes(fit, b)
-    if set(first) & set(second) or not second:
-        raise ValueError(f"a={a!r} and b={b!r} must be separate sets of classes, with neither empty.")
-    rows, frame = match_samples(fit, X, "X")
-    weights = np.array([membership[rows][:, side].sum(axis=1) for side in (first, second)])
-    try:
-        values = frame.to_numpy(np.float64, na_value=np.nan)
-    except (ValueError, TypeError) as error:
-        raise ValueError(f"X must hold numbers only ({error}). Leave out its other columns.") from None
-    step = max(1, _BLOCK_CELLS // len(values))
-    blocks = [_contrast(weights, values[:, j : j + step]) for j in range(0, max(1, values.shape[1]), step)]
-    names = ["mean_a", "mean_b", "difference", "weight_a", "weight_b", "correlation", "score"]
-    table = pd.DataFrame(np.hstack(blocks).T, frame.columns.to_flat_index().rename("probe"), names)
-    return table.sort_values("score", key=np.abs, ascending=False, kind="stable")
-
-
-def _classes(fit: Any, wanted: Any) -> list[int]:
-    """The columns of the membership that a number, a node's name or a list of them stands for."""
-    n_classes, leaves = fit.membership_.shape[1], list(getattr(fit, "leaves_", ()))
-    found = []
-    if isinstance(wanted, str):
-        found = [k for k, leaf in enumerate(leaves) if wanted == "root" or leaf.startswith(wanted or "?")]
-    elif isinstance(wanted, Iterable):
-        found = sorted({k for one in wanted for k in _classes(fit, one)})
-    elif wanted in range(n_classes):
-        found = [int(wanted)]
-    if not found:
-        named = f", the leaves {', '.join(leaves)} and the nodes above them" if leaves else ""
-        raise ValueError(f"The fit has no class {wanted!r}. It has 0 to {n_classes - 1}{named}.")
-    return found
-
-
-def _contrast(weights: Floats, values: Floats) -> Floats:
-    if np.isinf(values).any():
-        raise ValueError("X holds infinity. Make those cells NaN, or give beta_to_m a margin.")
-    seen = ~np.isnan(values)
-    sizes = weights @ seen
-    total = sizes.sum(axis=0)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        centre = weights.sum(axis=0) @ np.where(seen, values, 0) / total
-        centred = np.where(seen, values - centre, 0)
-        # A class that is all but unobserved would borrow the other's values through tiny memberships.
-        means = np.where(sizes >= 0.5, weights @ centred / sizes, np.nan)
-        spread = np.sqrt(weights.sum(axis=0) @ centred**2 / total)
-        spread[spread <= 1e-14 * np.abs(centre)] = np.inf
-        correlation = (means[0] - means[1]) * np.sqrt(sizes.prod(axis=0)) / total / spread
-        score = correlation * np.sqrt(total - 1)
-    return np.vstack([means + centre, means[0] - means[1], sizes, correlation, score])

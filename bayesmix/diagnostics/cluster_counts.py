@@ -1,6 +1,5 @@
 """How many clusters k-means should look for."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from bayesmix.estimators.kmeans import FewDistinctRowsWarning, checked_spread
 from bayesmix.fitting import kmeans
 from bayesmix.fitting.rows import Rows
 from bayesmix.runtime.arrays import Floats, Ints
+from bayesmix.runtime.notices import warn
 from bayesmix.runtime.progress import progress
 from bayesmix.runtime.threads import parallel_map
 
@@ -91,7 +91,7 @@ def _possible(asked: list[int], rows: Rows, some: Floats) -> list[int]:
         cause = f"{whose} only {distinct} distinct rows"
         if not counts:
             raise ValueError(f"{cause}, too few for any of ks={asked}. Try smaller numbers.")
-        warnings.warn(f"{cause}, so k stops at {counts[-1]}.", FewDistinctRowsWarning, stacklevel=3)
+        warn(f"{cause}, so k stops at {counts[-1]}.", FewDistinctRowsWarning)
     return counts
 
 

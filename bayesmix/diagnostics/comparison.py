@@ -14,7 +14,7 @@ from bayesmix.bayes.target import weighted_rows
 from bayesmix.estimators.mixture import Mixture
 
 
-def compare(models: Mapping[str, Any], X: Any, sample_weight: Any = None) -> pd.DataFrame:
+def compare(models: Mapping[str, Any], X: Any, *, sample_weight: Any = None) -> pd.DataFrame:
     """One row for each named fit or posterior of the same data, in the order given.
 
     Lower is better for `bic`, `icl` and `aic`. Higher is better for `log_likelihood` and `elpd`. A
@@ -100,7 +100,7 @@ def _stacking(densities: Any, weights: Any) -> Any:
     ).x
 
 
-def compare_membership(fit: Any, posterior: Posterior, X: Any = None, prob: float = 0.9) -> pd.DataFrame:
+def compare_membership(fit: Any, posterior: Posterior, X: Any = None, *, prob: float = 0.9) -> pd.DataFrame:
     """How sure EM is of each row's cluster, beside how sure the posterior is of that same cluster.
 
     Returns

@@ -1,16 +1,40 @@
-"""Match a table's rows to a fit's samples by name."""
+"""A fit's samples: their classes, their weights, and their rows in another table."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesmix.data.parts import refuse_dask
-from bayesmix.runtime.arrays import Ints
+from bayesmix.data.table import Table, as_weights
+from bayesmix.estimators.lazy import has_row_results
+from bayesmix.runtime.arrays import Floats, Ints
+from bayesmix.runtime.notices import warn
+
+
+def fitted_samples(fit: Any, sample_weight: Any) -> tuple[Floats, Floats]:
+    """The memberships, (n, K), which are 0 or 1 for hard clusters, and the given weights or the fit's own."""
+    if not hasattr(fit, "row_names_"):
+        raise ValueError(f"This {type(fit).__name__} has no clusters. Pass an estimator after its fit(X).")
+    if not has_row_results(fit):
+        raise ValueError(
+            "This model was fitted on Dask, or built from parameters, so it holds no results for its rows. "
+            "Fit a sample in memory, or join its predictions to the other table with Dask."
+        )
+    if hasattr(fit, "membership_"):
+        membership = np.asarray(fit.membership_, np.float64)
+    else:
+        membership = np.equal.outer(fit.labels_, np.arange(fit.labels_.max() + 1)).astype(float)
+    given = getattr(fit, "_sample_weight", None) if sample_weight is None else sample_weight
+    return membership, as_weights(given, Table(membership, None, fit.row_names_))
 
 
 def match_samples(fit: Any, table: Any, what: str) -> tuple[Ints, pd.DataFrame]:
+    """`match_names` for the rows of a fit."""
+    return match_names(fit.row_names_, len(fit.labels_), table, what)
+
+
+def match_names(names: Any, n_samples: int, table: Any, what: str) -> tuple[Ints, pd.DataFrame]:
     """The positions of the fitted samples that `table` has, and its rows for them in that order.
 
     A frame or Series is matched by its index or, failing that, by a column of sample names, which
@@ -18,7 +42,6 @@ def match_samples(fit: Any, table: Any, what: str) -> tuple[Ints, pd.DataFrame]:
     """
     refuse_dask(table, what)
     frame = _as_frame(table)
-    names, n_samples = fit.row_names_, len(fit.membership_)
     plain = isinstance(table, np.ndarray | list | tuple | dict | pd.Categorical)
     if names is not None and not (plain and isinstance(frame.index, pd.RangeIndex)):
         rows, frame = _by_name(names, frame, what)
@@ -77,10 +100,9 @@ def _text(names: pd.Index) -> pd.Index:
 def _matched(rows: Ints, names: pd.Index, frame: pd.DataFrame, what: str) -> tuple[Ints, pd.DataFrame]:
     found = np.flatnonzero(rows >= 0)
     if len(found) < len(names):
-        warnings.warn(
+        warn(
             f"{len(names) - len(found):,} of the {len(names):,} fitted samples are not in {what} and are "
             f"left out: {_some(names[rows < 0])}. {len(frame) - len(found):,} of its rows match no sample.",
-            stacklevel=4,
         )
     return found, frame if np.array_equal(rows, np.arange(len(frame))) else frame.iloc[rows[found]]
 

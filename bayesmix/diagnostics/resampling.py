@@ -14,6 +14,7 @@ from bayesmix.components.base import WEIGHT
 from bayesmix.components.gaussian.layout import COVARIANCE, MEAN, diagonals, stored_matrices
 from bayesmix.data.sample import group_equal_rows
 from bayesmix.data.table import Table
+from bayesmix.diagnostics.intervals import tails
 from bayesmix.estimators import checks
 from bayesmix.estimators.beta import BetaMixture
 from bayesmix.estimators.mixture import Mixture
@@ -99,7 +100,7 @@ def bootstrap(
     -------
     A frame of `estimate`, `se`, `lower` and `upper`, indexed by `variable`, `cluster` and `feature`.
     Its attribute `stability` is, for each row, the share of refits that leave it in its cluster.
-    ``attrs["n_failed"]`` counts the refits that degenerated and are left out.
+    ``attrs["n_failed"]`` counts the refits that degenerated and are left out. Over half is an error.
     """
     if not isinstance(fit, Mixture):
         raise TypeError(
@@ -107,8 +108,7 @@ def bootstrap(
         )
     fit._require_data("sampling error")
     n_resamples = checks.whole_number("n_resamples", n_resamples, LEAST_RESAMPLES)
-    if not 0 < prob < 1:
-        raise ValueError(f"prob must lie between 0 and 1, such as 0.9, not {prob!r}.")
+    ends = tails(prob)
     table, given = weighted_rows(fit, X, sample_weight)
     checks.require_two_rows(given.weights)
     estimates = _estimates(fit, fit._parameters[None])[0]
@@ -147,7 +147,7 @@ def bootstrap(
         found = in_batches("Resampling", n_resamples, rows, [checks.as_seed(random_state)], refit)
     _report(failures, n_resamples)
     errors = found.std(axis=0, ddof=1)
-    lower, upper = np.quantile(found, [(1 - prob) / 2, (1 + prob) / 2], axis=0, overwrite_input=True)
+    lower, upper = np.quantile(found, ends, axis=0, overwrite_input=True)
     frame = Bootstrap({"estimate": estimates, "se": errors, "lower": lower, "upper": upper}, _names(fit))
     frame.attrs["n_failed"] = len(failures)
     frame.stability = pd.Series(kept[places] / len(found), table.index, name="stability")
@@ -178,7 +178,7 @@ def _report(failures: list[str], n_resamples: int) -> None:
     reason = max(sorted(set(failures)), key=failures.count)
     cause = f"{len(failures):,} of {n_resamples:,} refits degenerated, mostly because {reason}."
     remedy = "Fit fewer components, a simpler family, or with prior='auto'."
-    if n_resamples - len(failures) < LEAST_RESAMPLES // 2:
+    if len(failures) > n_resamples / 2:  # The few that are left would be no fair sample.
         raise ValueError(f"{cause} {remedy}")
     warn(f"{cause} They are left out, so the errors are understated. {remedy}")
 

@@ -56,8 +56,8 @@ class ModelHierarchy(ClusterMixin, BaseEstimator):
         leaves, pooled, early = _pool_equal_rows(table.values, weights)
         if len(leaves) == 1:
             raise ValueError("All rows of X are equal (1 distinct row), so there is nothing to cluster.")
-        merges, costs = agglomerate(table.values[leaves], pooled, family)
         _check_level("n_clusters", self.n_clusters, len(leaves))
+        merges, costs = agglomerate(table.values[leaves], pooled, family)
 
         # The rows that joined another first take the first merges, at no cost.
         nodes, pairs = np.arange(n), np.empty((n - 1, 2), np.int64)
@@ -70,6 +70,10 @@ class ModelHierarchy(ClusterMixin, BaseEstimator):
         checks.remember_columns(self, table)
         self.labels_ = self.cut(self.n_clusters)
         return self
+
+    @property
+    def _sample_weight(self) -> Floats:
+        return self._weights
 
     def cut(self, k: int) -> Ints:
         """Each row's cluster, (n,), when there are k of them, numbered from 0 by falling weight."""

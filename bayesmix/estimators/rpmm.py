@@ -19,7 +19,7 @@ from bayesmix.data.sample import Sample, group_equal_rows
 from bayesmix.data.table import Table
 from bayesmix.estimators import checks, methylation
 from bayesmix.estimators.beta import BetaMixture
-from bayesmix.estimators.gaussian import GaussianMixture
+from bayesmix.estimators.gaussian import GaussianMixture, _left_out
 from bayesmix.estimators.methylation import CrossChecked
 from bayesmix.estimators.summary import Summary, missing_cells
 from bayesmix.fitting import splitting
@@ -324,8 +324,6 @@ def _warn_of_constant_columns(table: Table, used: list[int]) -> tuple[str, ...]:
     constant = sorted(set(range(table.values.shape[1])) - set(used))
     if not constant:
         return ()
-    names, more = table.names, len(constant) - 20
-    listed = ", ".join(repr(names[j]) for j in constant[:20]) + f" and {more:,} more" * (more > 0)
-    message = f"Columns that add nothing were left out: {listed} (constant)."
+    message = _left_out(dict.fromkeys(constant, ()), table.names)
     warn(message)
     return (message,)

@@ -10,7 +10,8 @@ import tifffile
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from bayesmix.runtime.arrays import Bools
-from bayesmix.segmentation.pictures import channels, refuse_excess
+from bayesmix.runtime.notices import warn
+from bayesmix.segmentation.pictures import MAX_PIXELS, channels, refuse_excess
 
 _FORMATS = "PNG", "JPEG", "TIFF"
 # Pillow's modes whose numbers are grey or RGB levels as they stand.
@@ -30,19 +31,23 @@ def read_image(path: str | Path) -> Any:
             raise ValueError(
                 f"{path} is not a PNG, JPEG or TIFF image of a kind that can be read. Save it as a PNG."
             ) from None
-        except (
-            OSError,
-            ValueError,
-            SyntaxError,
-            IndexError,
-            zlib.error,
-            Image.DecompressionBombError,
-        ) as error:
+        except Image.DecompressionBombError:
+            raise ValueError(
+                f"{path} has over {MAX_PIXELS // 10**6} million pixels, the limit. "
+                "Shrink it, or cut it into tiles."
+            ) from None
+        except (OSError, ValueError, SyntaxError, IndexError, zlib.error) as error:
             raise ValueError(f"{path} cannot be read: {str(error).rstrip('.')}.") from error
 
 
 def _by_pillow(file: BinaryIO) -> Any:
     with Image.open(file, formats=_FORMATS) as opened:
+        refuse_excess(opened.height, opened.width)
+        if opened.mode in ("RGB", "RGBA") and ";16" in str(opened.tile[0].args):
+            warn(
+                "This image's 16 bits a channel are cut to 8, which loses faint contrast. "
+                "To keep them, save it as a TIFF with deflate or no compression."
+            )
         image = ImageOps.exif_transpose(opened)
         keyed = "transparency" in image.info and image.mode in ("L", "RGB")
         if keyed or image.mode not in _PLAIN_MODES:

@@ -3,7 +3,6 @@
 import logging
 import numbers
 import os
-import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
@@ -18,10 +17,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bayesmix.data.proportions import check_proportions
-from bayesmix.io.probe_blocks import Block, Source, parquet_source, text_source
+from bayesmix.io.probe_blocks import Block, Source
+from bayesmix.io.probe_parquet import parquet_source
+from bayesmix.io.probe_text import text_source
 from bayesmix.io.sources import PARQUET
 from bayesmix.io.unpacking import reading
 from bayesmix.runtime.arrays import Floats
+from bayesmix.runtime.notices import warn
 from bayesmix.runtime.progress import progress
 from bayesmix.runtime.threads import parallel_map, thread_count
 
@@ -99,10 +101,10 @@ def read_methylation(
 
     for reason, labels in source.left_out.items():
         some = ", ".join(map(repr, labels[:3])) + (", ..." if len(labels) > 3 else "")
-        warnings.warn(f"{path.name}: left out {len(labels):,} as {reason}: {some}.", stacklevel=2)
+        warn(f"{path.name}: left out {len(labels):,} as {reason}: {some}.")
     if unwanted and not counts["excluded"]:
         example = f"It has {min(unwanted)!r}, and the file has {names[0]!r}."
-        warnings.warn(f"{path.name}: exclude names none of the probes. {example}", stacklevel=2)
+        warn(f"{path.name}: exclude names none of the probes. {example}")
     if (unwanted and counts["excluded"]) or counts["missing"]:
         _log.warning("%s: %s", path.name, _account(counts, max_missing))
     frame = pd.DataFrame(block.values, samples, names, copy=False)

@@ -5,10 +5,7 @@ import csv
 import gzip
 import lzma
 import re
-import warnings
-import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +15,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from bayesmix.io.headers import find_layout, usual_width
+from bayesmix.runtime.notices import warn
 
 MAX_BYTES = 4 * 2**30
 MAX_COLUMNS = 100_000
@@ -48,15 +46,6 @@ def check_size(n_bytes: int = 0, n_columns: int = 0) -> None:
         raise ValueError(
             f"It has {n_columns:,} columns, and at most {MAX_COLUMNS:,} are read. Is it transposed?"
         )
-
-
-@contextmanager
-def refusing_damage() -> Iterator[None]:
-    """Put the errors of a broken archive in plain words."""
-    try:
-        yield
-    except (EOFError, gzip.BadGzipFile, lzma.LZMAError, zlib.error) as error:
-        raise ValueError(f"It is cut short or damaged ({error}). Copy it again.") from None
 
 
 def from_text(path: Path, header: bool | None, separator: str | None, encoding: str | None) -> Cells:
@@ -105,7 +94,7 @@ def from_workbook(path: Path, header: bool | None, sheet: str | None) -> Cells:
         raise ValueError("It is empty. Export it again.")
     if sum(found.height > 0 for found in sheets) > 1:
         message = f"{path.name} has the sheets {names}, and {largest.name!r} was read."
-        warnings.warn(f"{message} Choose with sheet= (--sheet).", stacklevel=3)
+        warn(f"{message} Choose with sheet= (--sheet).")
     layout = find_layout(rows[:_HEAD_ROWS], header)
     columns = [pa.chunked_array([column], pa.string()) for column in zip(*rows[layout.start :], strict=True)]
     # Stored numbers were spelled with a point above, whatever the workbook's language.
@@ -132,7 +121,7 @@ def _decoded(path: Path, encoding: str | None) -> str:
     import chardet
 
     data = bytearray()
-    with refusing_damage(), OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
+    with OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
         while block := file.read(2**24):
             data += block
             check_size(len(data))

@@ -18,6 +18,7 @@ from bayesmix.io import sources
 from bayesmix.io.cells import decimal_mark, is_measurement, is_missing, mostly_measurements, numbers
 from bayesmix.io.headers import names_rows
 from bayesmix.io.sources import Cells
+from bayesmix.io.unpacking import reading
 
 _TOTALS = re.compile(r"(?i)(grand )?(totals?|sum|mean|average|summe|gesamt):?")
 
@@ -55,7 +56,7 @@ def read_table(
         raise ValueError(f"decimal must be '.' or ',', not {decimal!r}.")
     if separator is not None and len(separator) != 1:
         raise ValueError(f"separator must be one character, not {separator!r}.")
-    try:
+    with reading(path):
         sources.check_size(path.stat().st_size)
         if path.suffix.lower() in sources.WORKBOOKS:
             cells = sources.from_workbook(path, header, sheet)
@@ -64,8 +65,6 @@ def read_table(
         else:
             cells = sources.from_text(path, header, separator, encoding)
         return _frame(_without_blanks(cells), numeric, text, cells.decimal or decimal)
-    except ValueError as error:
-        raise ValueError(f"{path.name}: {error}") from None
 
 
 def positions_of(wanted: str | Iterable[str], names: Iterable[Any]) -> list[int]:

@@ -1,7 +1,10 @@
 """Stream text that is too large to hold, finding its encoding as `read_table` does."""
 
 import csv
+import gzip
 import io
+import lzma
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,7 +12,7 @@ from typing import TextIO
 
 import chardet
 
-from bayesmix.io.sources import ENCODINGS, OPENERS, WORKBOOKS, refusing_damage
+from bayesmix.io.sources import ENCODINGS, OPENERS, WORKBOOKS
 
 
 def open_text(path: Path) -> TextIO:
@@ -28,8 +31,9 @@ def open_text(path: Path) -> TextIO:
 def reading(path: Path) -> Iterator[None]:
     """Name the file in whatever error its content causes."""
     try:
-        with refusing_damage():
-            yield
+        yield
+    except (EOFError, gzip.BadGzipFile, lzma.LZMAError, zlib.error) as error:
+        raise ValueError(f"{path.name}: It is cut short or damaged ({error}). Copy it again.") from None
     except UnicodeError as error:
         raise ValueError(f"{path.name}: It is not all text ({error}). Save it as UTF-8.") from None
     except (ValueError, csv.Error) as error:

@@ -1,10 +1,8 @@
 """What a posterior says of the rows, beside what EM says."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
@@ -12,7 +10,7 @@ from bayesmix.bayes.posterior import Posterior
 from bayesmix.data.table import Table
 from bayesmix.diagnostics.comparison import compare_membership
 from bayesmix.estimators import checks
-from bayesmix.plots import marks, style, views
+from bayesmix.plots import marks, scenes, style
 
 # Each row is evaluated under every draw, so large data are thinned first.
 MAX_CERTAINTIES = 5000
@@ -22,7 +20,7 @@ _CANDIDATES = 2000
 _TICKS = {0.01: "≤1%", 0.1: "10%", 0.5: "50%", 0.9: "90%", 0.99: "99%", 0.999: "99.9%", 0.9999: "≥99.99%"}
 
 
-def features_of(posterior: Any, X: Any) -> Table:
+def posterior_rows(posterior: Any, X: Any) -> Table:
     """The rows to plot a posterior on: by default its own."""
     if not isinstance(posterior, Posterior):
         raise TypeError(
@@ -34,14 +32,9 @@ def features_of(posterior: Any, X: Any) -> Table:
 
 def _some_rows(posterior: Any, X: Any, most: int) -> tuple[Table, int]:
     """About `most` rows with every cluster among them, and the number that they stand for."""
-    table = features_of(posterior, X)
-    scene = views.scene_of(posterior.fit, table)
-    return _part(scene.table, np.sort(scene.thinned(most))), scene.total
-
-
-def _part(table: Table, rows: Any) -> Table:
-    index = pd.RangeIndex(len(table.values)) if table.index is None else table.index
-    return replace(table, values=table.values[rows], index=index[rows])
+    table = posterior_rows(posterior, X)
+    scene = scenes.scene_of(posterior.fit, table, sample_weight=1)
+    return scenes.part(scene.table, np.sort(scene.thinned(most))), scene.total
 
 
 def certainty(posterior: Any, X: Any = None, *, ax: Axes | None = None) -> Axes:
@@ -87,10 +80,10 @@ def membership_intervals(
     Of more than 2,000 rows, the 2,000 that EM is least sure of are examined.
     """
     n_rows = checks.whole_number("n_rows", n_rows, 1, MAX_INTERVALS)
-    table = features_of(posterior, X)
+    table = posterior_rows(posterior, X)
     doubt = 1 - posterior.fit.predict_proba(table).max(axis=1)
-    candidates = _part(table, np.argsort(-doubt, kind="stable")[:_CANDIDATES])
-    found = compare_membership(posterior.fit, posterior, candidates, prob)
+    candidates = scenes.part(table, np.argsort(-doubt, kind="stable")[:_CANDIDATES])
+    found = compare_membership(posterior.fit, posterior, candidates, prob=prob)
     widest = np.argsort((found["lower"] - found["upper"]).to_numpy(), kind="stable")[:n_rows]
     found = found.iloc[widest].sort_values("posterior_certainty", kind="stable")
     places, labels = np.arange(len(found)), found["em_cluster"].to_numpy()
@@ -122,7 +115,7 @@ def co_clustering(posterior: Any, X: Any = None, *, ax: Axes | None = None) -> A
     table, total = _some_rows(posterior, X, MAX_PAIRED)
     found = posterior.membership_table(table)
     order = np.lexsort((found["uncertainty"], found["cluster"], found["cluster"] < 0))
-    table, labels, n = _part(table, order), found["cluster"].to_numpy()[order], len(order)
+    table, labels, n = scenes.part(table, order), found["cluster"].to_numpy()[order], len(order)
 
     ax = style.axes(ax, (6.6, 5.6))
     image = ax.imshow(posterior.co_clustering(table), style.SEQUENTIAL, vmin=0, vmax=1, extent=(0, n, n, 0))

@@ -8,9 +8,12 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from bayesmix.estimators import checks
-from bayesmix.plots import marks, style, views
-from bayesmix.plots.views import Scene, View
-from bayesmix.runtime.arrays import Floats, Ints
+from bayesmix.estimators.hierarchy import ModelHierarchy
+from bayesmix.estimators.kmeans import KMeans
+from bayesmix.plots import marks, scenes, style, views
+from bayesmix.plots.scenes import Scene
+from bayesmix.plots.views import View
+from bayesmix.runtime.arrays import Floats
 
 USUAL_PAIRS = 5
 MAX_PAIRS = 10
@@ -23,6 +26,7 @@ def classification(
     columns: Any = None,
     kind: str = "auto",
     prob: float = 0.95,
+    sample_weight: Any = None,
     ax: Axes | None = None,
 ) -> Axes | Figure:
     """The rows by cluster, with each component's mean and the ellipse that holds `prob` of it.
@@ -30,11 +34,17 @@ def classification(
     One feature gives a stacked histogram and two a scatter plot. Three to five give a Figure of all
     pairs; more, or an `ax`, give the projection that best separates the clusters. `kind` ("pairs" or
     "projection") overrides that, and `columns` picks features by name or position.
+
+    `model` is a fit of any kind, or a posterior. `sample_weight` defaults to the mixture's own.
     """
     kind = checks.one_of("kind", kind, ["auto", "pairs", "projection"])
     if kind == "projection" and columns is not None:
         raise ValueError("A projection uses every column. Leave out either columns or kind.")
-    scene, d = views.scene_of(model, X), len(model.columns_)
+    if isinstance(model, KMeans | ModelHierarchy):
+        model, scene = scenes.hard_scene_of(model, X, sample_weight)
+    else:
+        scene = scenes.scene_of(model, X, sample_weight)
+    d = len(model.columns_)
     if columns is None and (kind == "pairs" or (kind == "auto" and ax is None and d <= USUAL_PAIRS)):
         chosen = range(d) if d <= MAX_PAIRS else views.separating_columns(model, scene, USUAL_PAIRS)
         columns = [model.columns_[j] for j in chosen]
@@ -49,24 +59,26 @@ def classification(
     ax = style.axes(ax)
     points, rows = view.rows(model, scene), scene.thinned(marks.MAX_POINTS)
     if len(view.names) == 1:
-        _histogram(ax, points[:, 0], scene.labels)
+        _histogram(ax, points[:, 0], scene)
         ax.set(ylabel="rows", title=marks.heading("Classification", len(points), scene.total))
     else:
         marks.scatter(ax, points[rows], scene.labels[rows])
-        _components(ax, *_in_view(model, view), [0, 1], prob)
+        _components(ax, points, *_in_view(model, view), [0, 1], prob)
         ax.set_title(marks.heading("Classification", len(rows), scene.total))
     view.label(ax)
-    style.legend(ax, _keys(model, scene))
+    style.legend(ax, scene.clusters(model))
     return ax
 
 
-def uncertainty(model: Any, X: Any = None, *, columns: Any = None, ax: Axes | None = None) -> Axes:
+def uncertainty(
+    model: Any, X: Any = None, *, columns: Any = None, sample_weight: Any = None, ax: Axes | None = None
+) -> Axes:
     """The rows by cluster, each as large as the chance that it belongs to another.
 
     With one feature that chance is the height. Above two, the rows are projected as in
     `classification`, unless `columns` picks one or two features.
     """
-    scene = views.scene_of(model, X)
+    scene = scenes.scene_of(model, X, sample_weight)
     view, rows = views.panel_view(model, scene, columns), scene.thinned(marks.MAX_POINTS)
     points, labels, doubt = view.rows(model, scene)[rows], scene.labels[rows], scene.uncertainty[rows]
     ax = style.axes(ax)
@@ -86,7 +98,7 @@ def uncertainty(model: Any, X: Any = None, *, columns: Any = None, ax: Axes | No
         ax.legend_ = None
     view.label(ax)
     ax.set_title(marks.heading("Uncertainty", len(rows), scene.total))
-    style.legend(ax, _keys(model, scene))
+    style.legend(ax, scene.clusters(model))
     return ax
 
 
@@ -94,26 +106,25 @@ def _area(doubt: Any, unit: float) -> Any:
     return unit * (0.3 + 16 * doubt)
 
 
-def _keys(model: Any, scene: Scene) -> range:
-    return range(int(scene.labels.min(initial=0)), model.n_components_)
-
-
 def _in_view(model: Any, view: View) -> tuple[Floats, Floats | None]:
     covariances = views.gaussian_covariances(model)
     return view.points(model.means_), None if covariances is None else view.covariances(covariances)
 
 
-def _components(ax: Axes, means: Floats, covariances: Floats | None, pair: list[int], prob: float) -> None:
+def _components(
+    ax: Axes, points: Floats, means: Floats, covariances: Floats | None, pair: list[int], prob: float
+) -> None:
     if covariances is not None:
         marks.ellipses(ax, means[:, pair], covariances[:, pair][:, :, pair], prob)
     ax.plot(*means[:, pair].T, "+", color=style.INK, markersize=8)
+    marks.stay_near(ax, points[:, pair], means[:, pair])
 
 
-def _histogram(ax: Axes, values: Floats, labels: Ints) -> None:
-    edges = marks.bin_edges(values)
+def _histogram(ax: Axes, values: Floats, scene: Scene) -> None:
+    labels, edges = scene.labels, marks.bin_edges(values, scene.weights)
     below = np.zeros(len(edges) - 1)
     for k in np.unique(labels).tolist():
-        above = below + np.histogram(values[labels == k], edges)[0]
+        above = below + np.histogram(values[labels == k], edges, weights=scene.weights[labels == k])[0]
         ax.stairs(above, edges, baseline=below, fill=True, color=style.color(k), linewidth=0)
         below = above
     ax.locator_params(axis="y", integer=True)
@@ -140,7 +151,7 @@ def _pairs(model: Any, scene: Scene, view: View, prob: float) -> Figure:
             first = first or ax
             if j == i:
                 tops.append(ax)
-                _histogram(ax, points[:, i], scene.labels)
+                _histogram(ax, points[:, i], scene)
                 ax.use_sticky_edges = False
                 ax.set(yticks=[], ylim=(0, None))
                 ax.spines["left"].set_visible(False)
@@ -148,7 +159,7 @@ def _pairs(model: Any, scene: Scene, view: View, prob: float) -> Figure:
                 marks.scatter(
                     ax, points[rows][:, [j, i]], scene.labels[rows], marks.point_size(len(rows)) / 2
                 )
-                _components(ax, *components, [j, i], prob)
+                _components(ax, points, *components, [j, i], prob)
                 ax.set_ylabel(style.plain(view.names[i], 22))
                 ax.locator_params(nbins=4)
             ax.set_xlabel(style.plain(view.names[j], 22))
@@ -156,5 +167,5 @@ def _pairs(model: Any, scene: Scene, view: View, prob: float) -> Figure:
             ax.label_outer()
     figure.align_labels()
     figure.suptitle(marks.heading("Classification", len(rows), scene.total))
-    style.legend(figure, _keys(model, scene))
+    style.legend(figure, scene.clusters(model))
     return figure

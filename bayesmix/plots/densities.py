@@ -9,8 +9,9 @@ from matplotlib.axes import Axes
 
 from bayesmix.estimators import checks
 from bayesmix.estimators.gaussian import GaussianMixture
-from bayesmix.plots import marks, style, views
-from bayesmix.plots.views import Scene, View
+from bayesmix.plots import marks, scenes, style, views
+from bayesmix.plots.scenes import Scene
+from bayesmix.plots.views import View
 from bayesmix.runtime.arrays import Floats
 
 # The contours enclose these shares of the rows, other than noise.
@@ -21,7 +22,13 @@ type Density = Callable[[Floats], tuple[Floats, Floats]]
 
 
 def density(
-    model: Any, X: Any = None, *, columns: Any = None, kind: str = "auto", ax: Axes | None = None
+    model: Any,
+    X: Any = None,
+    *,
+    columns: Any = None,
+    kind: str = "auto",
+    sample_weight: Any = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """The density over the data: a curve over a histogram for one feature, and contours for more.
 
@@ -29,7 +36,7 @@ def density(
     `columns`, or of the projection that `classification` uses.
     """
     kind = checks.one_of("kind", kind, ["auto", "contour", "surface"])
-    scene = views.scene_of(model, X)
+    scene = scenes.scene_of(model, X, sample_weight)
     view = views.panel_view(model, scene, columns)
     if len(view.names) == 1 and kind != "auto":
         raise ValueError(f"kind={kind!r} needs two features. Leave it out to draw a curve.")
@@ -45,7 +52,14 @@ def density(
     margin = 0 if covariances is None else 0.12
     if len(view.names) == 1:
         ax = style.axes(ax)
-        _curve(ax, at, points[complete, 0], margin, len(model.weights_) > model.n_components_)
+        _curve(
+            ax,
+            at,
+            points[complete, 0],
+            scene.weights[complete],
+            margin,
+            len(model.weights_) > model.n_components_,
+        )
     else:
         grid = np.meshgrid(*(_ticks(values, 100, margin) for values in points[complete].T))
         heights = at(np.column_stack([axis.ravel() for axis in grid]))[0].reshape(grid[0].shape)
@@ -57,7 +71,8 @@ def density(
             rows = scene.thinned(marks.MAX_POINTS)
             # The noise is flat, so no contour can enclose a share of it.
             clustered = complete & (scene.labels >= 0)
-            _contours(ax, grid, heights, at(points[clustered if clustered.any() else complete])[0])
+            counted = clustered if clustered.any() else complete
+            _contours(ax, grid, heights, at(points[counted])[0], scene.weights[counted])
             marks.scatter(ax, points[rows], scene.labels[rows], marks.point_size(len(rows)) / 2)
             title = marks.heading(title, len(rows), scene.total)
     view.label(ax)
@@ -82,8 +97,9 @@ def _marginal(
         # A projection sums many features, so each component is nearly normal along it.
         title += ", normal approximation"
         offsets = np.nan_to_num(points[:, None] - means)
-        counts = scene.membership.sum(axis=0)[:, None, None]
-        scatter = np.einsum("nk,nki,nkj->kij", scene.membership, offsets, offsets)
+        shares = scene.membership * scene.weights[:, None]
+        counts = shares.sum(axis=0)[:, None, None]
+        scatter = np.einsum("nk,nki,nkj->kij", shares, offsets, offsets)
         spreads = (scatter + np.diag(1e-3 * np.nanvar(points, axis=0))) / (counts + 1e-3)
     spreads = (spreads + spreads.swapaxes(1, 2)) / 2
     marginal = GaussianMixture.from_parameters(weights / weights.sum(), means, spreads)
@@ -102,7 +118,7 @@ def _marginal(
 
 def _scored(model: Any, rows: Any, mass: float = 1) -> tuple[Floats, Floats]:
     total = mass * np.exp(np.asarray(model.score_samples(rows)))
-    return total, total[:, None] * views.shares(model.membership_table(rows), model)
+    return total, total[:, None] * scenes.shares(model.membership_table(rows), model)
 
 
 def _ticks(values: Floats, count: int, margin: float) -> Floats:
@@ -113,9 +129,8 @@ def _ticks(values: Floats, count: int, margin: float) -> Floats:
     return np.union1d(np.linspace(low - pad, high + pad, count), quantiles)
 
 
-def _curve(ax: Axes, at: Density, values: Floats, margin: float, noise: bool) -> None:
-    bars, edges = np.histogram(values, marks.bin_edges(values), density=True)
-    ax.stairs(bars, edges, fill=True, color="0.87")
+def _curve(ax: Axes, at: Density, values: Floats, weights: Floats, margin: float, noise: bool) -> None:
+    bars = marks.backdrop(ax, values, weights)
     grid = _ticks(values, 400, margin)
     total, parts = at(grid[:, None])
     ax.plot(grid, total, color=style.INK, linewidth=2.5)
@@ -128,8 +143,9 @@ def _curve(ax: Axes, at: Density, values: Floats, margin: float, noise: bool) ->
     style.legend(ax, range(-noise, parts.shape[1]))
 
 
-def _contours(ax: Axes, grid: Any, heights: Floats, at_rows: Floats) -> None:
-    levels, first = np.unique(np.quantile(at_rows, 1 - np.array(ENCLOSED)), return_index=True)
+def _contours(ax: Axes, grid: Any, heights: Floats, at_rows: Floats, weights: Floats) -> None:
+    levels = np.quantile(at_rows, 1 - np.array(ENCLOSED), weights=weights, method="inverted_cdf")
+    levels, first = np.unique(levels, return_index=True)
     greys = [str(0.7 - 0.15 * j) for j in first]
     lines = ax.contour(*grid, heights, levels=levels, colors=greys, linewidths=1.1)
     handles = lines.legend_elements()[0]

@@ -6,10 +6,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from bayesmix.bayes.target import weighted_rows
+from bayesmix.diagnostics.intervals import tails
 from bayesmix.estimators import checks
-from bayesmix.plots import marks, style, views
-from bayesmix.plots.certainty import features_of
+from bayesmix.plots import marks, scenes, style, views
+from bayesmix.plots.certainty import posterior_rows
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.progress import progress
 from bayesmix.runtime.threads import parallel_map
@@ -30,6 +30,7 @@ def ellipses(
     columns: Any = None,
     n_draws: int = 40,
     prob: float = 0.95,
+    sample_weight: Any = None,
     ax: Axes | None = None,
 ) -> Axes:
     """The ellipse that holds `prob` of each component: in colour for `n_draws` draws, dashed for EM.
@@ -37,14 +38,14 @@ def ellipses(
     One feature gives the components' curves. Above two, the rows are projected as in
     `classification`, unless `columns` picks one or two features. Rows have EM's colours.
     """
-    table = features_of(posterior, X)
+    table = posterior_rows(posterior, X)
     fit = posterior.fit
     if views.gaussian_covariances(fit) is None:
         raise ValueError(
             f"Ellipses need Gaussian components of at most {views.MAX_MATRIX_FEATURES:,} features. "
             "Use predictive_check for this posterior."
         )
-    scene = views.scene_of(fit, table)
+    scene = scenes.scene_of(fit, table, scenes.weights_of(posterior, table, sample_weight))
     view, mixtures = views.panel_view(fit, scene, columns), [*_mixtures(posterior, n_draws), fit]
     means = np.array([view.points(mixture.means_) for mixture in mixtures])
     covariances = np.array([view.covariances(mixture.covariances_) for mixture in mixtures])
@@ -52,8 +53,7 @@ def ellipses(
     faint: dict[str, Any] = {"alpha": float(np.clip(10 / len(mixtures), 0.05, 0.7)), "linewidth": 0.8}
     ax = style.axes(ax)
     if len(view.names) == 1:
-        values = points[np.isfinite(points)]
-        ax.stairs(*np.histogram(values, marks.bin_edges(values), density=True), fill=True, color="0.87")
+        marks.backdrop(ax, points[:, 0], scene.weights)
         steps, (low, high) = np.linspace(-4, 4, 161)[:, None, None], ax.get_xlim()
         widths = np.sqrt(covariances[:, :, 0, 0])
         weights = np.array([mixture.weights_[: fit.n_components_] for mixture in mixtures])
@@ -72,10 +72,11 @@ def ellipses(
         marks.ellipses(
             ax, means[-1], covariances[-1], prob, colors=style.INK, linestyles="--", linewidths=1.1
         )
+        marks.stay_near(ax, points, means[-1])
         title = marks.heading(title, len(rows), scene.total)
     view.label(ax)
     ax.set_title(title)
-    style.legend(ax, range(int(scene.labels.min(initial=0)), fit.n_components_))
+    style.legend(ax, scene.clusters(fit))
     return ax
 
 
@@ -94,14 +95,13 @@ def predictive_check(
     About that share of the bins should lie in the band. Of more than six features, those whose means
     differ most are shown, unless `columns` names others. Several features give a Figure.
     """
-    if not 0 < prob < 1:
-        raise ValueError(f"prob must lie between 0 and 1, such as 0.9, not {prob!r}.")
-    table, fit = features_of(posterior, X), posterior.fit
-    if X is None and sample_weight is None:
-        sample_weight = posterior._target.rows.weights
-    weights, d = weighted_rows(fit, table, sample_weight)[1].weights, len(fit.columns_)
+    below, above = tails(prob)
+    table, fit = posterior_rows(posterior, X), posterior.fit
+    weights, d = scenes.weights_of(posterior, table, sample_weight), len(fit.columns_)
     if columns is None:
-        chosen = views.separating_columns(fit, views.scene_of(fit, table), 1 if ax else USUAL_PANELS)
+        chosen = views.separating_columns(
+            fit, scenes.scene_of(fit, table, weights), 1 if ax else USUAL_PANELS
+        )
         columns = [fit.columns_[j] for j in chosen]
     view = views.column_view(fit, columns)
     count = len(view.names)
@@ -110,7 +110,10 @@ def predictive_check(
 
     observed = view.points(table.values).T
     seen = np.isfinite(observed) & (weights > 0)
-    edges = [_widened(marks.bin_edges(values[has])) for values, has in zip(observed, seen, strict=True)]
+    edges = [
+        _widened(marks.bin_edges(values[has], weights[has]))
+        for values, has in zip(observed, seen, strict=True)
+    ]
     # A simulated column is as long as the observed one, so that their histograms are as rough.
     lengths = (seen @ weights).round().clip(1, max(1000, _MOST_SIMULATED_CELLS // d)).astype(np.int64)
     mixtures = _mixtures(posterior, n_draws)
@@ -125,8 +128,7 @@ def predictive_check(
     panels = [style.axes(ax)] if count == 1 else style.panels(count, 3)
     for j, panel in enumerate(panels):
         own = np.histogram(observed[j, seen[j]], edges[j], weights=weights[seen[j]])[0] / (seen[j] @ weights)
-        tails = [(1 - prob) / 2, 0.5, (1 + prob) / 2]
-        low, middle, high = np.quantile([shares[j] for shares in simulated], tails, axis=0)
+        low, middle, high = np.quantile([shares[j] for shares in simulated], [below, 0.5, above], axis=0)
         band: dict[str, Any] = {
             "color": style.color(0),
             "alpha": 0.25,

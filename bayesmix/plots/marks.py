@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
+from bayesmix.diagnostics.intervals import tails
 from bayesmix.plots import style
 from bayesmix.runtime.arrays import Floats, Ints
 
@@ -14,10 +15,8 @@ MAX_POINTS = 10_000
 
 def outlines(means: Floats, covariances: Floats, prob: float = 0.95) -> Floats:
     """Ellipses, (..., 121, 2), that hold `prob` of Gaussians, given as (..., 2) and (..., 2, 2)."""
-    if not 0 < prob < 1:
-        raise ValueError(f"prob must lie between 0 and 1, such as 0.95, not {prob!r}.")
     angles = np.linspace(0, 2 * np.pi, 121)
-    circle = np.sqrt(-2 * np.log1p(-prob)) * np.column_stack([np.cos(angles), np.sin(angles)])
+    circle = np.sqrt(-2 * np.log(2 * tails(prob)[0])) * np.column_stack([np.cos(angles), np.sin(angles)])
     # Cholesky's factor in closed form, which a flat ellipse or axes of unlike scales cannot upset.
     width = np.sqrt(covariances[..., 0, 0])
     shear = covariances[..., 0, 1] / width
@@ -35,6 +34,15 @@ def ellipses(ax: Axes, means: Floats, covariances: Floats, prob: float = 0.95, *
     ax.add_collection(lines)
     ax.autoscale_view()
     return lines
+
+
+def stay_near(ax: Axes, *points: Floats) -> None:
+    """Narrow a view that one wide ellipse has stretched far beyond the `points`, each (n, 2)."""
+    both = np.vstack(points)
+    low, high = np.nanmin(both, axis=0), np.nanmax(both, axis=0)
+    for j, limits in enumerate((ax.get_xlim(), ax.get_ylim())):
+        if room := 0.3 * (high[j] - low[j]):
+            (ax.set_xlim, ax.set_ylim)[j](*np.clip(limits, low[j] - room, high[j] + room))
 
 
 def point_size(n_points: int) -> float:
@@ -59,17 +67,26 @@ def scatter(ax: Axes, points: Floats, labels: Ints, sizes: Any = None, alpha: fl
         )
 
 
-def bin_edges(values: Floats) -> Floats:
+def bin_edges(values: Floats, weights: Floats) -> Floats:
     """Histogram bins. Rounded data get bins of whole steps, which would otherwise show false teeth."""
     distinct = np.unique(values[np.isfinite(values)])
     if len(distinct) < 2:
         return np.histogram_bin_edges(distinct, 1)
     span, step = np.ptp(distinct), np.diff(distinct).min()
-    width = span / np.clip(2 * np.sqrt(len(values)), 10, 100)
-    if span > 2000 * step or len(distinct) > len(values) / 2:
+    width = span / np.clip(2 * np.sqrt(weights.sum()), 10, 100)
+    if span > 2000 * step or len(distinct) > weights.sum() / 2:
         return np.linspace(distinct[0], distinct[-1], round(span / width) + 1)
     width = step * max(1, round(width / step))
     return distinct[0] - step / 2 + width * np.arange(int((span + step / 2) / width) + 2)
+
+
+def backdrop(ax: Axes, values: Floats, weights: Floats) -> Floats:
+    """A grey histogram of the observed values, to draw densities over. Returns its heights."""
+    seen = np.isfinite(values)
+    values, weights = values[seen], weights[seen]
+    heights, edges = np.histogram(values, bin_edges(values, weights), weights=weights, density=True)
+    ax.stairs(heights, edges, fill=True, color="0.87")
+    return heights
 
 
 def heading(title: str, shown: int, total: int) -> str:

@@ -1,6 +1,5 @@
 """The heat map by class, and one probe's fitted densities."""
 
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -14,10 +13,12 @@ from matplotlib.ticker import MaxNLocator
 from scipy import stats
 from scipy.cluster import hierarchy
 
+from bayesmix.data.proportions import look_like_probes
 from bayesmix.data.sample import centred_and_spread
-from bayesmix.diagnostics.matching import match_samples
+from bayesmix.diagnostics.matching import match_names
 from bayesmix.estimators import checks
-from bayesmix.plots import marks, splits, style, views
+from bayesmix.estimators.gaussian import GaussianMixture
+from bayesmix.plots import marks, scenes, splits, style, views
 from bayesmix.runtime.arrays import Floats, Ints
 
 MAX_PROBES = 5000
@@ -31,20 +32,24 @@ _CERTAINTY = colormaps["Reds_r"]
 _RAMPS = ("Purples", "Greens", "Oranges", "Blues", "RdPu", "YlOrBr")
 
 
-def heatmap(fit: Any, X: Any, covariates: Any = None, *, probes: int = 1000) -> Figure:
-    """Samples by class against the most variable `probes`, with missing cells white.
+def heatmap(fit: Any, X: Any, covariates: Any = None, *, n_probes: int = 1000) -> Figure:
+    """Samples by class against the most variable `n_probes`, with missing cells white.
 
     On the left are an RPMM's tree, the classes and, for the fitted samples, their membership once
     left out and their stability. On the right is a bar for each of up to six `covariates`, which are
-    matched by sample name.
+    matched by sample name. A `GaussianMixture`'s columns are standardised, unless named like probes.
     """
-    probes = checks.whole_number("probes", probes, 1, MAX_PROBES)
-    table = fit._features(X)
+    n_probes = checks.whole_number("n_probes", n_probes, 1, MAX_PROBES)
+    table = scenes.features_of(fit, X)
     found = fit.membership_table(table)
     bars = pd.DataFrame(index=range(len(found))) if covariates is None else _aligned(covariates, table)
     order = _sample_order(fit, found)
     labels, values = found["cluster"].to_numpy()[order], table.values[order]
-    shown = _probe_order(fit, values, probes)
+    shown = _probe_order(fit, values, n_probes)
+    general = isinstance(fit, GaussianMixture) and not look_like_probes(fit.columns_)
+    if general:  # Otherwise the column with the largest units would take all the colours.
+        cells = pd.DataFrame(values)
+        values = ((cells - cells.mean()) / cells.std().replace(0, 1)).to_numpy()
     sure = [name for name in ("loo_membership", "stability") if name in found]
 
     figure = style.figure((11.5, 7.5))
@@ -76,10 +81,11 @@ def heatmap(fit: Any, X: Any, covariates: Any = None, *, probes: int = 1000) -> 
     names = [style.plain(fit.columns_[j], 18) for j in shown] if len(shown) <= _NAMED else []
     ax.set_xticks(range(len(names)), names, rotation=90, fontsize="x-small")
     d = table.values.shape[1]
-    ax.set(yticks=[], xlabel=f"{d:,} probes" if len(shown) == d else f"{len(shown):,} of {d:,} probes")
+    some = f"{len(shown):,} of " * (len(shown) < d)
+    ax.set(yticks=[], xlabel=f"{some}{d:,} {'features' if general else 'probes'}")
     ax.set_title(marks.heading("Samples by class", len(order), len(found)))
 
-    scales = {"beta value" if beta else "value": image} | scales
+    scales = {"beta value" if beta else "standard score" if general else "value": image} | scales
     keys: list[Any] = []
     for turn, (panel, (name, column)) in enumerate(zip(panels, bars.iloc[order].items(), strict=True)):
         title = style.plain(name, 16)
@@ -98,14 +104,13 @@ def heatmap(fit: Any, X: Any, covariates: Any = None, *, probes: int = 1000) -> 
         figure.legend(
             handles=keys, loc="outside right upper", frameon=False, fontsize=8, ncols=1 + len(keys) // 42
         )
-    _colour_bars(ax, scales, 0.22 if names else 0.09)
+    _colour_bars(ax, scales, 0.09 + 0.012 * max(map(len, names), default=0))
     return figure
 
 
 def _aligned(covariates: Any, table: Any) -> pd.DataFrame:
     """The covariates by position among the table's rows, missing where a sample has none."""
-    samples = SimpleNamespace(row_names_=table.index, membership_=table.values)
-    rows, frame = match_samples(samples, covariates, "covariates")
+    rows, frame = match_names(table.index, len(table.values), covariates, "covariates")
     if frame.shape[1] > MAX_COVARIATES:
         raise ValueError(f"covariates has {frame.shape[1]} columns. Choose up to {MAX_COVARIATES} to draw.")
     return frame.set_axis(rows).reindex(range(len(table.values)))
@@ -161,13 +166,13 @@ def _colour_bars(ax: Axes, scales: dict[str, Any], drop: float) -> None:
         place.tick_params(labelsize="x-small")
 
 
-def probe(fit: Any, X: Any, probe: Any, *, ax: Axes | None = None) -> Axes:
+def probe(fit: Any, X: Any, probe: Any, *, sample_weight: Any = None, ax: Axes | None = None) -> Axes:
     """One probe, by name or position: its values stacked by class, under each class's fitted density."""
-    scene = views.scene_of(fit, X)
+    scene = scenes.scene_of(fit, X, sample_weight)
     view = views.column_view(fit, [probe])
     j = int(view.directions[:, 0].argmax())
     seen = ~np.isnan(scene.table.values[:, j])
-    values, labels = scene.table.values[seen, j], scene.labels[seen]
+    values, labels, weights = scene.table.values[seen, j], scene.labels[seen], scene.weights[seen]
     if not len(values):
         raise ValueError(f"Probe {view.names[0]!r} is missing in every sample of X.")
     if hasattr(fit, "alpha_"):
@@ -183,8 +188,9 @@ def probe(fit: Any, X: Any, probe: Any, *, ax: Axes | None = None) -> Axes:
 
     ax = style.axes(ax)
     classes = range(fit.n_components_)
-    edges = np.linspace(low, high, int(np.clip(3 * np.sqrt(len(values)), 20, 100)) + 1)
-    heights = [np.histogram(values[labels == k], edges)[0] / len(values) / np.diff(edges) for k in classes]
+    edges = np.linspace(low, high, int(np.clip(3 * np.sqrt(weights.sum()), 20, 100)) + 1)
+    shares = weights / weights.sum() / (edges[1] - edges[0])
+    heights = [np.histogram(values, edges, weights=shares * (labels == k))[0] for k in classes]
     tops = np.cumsum(heights, axis=0)
     # Quantiles, so that a narrow class cannot fall between two even steps.
     quantiles = components.ppf(np.linspace(0.001, 0.999, 41)[:, None])

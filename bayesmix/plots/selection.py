@@ -8,8 +8,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from bayesmix.estimators import checks
+from bayesmix.estimators.mixture import Mixture
 from bayesmix.fitting.criteria import Criteria
 from bayesmix.plots import style
+from bayesmix.plots.scenes import fit_of
 
 
 def criteria(
@@ -18,22 +20,31 @@ def criteria(
     """BIC by family and number of components, with the best ringed. Lower is better; mclust plots -BIC.
 
     `criterion` ("bic", "icl" or "aic") defaults to the one that chose the model. `within` zooms in
-    on the candidates that are at most that far behind the best.
+    on the candidates that are at most that far behind the best. By default the plot zooms in only
+    if hopeless families would flatten the rest, and ``within=math.inf`` shows all.
     """
+    fit = fit_of(model)
+    if not isinstance(fit, Mixture):
+        raise TypeError(
+            f"plots.criteria draws a GaussianMixture or BetaMixture, not a {type(fit).__name__}. "
+            "For k-means, use plots.choose_k(choose_k(X))."
+        )
     if within is not None and not within > 0:
         raise ValueError(f"within must be a positive number, such as 50, not {within!r}.")
-    table = model.criterion_table() if criterion is None else model.criterion_table(criterion)
-    scores, selection = table.to_numpy(float), model.selection_
-    if criterion is None:
-        criterion = next(c for c in Criteria._fields if selection[c].dropna().isin(scores.ravel()).all())
-    ax = style.axes(ax)
+    table, name = fit.criterion_table(criterion), (criterion or fit.criterion).upper()
+    scores = table.to_numpy(float)
+    row, place = np.unravel_index(np.nanargmin(scores.round(6)), scores.shape)
+    best, count, winner = scores[row, place], table.index[row], table.columns[place]
+    within = _useful_range(table - best) if within is None else within
     # Families that differ only in volume share a colour and a marker; equal volume is dashed and hollow.
-    shapes = list(dict.fromkeys(str(family)[1:] for family in table.columns))
-    handles = []
-    for family, column in table.dropna(axis="columns", how="all").items():
-        shape, equal = shapes.index(str(family)[1:]), str(family).startswith("E")
+    shapes = list(dict.fromkeys(family[1:] for family in table.columns))
+    table, alone = table.dropna(axis="columns", how="all"), len(table) == 1
+
+    ax, handles = style.axes(ax), []
+    for turn, (family, column) in enumerate(table.items()):
+        shape, equal = shapes.index(family[1:]), family.startswith("E")
         handles += ax.plot(
-            table.index,
+            [turn] if alone else table.index,
             column,
             "--" if equal else "-",
             color=style.color(shape),
@@ -41,34 +52,43 @@ def criteria(
             markerfacecolor="white" if equal else style.color(shape),
             markersize=5,
             linewidth=1.2,
-            label=style.plain(family),
+            label=family + " (above)" * bool(column.min() > best + within),
         )
-    row, place = np.unravel_index(np.nanargmin(scores.round(6)), scores.shape)
-    best, count = scores[row, place], table.index[row]
-    ax.plot(count, best, "o", markersize=14, markerfacecolor="none", color=style.INK)
+    ringed = table.columns.get_loc(winner) if alone else count
+    ax.plot(ringed, best, "o", markersize=14, markerfacecolor="none", color=style.INK)
     ax.set(
-        xlabel="components",
-        ylabel=f"{criterion.upper()} (lower is better)",
-        title=f"Best: {style.plain(table.columns[place])} with {count} component{'s' * int(count > 1)}",
+        ylabel=f"{name} (lower is better)",
+        title=f"Best: {winner} with {count} component{'s' * int(count > 1)}",
     )
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     ax.ticklabel_format(axis="y", useOffset=False, scilimits=(-4, 9))
-    if within is not None:
+    if within < np.inf:
         ax.set_ylim(best - 0.05 * within, best + within)
-    style.side_legend(ax, handles, "family")
+    if alone:
+        ax.set_xticks(range(len(handles)), [str(line.get_label()) for line in handles], rotation=90)
+        ax.set_xlabel("family")
+    else:
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        ax.set_xlabel("components")
+        style.side_legend(ax, handles, "family")
     return ax
+
+
+def _useful_range(behind: Any) -> float:
+    """Room for the leader at each number of components and for half of all candidates, if that is a zoom."""
+    needed = max(1.5 * behind.min(axis="columns").max(), 1.1 * np.nanmedian(behind))
+    return float(needed) if 0 < 4 * needed < np.nanmax(behind) else np.inf
 
 
 def comparison(table: Any, criterion: str | None = None, *, ax: Axes | None = None) -> Axes | Figure:
     """How far each model in the frame from `compare` is behind the best, with its weight on the right.
 
     `criterion` is "bic", "icl", "aic" or "elpd", whose bars are one standard error of the difference.
-    The default is BIC, with elpd in a second panel if there are posteriors and no `ax`.
+    The default is BIC, with elpd in a second panel if there are several posteriors and no `ax`.
     """
     if not {"bic", "elpd_diff"} <= set(getattr(table, "columns", ())):
         raise TypeError("comparison takes the frame from compare({name: fit or posterior}, X).")
-    size, sampled = 1.5 + 0.35 * max(len(table), 3), bool(table["elpd"].notna().any())
-    if criterion is None and ax is None and sampled:
+    size, sampled = 1.5 + 0.35 * max(len(table), 3), int(table["elpd"].count())
+    if criterion is None and ax is None and sampled > 1:
         figure = style.figure((10.0, size))
         for name, panel in zip(("bic", "elpd"), figure.subplots(1, 2, sharey=True), strict=True):
             comparison(table, name, ax=style.tidy(panel))

@@ -9,6 +9,7 @@ from scipy.cluster import hierarchy as scipy_hierarchy
 from sklearn.utils.validation import check_is_fitted
 
 from bayesmix.estimators import checks
+from bayesmix.estimators.hierarchy import ModelHierarchy
 from bayesmix.plots import style
 
 MAX_LEAVES = 500
@@ -16,17 +17,22 @@ _NAMED_LEAVES = 60
 
 
 def dendrogram(
-    hierarchy: Any, k: int | None = None, *, leaves: int = 50, heights: str = "cost", ax: Axes | None = None
+    hierarchy: Any, k: int | None = None, *, n_leaves: int = 50, heights: str = "cost", ax: Axes | None = None
 ) -> Axes:
     """The top of the tree, coloured by its `k` clusters (by default those of `labels_`).
 
-    At most `leaves` branches are drawn; one that stands for several rows shows their number in
+    At most `n_leaves` branches are drawn; one that stands for several rows shows their number in
     brackets. `heights="order"` spaces the merges evenly, which opens up a tree of very unequal costs.
     """
+    if not isinstance(hierarchy, ModelHierarchy):
+        raise TypeError(
+            f"plots.dendrogram draws a ModelHierarchy, not a {type(hierarchy).__name__}. "
+            "Make one with ModelHierarchy().fit(X); plots.tree draws an RPMM."
+        )
     check_is_fitted(hierarchy)
     labels = hierarchy.labels_ if k is None else hierarchy.cut(k)
     n, k = len(labels), int(labels.max()) + 1
-    leaves = min(n, max(checks.whole_number("leaves", leaves, 2, MAX_LEAVES), min(k, MAX_LEAVES)))
+    leaves = min(n, max(checks.whole_number("n_leaves", n_leaves, 2, MAX_LEAVES), min(k, MAX_LEAVES)))
     linkage = hierarchy.linkage_.copy()
     by_cost = checks.one_of("heights", heights, ["cost", "order"]) == "cost"
     if not by_cost:

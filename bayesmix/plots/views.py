@@ -1,61 +1,19 @@
-"""Which rows a plot shows, and along which directions."""
+"""The directions along which a plot shows the rows."""
 
 import numbers
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from sklearn.utils.extmath import randomized_svd
 
-from bayesmix.data.table import Table
 from bayesmix.plots import style
-from bayesmix.runtime.arrays import Floats, Ints
+from bayesmix.plots.scenes import Scene, fit_of
+from bayesmix.runtime.arrays import Floats
 
-# Larger data are sampled down to this many rows and cells before they are classified.
-MAX_ROWS = 100_000
-MAX_CELLS = 10_000_000
 # Above this, d x d matrices are too large to form for a picture.
 MAX_MATRIX_FEATURES = 1000
-
-
-@dataclass(frozen=True)
-class Scene:
-    """Up to `MAX_ROWS` random rows out of `total`, and how the model classifies them."""
-
-    table: Table
-    labels: Ints
-    uncertainty: Floats
-    membership: Floats
-    total: int
-
-    def thinned(self, most: int) -> Ints:
-        """About `most` rows in random order: each cluster in proportion, but small ones still visible."""
-        order = np.random.default_rng(0).permutation(len(self.labels))
-        if len(order) <= most:
-            return order
-        groups = self.labels[order] + 1
-        sizes = np.bincount(groups)
-        keep = np.arange(len(order)) < most
-        for group in np.flatnonzero(sizes * most < 50 * len(order)):
-            keep[np.flatnonzero(groups == group)[:50]] = True
-        return order[keep]
-
-
-def scene_of(model: Any, X: Any) -> Scene:
-    """The rows of `X` to draw. A posterior takes None for its own data."""
-    table = model._features(X)
-    n, d = table.values.shape
-    if n > (most := min(MAX_ROWS, max(1000, MAX_CELLS // d))):
-        rows = np.sort(np.random.default_rng(0).choice(n, most, replace=False))
-        table = replace(table, values=table.values[rows], index=None)
-    found = model.membership_table(table)
-    return Scene(table, found["cluster"].to_numpy(), found["uncertainty"].to_numpy(), shares(found, model), n)
-
-
-def shares(membership_table: Any, model: Any) -> Floats:
-    """The components' columns of a membership table, (n, K)."""
-    return membership_table[[f"p{k}" for k in range(model.n_components_)]].to_numpy()
 
 
 @dataclass(frozen=True)
@@ -98,6 +56,8 @@ def column_view(model: Any, columns: Any) -> View:
             positions.append(names.index(str(column)))
         elif isinstance(column, numbers.Integral) and 0 <= int(column) < len(names):
             positions.append(int(column))
+        elif column in (getattr(fit_of(model), "_columns", None) or ()):
+            raise ValueError(f"The fit left out column {column!r}, since it adds nothing. Choose another.")
         else:
             raise ValueError(f"The model has no column {column!r}. Choose from {names[:20]}.")
     if not positions or len(set(positions)) < len(positions):
@@ -139,7 +99,7 @@ def projection(model: Any, scene: Scene) -> View:
         principal = randomized_svd(residuals - scores @ slopes, 2, random_state=0)[2][:missing].T
         directions = np.hstack([directions, principal - directions @ (slopes @ principal)])
         names += [f"principal direction {j + 1}" for j in range(missing)]
-    scale = (residuals @ directions).std(axis=0)
+    scale = np.sqrt(((residuals @ directions) ** 2).mean(axis=0))
     signs = np.sign(directions[np.abs(directions).argmax(axis=0), range(directions.shape[1])])
     return View(tuple(names), origin, directions * signs / np.where(scale > 0, scale, 1) / spread[:, None])
 
@@ -169,6 +129,7 @@ def _standardised(model: Any, scene: Scene) -> tuple[Floats, Floats, Floats, Flo
     if (scene.labels[rows] >= 0).any():
         rows = rows[scene.labels[rows] >= 0]
     residuals = np.nan_to_num(scene.table.values[rows] - means[scene.labels[rows]])
+    residuals *= np.sqrt(scene.weights[rows] / scene.weights[rows].mean())[:, None]
     spread = np.sqrt((residuals**2).mean(axis=0))
     spread[spread == 0] = 1
     return origin, np.sqrt(weights)[:, None] * (means - origin) / spread, residuals / spread, spread

@@ -10,6 +10,7 @@ from bayesmix.estimators import checks
 from bayesmix.estimators.gaussian import GaussianMixture
 from bayesmix.estimators.kmeans import FewDistinctRowsWarning, KMeans
 from bayesmix.runtime.arrays import Floats, Ints
+from bayesmix.runtime.notices import warn
 from bayesmix.runtime.progress import progress
 from bayesmix.segmentation.features import feature_weights, pixel_features
 from bayesmix.segmentation.merging import merged_regions
@@ -101,7 +102,7 @@ def _kmeans_labels(rows: Floats, n_clusters: int, seed: int) -> Ints:
         fit = KMeans(n_clusters, tol=_TOLERANCE, random_state=seed).fit(rows)
     if (found := len(fit.cluster_centers_)) < n_clusters:
         message = f"The image has only {found} distinct pixel values, so {found} clusters were used."
-        warnings.warn(message, FewDistinctRowsWarning, stacklevel=3)
+        warn(message, FewDistinctRowsWarning)
     return fit.labels_
 
 

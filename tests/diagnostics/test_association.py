@@ -7,11 +7,13 @@ import polars as pl
 import pytest
 from scipy import stats
 
-from bayesmix import GaussianMixture, associate, separating_probes
+from bayesmix import GaussianMixture, KMeans, associate, separating_probes
 
 
 def fit_of(membership, names=None, **more):
-    return SimpleNamespace(membership_=np.asarray(membership, float), row_names_=names, **more)
+    return SimpleNamespace(
+        membership_=membership, labels_=membership.argmax(axis=1), row_names_=names, **more
+    )
 
 
 @pytest.fixture(scope="module")
@@ -137,3 +139,26 @@ def test_nodes_stand_for_their_leaves(study):
         separating_probes(tree, X, "rL", "rLR")
     with pytest.raises(ValueError, match=r"no class 'rRL'.*rLL, rLR, rR"):
         separating_probes(tree, X, "rRL", 0)
+
+
+def test_a_fits_weights_count_as_repeated_samples(study):
+    _, X, covariates = study
+    counts = np.random.default_rng(0).integers(4, size=len(X))
+    fit = GaussianMixture(3, family="EII").fit(X, sample_weight=counts)
+    copies = np.repeat(np.arange(len(X)), counts)
+    repeated = fit_of(fit.membership_[copies])
+    pd.testing.assert_frame_equal(
+        associate(fit, covariates[::-1]), associate(repeated, covariates.iloc[copies])
+    )
+    pd.testing.assert_frame_equal(
+        separating_probes(fit, X, 0), separating_probes(repeated, X.iloc[copies], 0)
+    )
+    assert associate(fit, covariates, sample_weight=1)["n"].tolist() == [100] * 3
+    with pytest.raises(ValueError, match=r"whole weights.*sample_weight=1"):
+        associate(fit, covariates, sample_weight=counts / 2)
+
+
+def test_hard_clusters_are_tested_too(study):
+    _, X, covariates = study
+    table = associate(KMeans(3).fit(X), covariates, random_state=np.random.default_rng(0))
+    assert table["effect"]["tissue"] == pytest.approx(1)

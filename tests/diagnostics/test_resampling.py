@@ -147,3 +147,9 @@ def test_wrong_arguments_are_named():
         bm.bootstrap_lrt(X, sample_weight=1e9)
     with pytest.raises(TypeError, match="one name"):
         bm.bootstrap_lrt(X, ["VVV", "EEE"])
+
+
+def test_errors_are_not_drawn_from_a_minority_of_the_refits():
+    X, y = blobs((60, 4, 4), 2, gap=20)
+    with pytest.raises(ValueError, match=r"of 200 refits degenerated.*prior='auto'"):
+        bm.bootstrap(bm.GaussianMixture(family="VVV", init=y).fit(X), X, 200)

@@ -1,3 +1,6 @@
+import struct
+import zlib
+
 import numpy as np
 import pytest
 import tifffile
@@ -67,3 +70,24 @@ def test_unusable_files_are_refused_with_the_cause(tmp_path):
     for path, cause in (stack, "several pages"), (cut, "truncated"), (text, "not a PNG, JPEG or TIFF"):
         with pytest.raises(ValueError, match=f"{path.name}.*{cause}"):
             read_image(path)
+
+
+def png_file(path, width, height, depth, lines=b""):
+    """An RGB file as Pillow cannot write it."""
+    header = b"IHDR" + struct.pack(">IIBBBBB", width, height, depth, 2, 0, 0, 0)
+    chunks = header, b"IDAT" + zlib.compress(lines), b"IEND"
+    framed = (struct.pack(">I", len(c) - 4) + c + struct.pack(">I", zlib.crc32(c)) for c in chunks)
+    path.write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(framed))
+    return path
+
+
+def test_deep_colour_in_a_png_is_cut_with_a_warning(tmp_path):
+    lines = b"".join(b"\0" + (line.astype(int) * 256 + 7).astype(">u2").tobytes() for line in COLORS)
+    with pytest.warns(UserWarning, match="16 bits a channel are cut to 8"):
+        np.testing.assert_array_equal(read_image(png_file(tmp_path / "a.png", 3, 2, 16, lines)), COLORS)
+
+
+@pytest.mark.parametrize("width", [17_501, 90_000])
+def test_too_many_pixels_are_refused_from_the_header_alone(tmp_path, width):
+    with pytest.raises(ValueError, match=r"175 million.*Shrink it"):
+        read_image(png_file(tmp_path / "a.png", width, 10_000, 8))

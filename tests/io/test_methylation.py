@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from bayesmix import beta_to_m, read_methylation
-from bayesmix.io import methylation, probe_blocks, probe_layout
+from bayesmix.io import methylation, probe_layout, probe_parquet, probe_text
 
 
 def simulated(n_probes=600, n_samples=10):
@@ -38,7 +38,8 @@ WRITERS = {
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(probe_blocks, "BLOCK_CELLS", 100)
+    for reader in probe_parquet, probe_text:
+        monkeypatch.setattr(reader, "BLOCK_CELLS", 100)
 
 
 @pytest.fixture

@@ -1,16 +1,9 @@
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
 
-from bayesmix import RPMM, BetaMixture, beta_to_m, plots
+from bayesmix import RPMM, BetaMixture, GaussianMixture, beta_to_m, plots
 from tests.methylation import methylation
-
-
-@pytest.fixture(autouse=True)
-def closed():
-    yield
-    plt.close("all")
 
 
 @pytest.fixture(scope="module")
@@ -55,7 +48,7 @@ def test_the_heat_map_keeps_samples_classes_and_covariates_together(fitted, flat
 
 def test_new_samples_get_no_certainty_bars(fitted):
     X, _, tree = fitted
-    assert list(bars(plots.heatmap(tree, X[:7], probes=10))) == ["cluster"]
+    assert list(bars(plots.heatmap(tree, X[:7], n_probes=10))) == ["cluster"]
 
 
 @pytest.mark.parametrize("distribution", ["beta", "gaussian"])
@@ -68,3 +61,10 @@ def test_a_probes_curves_each_enclose_their_class_weight(fitted, distribution):
     np.testing.assert_allclose(areas, [1, *tree.weights_], atol=0.01)
     with pytest.raises(ValueError, match="no column 'cg1'"):
         plots.probe(tree, X, "cg1")
+
+
+def test_a_gaussian_mixtures_heat_map_puts_its_columns_on_one_scale():
+    X = np.random.default_rng(0).normal(size=(60, 3)) * [1, 1e3, 1e-3]
+    figure = plots.heatmap(GaussianMixture(2, family="EEI").fit(X), X)
+    (cells,) = (ax.images[0].get_array() for ax in figure.axes if ax.get_title())
+    np.testing.assert_allclose(cells.std(axis=0, ddof=1), 1)

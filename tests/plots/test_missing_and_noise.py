@@ -1,4 +1,3 @@
-import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 
@@ -12,12 +11,6 @@ from tests.support import blobs
 def noisy(d):
     rows = punched(with_outliers(*blobs((120, 80), d=d, gap=8), 25)[0], 0.15)
     return bm.GaussianMixture(2, family="VVV", noise=True).fit(rows), rows
-
-
-@pytest.fixture(autouse=True)
-def closed():
-    yield
-    plt.close("all")
 
 
 @pytest.mark.parametrize("d", [1, 2, 3, 7])

@@ -8,16 +8,10 @@ from matplotlib.figure import Figure
 from scipy.stats import chi2, norm
 
 import bayesmix as bm
-from bayesmix.plots import marks, style, views
+from bayesmix.plots import marks, scenes, style, views
 from tests.support import blobs
 
 PLOTS = [bm.plots.classification, bm.plots.uncertainty, bm.plots.density]
-
-
-@pytest.fixture(autouse=True)
-def _close_figures():
-    yield
-    plt.close("all")
 
 
 def fitted(d, sizes=(60, 40, 30), names=None, family="VVV"):
@@ -101,7 +95,7 @@ def test_the_projection_keeps_the_distances_between_means_in_any_units(sizes):
     X, y = blobs(sizes, 12)
     X *= 10.0 ** np.arange(-6, 6)
     model = bm.GaussianMixture(family="EEE", init=y).fit(X)
-    view = views.projection(model, views.scene_of(model, X))
+    view = views.projection(model, scenes.scene_of(model, X))
     np.testing.assert_allclose(view.covariances(model.covariances_[0]), np.eye(2), atol=0.02)
     gap = model.means_[0] - model.means_[-1]
     shown = np.linalg.norm(gap @ view.directions)
@@ -118,10 +112,7 @@ def test_few_features_give_pairs_and_more_features_than_rows_a_projection():
 
 def test_missing_cells_are_projected_at_their_expected_value():
     model, X = fitted(6)
-    scene = views.scene_of(model, X)
-    scene = views.Scene(
-        views.Table(X.to_numpy().copy()), scene.labels, scene.uncertainty, scene.membership, 130
-    )
+    scene = scenes.scene_of(model, X.to_numpy().copy())
     scene.table.values[0] = np.nan
     view = views.projection(model, scene)
     np.testing.assert_allclose(view.rows(model, scene)[0], view.points(scene.membership[0] @ model.means_))
@@ -199,7 +190,67 @@ def test_the_dendrograms_leaves_have_their_clusters_colours(heights):
 
 def test_a_large_dendrogram_is_cut_short_and_accounts_for_every_row():
     ticks = bm.plots.dendrogram(
-        bm.ModelHierarchy("EII").fit(blobs((300, 200))[0]), leaves=10
+        bm.ModelHierarchy("EII").fit(blobs((300, 200))[0]), n_leaves=10
     ).get_xticklabels()
     sizes = [int(t.get_text()[1:-1]) if "(" in t.get_text() else 1 for t in ticks]
     assert (len(sizes), sum(sizes)) == (10, 500)
+
+
+def test_hopeless_families_do_not_flatten_the_criteria():
+    X = blobs()[0]
+    model = bm.GaussianMixture(range(1, 5), family=["EII", "EEE", "VVV"]).fit(
+        X * np.logspace(0, 6, X.shape[1])
+    )
+    table, ax = model.criterion_table(), bm.plots.criteria(model)
+    assert table["VVV"].max() < ax.get_ylim()[1] < table["EII"].min()
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["EII (above)", "EEE", "VVV"]
+    assert bm.plots.criteria(model, within=np.inf).get_ylim()[1] > table["EII"].max()
+
+
+def test_one_number_of_components_puts_the_families_side_by_side():
+    model = bm.GaussianMixture(3, family=["EII", "EEE", "VVV"]).fit(blobs()[0])
+    ax = bm.plots.criteria(model)
+    assert ax.get_xticklabels()[int(ax.lines[-1].get_xdata()[0])].get_text() == model.family_
+
+
+def test_a_wide_ellipse_does_not_squeeze_the_rows():
+    model = bm.GaussianMixture.from_parameters([0.5, 0.5], [[0, 0], [1, 1]], [np.eye(2), 1e4 * np.eye(2)])
+    X = np.random.default_rng(0).normal(size=(100, 2))
+    low, high = bm.plots.classification(model, X).get_xlim()
+    assert -5 < low < X[:, 0].min() < X[:, 0].max() < high < 5
+
+
+@pytest.mark.parametrize("estimator", [bm.KMeans(3), bm.ModelHierarchy("EII", n_clusters=3)], ids=repr)
+def test_hard_clusters_are_drawn_around_their_means(estimator):
+    X = blobs((60, 40, 30), 8)[0]
+    labels = estimator.fit(X).labels_
+    ax = bm.plots.classification(estimator, X)
+    assert [len(c.get_offsets()) for c in dots(ax)] == np.bincount(labels).tolist()
+    np.testing.assert_allclose(ax.lines[0].get_xydata(), [c.get_offsets().mean(axis=0) for c in dots(ax)])
+
+
+def test_a_hierarchy_draws_only_its_own_rows():
+    X = pd.DataFrame(blobs()[0])
+    with pytest.raises(ValueError, match="only its own rows"):
+        bm.plots.classification(bm.ModelHierarchy().fit(X), X[::-1])
+
+
+def test_the_wrong_kind_of_model_is_named_with_a_remedy():
+    model, X = fitted(2)
+    means = bm.KMeans(2).fit(X)
+    for plot, arguments, cause in [
+        (bm.plots.classification, (X, model), "first, not a DataFrame"),
+        (bm.plots.uncertainty, (means, X), "not a KMeans.*plots.classification"),
+        (bm.plots.criteria, (means,), "not a KMeans.*choose_k"),
+        (bm.plots.dendrogram, (model,), "ModelHierarchy, not a GaussianMixture"),
+    ]:
+        with pytest.raises(TypeError, match=cause):
+            plot(*arguments)
+
+
+def test_a_column_that_the_fit_left_out_is_explained():
+    X = fitted(2, names=["a", "b"])[1].assign(flat=1.0)
+    with pytest.warns(UserWarning, match="add nothing"):
+        model = bm.GaussianMixture(2, family="EII").fit(X)
+    with pytest.raises(ValueError, match="left out column 'flat'"):
+        bm.plots.density(model, X, columns="flat")

@@ -13,12 +13,6 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:tests")
 OF_POSTERIORS = ["certainty", "membership_intervals", "ellipses", "co_clustering", "predictive_check"]
 
 
-@pytest.fixture(autouse=True)
-def _close_figures():
-    yield
-    plt.close("all")
-
-
 def sampled(d, sizes=(60, 40, 30), gap=3.5, **options):
     X, y = blobs(sizes, d, gap)
     X = pd.DataFrame(X, columns=[f"${j}^$" for j in range(d)]).rename(index="$r{}^$".format)
@@ -43,7 +37,6 @@ def test_every_plot_draws_a_posterior_on_its_own_rows_and_on_others(d):
             figure = getattr(bm.plots, name)(posterior, rows).get_figure(root=True)
             figure.canvas.draw()
             assert figure.axes[0].has_data()
-            plt.close(figure)
 
 
 @pytest.mark.parametrize("name", OF_POSTERIORS)
@@ -65,7 +58,7 @@ def test_certainty_puts_em_across_and_the_posterior_up(two):
 
 def test_the_intervals_are_the_widest_under_their_rows_names(two):
     posterior, X = two
-    table = bm.compare_membership(posterior.fit, posterior, X, 0.8)
+    table = bm.compare_membership(posterior.fit, posterior, X, prob=0.8)
     ax = bm.plots.membership_intervals(posterior, n_rows=7, prob=0.8)
     names = [label.get_text().replace("\\", "") for label in ax.get_yticklabels()]
     assert set(names) == set((table["upper"] - table["lower"]).nlargest(7).index)

@@ -8,12 +8,6 @@ REGIONS = np.array([[1, 1, 2, 2], [1, 1, 2, 2], [0, 3, 3, 3]])
 IMAGE = np.random.default_rng(0).integers(256, size=(3, 4, 3))
 
 
-@pytest.fixture(autouse=True)
-def close_figures():
-    yield
-    plt.close("all")
-
-
 @pytest.mark.parametrize("image", [IMAGE, IMAGE[..., 0], np.where(REGIONS[..., None] > 0, IMAGE, np.nan)])
 def test_each_region_has_its_mean_colour(image):
     shown = bm.plots.mean_colors(image, REGIONS).images[0].get_array()
