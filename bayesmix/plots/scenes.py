@@ -14,6 +14,7 @@ from bayesmix.estimators.hierarchy import ModelHierarchy
 from bayesmix.estimators.kmeans import KMeans
 from bayesmix.estimators.rpmm import RPMM
 from bayesmix.runtime.arrays import Floats, Ints
+from bayesmix.runtime.notices import warn
 
 # Larger data are sampled down to this many rows and cells before they are classified.
 MAX_ROWS = 100_000
@@ -81,6 +82,9 @@ def weights_of(model: Any, table: Table, sample_weight: Any) -> Floats:
                 return model._target.rows.weights
     if sample_weight is not None or getattr(fit, "_sample_weight", None) is None:
         return as_weights(sample_weight, table)
+    if not len(fit._sample_weight):
+        warn("The fit's weights were on Dask, so each row is drawn once. Pass the rows' sample_weight.")
+        return as_weights(None, table)
     return weighted_rows(fit.as_mixture() if isinstance(fit, RPMM) else fit, table, None)[1].weights
 
 

@@ -1,5 +1,6 @@
 """A weighted row is drawn as that many copies of it would be."""
 
+import dask.array as da
 import numpy as np
 import pytest
 from matplotlib.contour import ContourSet
@@ -59,3 +60,12 @@ def test_other_rows_need_weights_of_their_own(weighted):
     fit, X, _ = weighted
     with pytest.raises(ValueError, match="Pass sample_weight"):
         bm.plots.density(fit, X[:10])
+
+
+def test_a_fit_on_dask_says_that_it_kept_no_weights(weighted):
+    _, X, counts = weighted
+    fit = bm.GaussianMixture(2, family="VVV").fit(da.from_array(X, (50, -1)), sample_weight=counts)
+    with pytest.warns(UserWarning, match="each row is drawn once"):
+        assert_same_bars(
+            bm.plots.density(fit, X, columns=0), bm.plots.density(fit, X, columns=0, sample_weight=1)
+        )
