@@ -10,11 +10,13 @@ from uuid import uuid4
 
 import dask.array as da
 import numpy as np
+from dask.callbacks import Callback
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 
 from bayesmix.runtime.arrays import Floats
+from bayesmix.runtime.progress import progress
 from bayesmix.runtime.threads import one_thread
 
 # Results merge so many at a time, in a tree that depends on the blocks alone and so fixes every sum.
@@ -108,6 +110,7 @@ class Blocks:
             if empty or self.lengths[i] != 0
         ]
         tasks, depth = {node.key: node for node in level}, 0
+        reads = set(tasks)
         while len(level) > 1:
             depth += 1
             level = [
@@ -115,7 +118,12 @@ class Blocks:
                 for i, group in enumerate(batched(level, _FAN_IN))
             ]
             tasks |= {node.key: node for node in level}
-        return Delayed(level[0].key, mapped.graph | tasks).compute()
+        # Only Dask's own threads call back. A cluster has its dashboard.
+        with (
+            progress("Reading", len(reads), "blocks") as bar,
+            Callback(posttask=lambda key, *_: key in reads and bar.update()),
+        ):
+            return Delayed(level[0].key, mapped.graph | tasks).compute()
 
     def each[R](self, task: Callable[..., R], *beside: "Blocks", empty: bool = False) -> list[R]:
         """One reading, which gives each block's result."""

@@ -74,6 +74,15 @@ def test_a_folder_is_predicted_as_one_file_is(table, model):
     assert ours.partition("Predicted by")[2] == theirs.partition("Predicted by")[2] != ""
 
 
+@pytest.mark.parametrize("model", [bm.BetaMixture(2), bm.RPMM(max_depth=1)])
+def test_a_file_that_the_model_was_fitted_to_gets_the_columns_of_the_rest(table, model):
+    values = 1 / (1 + np.exp(-table[["a", "c"]] / 3))
+    write(values)
+    bm.save(model.fit(values.iloc[:700]), "model.nc")
+    assert main(["predict", "model.nc", "in", "--out", "out"]) == 0
+    np.testing.assert_array_equal(pd.read_parquet("out/membership.parquet")["cluster"], model.predict(values))
+
+
 def extra(frame):
     frame.to_parquet("in/z.parquet")
 

@@ -40,6 +40,7 @@ def predict(
         import bayesmix as bm
         from bayesmix.cli.datasets import check_place, open_dataset
         from bayesmix.data.proportions import look_like_probes
+        from bayesmix.estimators.lazy import without_rows
         from bayesmix.io.saving.files import read_metadata
 
         check_place(file, out, scheduler)
@@ -75,6 +76,7 @@ def predict(
             )
         if not wanted:
             warnings.warn("The model has no column names, so columns are matched by position.", stacklevel=1)
+        saved = without_rows(saved) if file.is_dir() else saved
         counts = data.write_membership(partial(_classified, saved, fit._columns, wanted), folder).counts
         report = f"{data.describe(data.features.columns)}\n\n{_summary(model, counts)}\n"
         (folder / "summary.txt").write_text(report, encoding="utf-8")
