@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
+import numpy as np
 import pandas as pd
 
 import bayesmix as bm
@@ -37,14 +38,22 @@ def _winner(fit):
     return f"{fit.family_} {fit.n_components_}, BIC {fit.bic_:,.1f}"
 
 
+def _million_rows():
+    yield "five shapes", gaussian_clusters(1_000_000, 8, 5, 101)[0]
+    random = np.random.default_rng(106)
+    X = random.standard_normal((1_000_000, 8)) * random.uniform(0.5, 2, 8)
+    X += random.normal(0, 1.5, (4, 8))[random.integers(4, size=len(X))]
+    X[:100] += 15
+    yield "one shape, and a cluster of 100 rows", X
+
+
 @benchmark
 def large_search():
-    for seed in 101, 102, 103:
-        X = gaussian_clusters(1_000_000, 8, 5, seed)[0]
-        small = best_time(lambda X=X: bm.GaussianMixture().fit(X[:10_000]), 2)[0]
+    for name, X in _million_rows():
+        small = best_time(lambda X=X: bm.GaussianMixture().fit(X[-10_000:]), 2)[0]
         large, fit = best_time(lambda X=X: bm.GaussianMixture().fit(X), 2)
         yield Line(
-            f"Search, 1,000,000 × 8, seed {seed}",
+            f"Search, 1,000,000 × 8, {name}",
             duration(large),
             f"10,000 rows {duration(small)}",
             f"{large / small:.1f}× as long",
@@ -60,19 +69,9 @@ def _on_all_rows(self, explored, size):
     return [self.candidate(grid, cell) for cell in self.wanted]
 
 
-def _hard_choices():
-    """A million rows each."""
-    yield "five shapes", gaussian_clusters(1_000_000, 8, 5, 101)[0]
-    random = np.random.default_rng(106)
-    X = random.standard_normal((1_000_000, 8)) * random.uniform(0.5, 2, 8)
-    X += random.normal(0, 1.5, (4, 8))[random.integers(4, size=len(X))]
-    X[:100] += 15
-    yield "one shape, and a cluster of 100 rows", X
-
-
 @benchmark
 def large_search_winner():
-    for name, X in _hard_choices():
+    for name, X in _million_rows():
         raced = bm.GaussianMixture().fit(X)
         with patch.object(search._Search, "race", _on_all_rows):
             start, full = time.perf_counter(), bm.GaussianMixture().fit(X)
