@@ -7,6 +7,7 @@ import pandas as pd
 
 from bayesmix.data.parts import refuse_dask
 from bayesmix.data.table import Table, as_weights
+from bayesmix.estimators.hierarchy import ModelHierarchy
 from bayesmix.estimators.lazy import has_row_results
 from bayesmix.runtime.arrays import Floats, Ints
 from bayesmix.runtime.notices import warn
@@ -25,7 +26,10 @@ def fitted_samples(fit: Any, sample_weight: Any) -> tuple[Floats, Floats]:
         membership = np.asarray(fit.membership_, np.float64)
     else:
         membership = np.equal.outer(fit.labels_, np.arange(fit.labels_.max() + 1)).astype(float)
-    given = getattr(fit, "_sample_weight", None) if sample_weight is None else sample_weight
+    own = fit._weights if isinstance(fit, ModelHierarchy) else getattr(fit, "_sample_weight", None)
+    if sample_weight is None and own is not None and not len(own):
+        raise ValueError("This fit was saved without its row weights. Pass them as sample_weight.")
+    given = own if sample_weight is None else sample_weight
     return membership, as_weights(given, Table(membership, None, fit.row_names_))
 
 

@@ -71,10 +71,6 @@ class ModelHierarchy(ClusterMixin, BaseEstimator):
         self.labels_ = self.cut(self.n_clusters)
         return self
 
-    @property
-    def _sample_weight(self) -> Floats:
-        return self._weights
-
     def cut(self, k: int) -> Ints:
         """Each row's cluster, (n,), when there are k of them, numbered from 0 by falling weight."""
         check_is_fitted(self)

@@ -82,8 +82,8 @@ def weights_of(model: Any, table: Table, sample_weight: Any) -> Floats:
                 return model._target.rows.weights
     if sample_weight is not None or getattr(fit, "_sample_weight", None) is None:
         return as_weights(sample_weight, table)
-    if not len(fit._sample_weight):
-        warn("The fit's weights were on Dask, so each row is drawn once. Pass the rows' sample_weight.")
+    if not len(fit._sample_weight):  # It was fitted on Dask, or saved without its data.
+        warn("This fit no longer has its row weights, so each row is drawn once. Pass sample_weight.")
         return as_weights(None, table)
     return weighted_rows(fit.as_mixture() if isinstance(fit, RPMM) else fit, table, None)[1].weights
 
@@ -112,9 +112,9 @@ def hard_scene_of(model: Any, X: Any, sample_weight: Any) -> tuple[Centres, Scen
             names is None or table.index is None or table.index.equals(names)
         ):
             raise ValueError("A hierarchy labels only its own rows. Pass the X that it was fitted to.")
-        weights = as_weights(model._sample_weight if sample_weight is None else sample_weight, table)
-        sizes = np.bincount(labels, model._sample_weight)
-        sums = [np.bincount(labels, model._sample_weight * column) for column in table.values.T]
+        weights = as_weights(model._weights if sample_weight is None else sample_weight, table)
+        sizes = np.bincount(labels, model._weights)
+        sums = [np.bincount(labels, model._weights * column) for column in table.values.T]
         means = np.column_stack(sums) / sizes[:, None]
     rows, total = _sampled(table, weights), int(np.count_nonzero(weights))
     # Only missing cells call for memberships, and these models take none.

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 from scipy import stats
 
-from bayesmix import GaussianMixture, KMeans, associate, separating_probes
+from bayesmix import GaussianMixture, KMeans, ModelHierarchy, associate, separating_probes
 
 
 def fit_of(membership, names=None, **more):
@@ -162,3 +162,4 @@ def test_hard_clusters_are_tested_too(study):
     _, X, covariates = study
     table = associate(KMeans(3).fit(X), covariates, random_state=np.random.default_rng(0))
     assert table["effect"]["tissue"] == pytest.approx(1)
+    assert associate(ModelHierarchy().fit(X, sample_weight=2), covariates)["n"].tolist() == [200] * 3
