@@ -123,7 +123,7 @@ class Grid:
         for _, together in groupby(sorted(cells, key=wave, reverse=downwards), wave):
             self.rows.together(task, sorted(together, key=lambda cell: -self.space.n_parameters(*cell)))
 
-    def catch_up(self, cell: Cell) -> None:
+    def catch_up(self, cell: Cell, rules: Rules | None = None) -> None:
         """See that the cell fits no worse than a family nested in it."""
         family, k = cell
         simpler = [Cell(other, k) for other in self.space.families if self.space.contains(family, other)]
@@ -132,7 +132,7 @@ class Grid:
         )
         if best is None or (cell in self.fits and self.fits[cell].objective >= best.objective - 1e-7):
             return
-        self.offer(cell, [best.model.expected_statistics(best.parameters, self.rows.total)[None]])
+        self.offer(cell, [best.model.expected_statistics(best.parameters, self.rows.total)[None]], rules)
         if cell in self.fits and self.fits[cell].objective < best.objective - 1e-7:
             # EM degenerated from there. The nested fit belongs to this family too, and stands.
             self.fits[cell] = best

@@ -200,9 +200,13 @@ class _Search(Exploration):
             refined[cell] = grid.fits.get(cell)
             self.bar.update()
 
+        def catch_up(cell: Cell) -> None:
+            # Loose rules would bring back, time and again, a fit that degenerates under tight ones.
+            grid.catch_up(cell, rules if cell in refined else None)
+
         while True:
             if self.settings.nested:
-                grid.in_waves(cells, grid.catch_up)
+                grid.in_waves(cells, catch_up)
             waiting = [
                 c
                 for c in self.contenders(grid, slack)
