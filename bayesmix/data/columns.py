@@ -13,6 +13,7 @@ from bayesmix.runtime.arrays import Bools, Floats
 # allows for sums stored in float32 or printed to seven digits.
 _RESIDUAL = 1e-5
 _CHUNK = 10_000
+_ROUNDING = 8 * np.finfo(np.float64).eps
 
 
 def redundant_columns(values: Floats, weights: Floats, sample: Sample) -> dict[int, tuple[int, ...]]:
@@ -109,6 +110,9 @@ def recording_steps(values: Floats) -> Floats:
     for j in range(0, values.shape[1], width := max(1, 100_000 // len(values))):
         ordered = np.sort(values[:, j : j + width], axis=0)
         gaps = np.diff(ordered, axis=0)
-        real = gaps > 8 * np.spacing(np.abs(ordered[1:]))
-        steps[j : j + width] = gaps.min(axis=0, where=real, initial=np.inf)
+        least = gaps.min(axis=0, initial=np.inf)
+        if not (least > _ROUNDING * np.maximum(-ordered[0], ordered[-1])).all():
+            real = gaps > _ROUNDING * np.abs(ordered[1:])
+            least = np.where(real, gaps, np.inf).min(axis=0, initial=np.inf)
+        steps[j : j + width] = least
     return np.where(np.isfinite(steps), steps, 0)

@@ -15,11 +15,11 @@ import numpy as np
 
 from bayesmix.components.base import ModelSpace
 from bayesmix.data.sample import Sample
-from bayesmix.fitting import neighbours
+from bayesmix.fitting import elbow, neighbours
 from bayesmix.fitting.candidates import Settings
 from bayesmix.fitting.clutter import without_clutter
 from bayesmix.fitting.criteria import Criteria, criteria
-from bayesmix.fitting.em import Rules
+from bayesmix.fitting.em import Fit, Rules, race
 from bayesmix.fitting.exchanges import exchanges
 from bayesmix.fitting.grid import Cell, Grid
 from bayesmix.fitting.partitions import Partitions
@@ -65,6 +65,25 @@ class Exploration:
             self.bar.update()
 
         grid.in_waves(cells, visit, down)
+
+    def glance(self, sample: Sample) -> Grid | None:
+        """The one candidate's fit from the starts of a few rows, if that settles it."""
+        cell, kind = self.cells[0], self.rows.kind
+        k = cell.n_components
+        if len(self.wanted) > 1 or not 1 < k <= elbow.MOST_COMPONENTS or kind.wide or self.settings.noise:
+            return None
+        size = max(150, 40 * k, 5 * self.space.n_parameters(*cell) // sample.values.shape[1])
+        few = self.partitions = Partitions(sample, k, kind, size)
+        grid = self.new_grid(kind(sample.values, sample.weights, self.bar.update))
+        model = grid.model(cell)
+        labels = few.standard(k, grid.random(cell)) + few.drawn(k, 3, grid.random(cell), 6)
+        starts = few.statistics(model, labels, k, grid.rows.total)
+        # The few rows stand for all, so that a small cluster among them is not refused.
+        standing_in = kind(few.rows.values, few.rows.weights * (grid.rows.total / few.rows.total))
+        first = race(model, standing_in, starts, grid.rules._replace(max_passes=6, trial_passes=2, finalists=1))
+        if isinstance(first, Fit):
+            grid.offer(cell, [first.statistics[None]])
+        return grid if elbow.at_elbow(grid, cell) else None
 
     def explore(self, sample: Sample) -> Grid:
         """Steps 1 and 2."""

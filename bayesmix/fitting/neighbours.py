@@ -14,7 +14,7 @@ from bayesmix.fitting.em import Fit
 from bayesmix.fitting.rows import Rows
 from bayesmix.runtime.arrays import Floats, Ints
 
-_MOST_SPLITS = 9
+MOST_SPLITS = 9
 _MOST_MERGES = 3
 _MOST_SCANNED = 100_000
 
@@ -40,7 +40,7 @@ def _with_splits(statistics: Floats, halves: Floats, which: Ints) -> Floats:
 def splits(fit: Fit, random: np.random.Generator | None = None) -> Floats:
     """One start for each of the heaviest components, in which it is cut in two."""
     statistics = _clusters(fit)
-    heaviest = np.argsort(-statistics[:, COUNT, 0])[:_MOST_SPLITS]
+    heaviest = np.argsort(-statistics[:, COUNT, 0])[:MOST_SPLITS]
     return _beside_noise(fit, _with_splits(statistics, fit.model.halves(statistics, random), heaviest))
 
 

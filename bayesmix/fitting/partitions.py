@@ -52,7 +52,7 @@ def _views(sample: Sample, wide: bool) -> list[Floats]:
     centred, spread = centred_and_spread(sample.values, sample.weights)
     unscaled = _principal_components(centred, shares, True) if wide else None
     centred /= spread
-    scaled = _principal_components(centred, shares, wide or centred.shape[1] > _MOST_ROWS)
+    scaled = _principal_components(centred, shares, wide or centred.shape[1] > _MOST_AXES)
     first = _view(*scaled, 0.0, _MOST_AXES)
     if len(first) == 1:
         return [first]
@@ -76,9 +76,11 @@ def _distinct(partitions: list[Ints]) -> list[Ints]:
 class Partitions:
     """Partitions of one sample into any number of groups, as statistics."""
 
-    def __init__(self, sample: Sample, most_components: int, kind: type[Rows] = Rows) -> None:
+    def __init__(
+        self, sample: Sample, most_components: int, kind: type[Rows] = Rows, size: int | None = None
+    ) -> None:
         for_covariances = 0 if kind.wide else 4 * min(sample.values.shape[1], _MOST_ROWS)
-        sample = sample.thinned(max(_MOST_ROWS, for_covariances, 20 * most_components))
+        sample = sample.thinned(size or max(_MOST_ROWS, for_covariances, 20 * most_components))
         self.rows = kind(sample.values, sample.weights)
         self._views = _views(sample, kind.wide)
         n = len(sample.values)

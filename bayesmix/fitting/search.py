@@ -48,12 +48,13 @@ class _Search(Exploration):
             return [self.candidate(grid, cell) for cell in self.wanted]
         size = max(_SAMPLE_ROWS, 100 * min(self.rows.values.shape[1], 100), 50 * max(self.settings.counts))
         sample = self.sample.thinned(size)
-        grid = self.explore(sample)
         if not self.sample.complete:
-            return self.race(grid, size)
-        if not sample.complete:
-            whole = self.rows.kind(self.sample.values, self.sample.weights, self.bar.update)
-            grid = self.extend([grid], self.rows if in_memory(self.rows.values) else whole, self.cells)
+            return self.race(self.glance(sample) or self.explore(sample), size)
+        if (grid := self.glance(self.sample)) is None:
+            grid = self.explore(sample)
+            if not sample.complete:
+                whole = self.rows.kind(self.sample.values, self.sample.weights, self.bar.update)
+                grid = self.extend([grid], self.rows if in_memory(self.rows.values) else whole, self.cells)
         self.finish(grid, self.cells, self.final_rules(grid))
         return [self.candidate(grid, cell) for cell in self.wanted]
 

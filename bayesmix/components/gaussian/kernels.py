@@ -3,16 +3,22 @@
 import math
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from bayesmix.components.base import COUNT, WEIGHT
 from bayesmix.components.gaussian.layout import FACTOR, LOG_PEAK, MEAN, SCATTER, matrix_of
 from bayesmix.components.gaussian.matrices import add, add_outer
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.compiled import inlined, inner, kernel
-from bayesmix.runtime.lanes import LANES, Lanes, load, repeat, store, total, workspace
+from bayesmix.runtime.lanes import LANES, Lanes, load, padded, repeat, store, total, workspace
 from bayesmix.runtime.scratch import scratch
 
 if TYPE_CHECKING:
     from bayesmix.components.gaussian.model import Gaussian
+
+# With this many features, it pays to leave out of a scatter the rows that would be lost in its rounding.
+_SPARSE_FEATURES = 16
+_NEGLIGIBLE = 1e-18
 
 
 @inlined
@@ -97,12 +103,34 @@ def _full_scatter(tile: Floats, size: int, weights: Floats, part: Floats, work: 
             part[SCATTER + i + 1, n] = part[SCATTER + n, i + 1] = total(e)
 
 
+@inner
+def _gather(tile: Floats, size: int, weights: Floats, least: float, out: Floats) -> int:
+    """Copy the rows of more than the `least` weight, with their weights last, if they are under half.
+
+    Returns how many there are, or 0.
+    """
+    picks, count = scratch((size + 1,), np.int64), 0
+    for row in range(size):
+        picks[count] = row
+        count += weights[row] > least
+    if 2 * padded(count) > size:
+        return 0
+    for j in range(len(out)):
+        source, target = tile[j] if j < len(out) - 1 else weights, out[j]
+        store(repeat(0.0), target, padded(count) - LANES)
+        for place in range(count):
+            target[place] = source[picks[place]]
+    return count
+
+
 @kernel
 def accumulate(model: "Gaussian", tile: Floats, size: int, membership: Floats, statistics: Floats) -> None:
     # Each tile's scatter is taken about its own mean and then merged, so nothing cancels.
     n_components, lines, d = statistics.shape
     parts, work = scratch((n_components, lines, d)), workspace(2, size)
     diagonal = lines == SCATTER + 1
+    sparse = not diagonal and d >= _SPARSE_FEATURES
+    few = workspace((d + 1) * sparse, size // 2)
     for k in range(n_components):
         sums = repeat(0.0)
         for row in range(0, size, LANES):
@@ -123,7 +151,10 @@ def accumulate(model: "Gaussian", tile: Floats, size: int, membership: Floats, s
     for k in range(n_components):
         if parts[k, COUNT, 0] > 1e-200:
             if not diagonal:
-                _full_scatter(tile, size, membership[k], parts[k], work)
+                least = _NEGLIGIBLE * parts[k, COUNT, 0]
+                kept = _gather(tile, size, membership[k], least, few) if sparse else 0
+                rows, weights = (few, few[d]) if kept else (tile, membership[k])
+                _full_scatter(rows, kept or size, weights, parts[k], work)
             merge_component(statistics[k], parts[k])
 
 
