@@ -60,11 +60,11 @@ def beta_target(fit: BetaMixture, X: Any, prior: Any, sample_weight: Any) -> Bet
     given = as_prior(prior or fit.prior_ or "auto")
     prior = from_clusters(rows.total * fit.weights_, fit.alpha_ + fit.beta_, given)
     model = with_prior(fit._model, prior)
-    start, sampled = fit._parameters.copy(), model
+    start, sampled, places = fit._parameters.copy(), model, None
     if rows.wide and len(start) > 1:
         places, held = _doubtful(model, rows, start)
-        rows, sampled = _RowsLessHeld(rows, places), model._replace(held=held)
-    return BetaTarget(copy.copy(fit), table, rows, prior, sampled, model, start)
+        sampled = model._replace(held=held)
+    return BetaTarget(copy.copy(fit), table, rows, prior, sampled, model, start, places)
 
 
 def _doubtful(model: Any, rows: Rows, parameters: Floats) -> tuple[Ints, Floats]:
@@ -83,19 +83,6 @@ def _doubtful(model: Any, rows: Rows, parameters: Floats) -> tuple[Ints, Floats]
     return tried[kept], held[kept]
 
 
-class _RowsLessHeld(WideRows):
-    """All the rows, except in `whole`, which Gibbs sweeps: it lacks those that the model holds."""
-
-    def __init__(self, rows: Rows, places: Ints) -> None:
-        super().__init__(rows.values, rows.weights)
-        weights = np.array(rows.weights)
-        weights[places] -= 1
-        vars(self).update(whole=self.block(self.values, weights), each_block=rows.each_block)
-
-    def in_one_block(self, work: float) -> bool:
-        return False
-
-
 def rpmm_target(fit: RPMM, X: Any, prior: Any, sample_weight: Any) -> Target:
     mixture = fit.as_mixture()
     if isinstance(mixture, BetaMixture):
@@ -108,7 +95,7 @@ def reassignment_notes(target: Target, draws: Floats) -> list[str]:
     model, rows = target.model, target.rows
     if len(target.start) < 2 or rows.values.shape[1] < WIDE_FEATURES:
         return []
-    few = np.ascontiguousarray(draws[:: max(1, len(draws) // _DRAWS_EXAMINED)])
+    few = draws[:: max(1, len(draws) // _DRAWS_EXAMINED)]
     membership = np.concatenate(
         over_draws(model, few, rows.values, lambda _, __, shares: shares.mean(axis=0).T)
     )

@@ -1,6 +1,7 @@
 """Whether the draws can be trusted, in figures and in plain words."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from arviz_stats.base import array_stats
@@ -23,8 +24,8 @@ class Mixing:
     ess_at: str
 
 
-def mixing(variables: dict[str, Floats]) -> Mixing:
-    """Diagnose variables of shape (chains, draws, ...)."""
+def mixing(variables: dict[str, Floats], labels: dict[str, list[Any]] | None = None) -> Mixing:
+    """Diagnose variables of shape (chains, draws, ...), whose further axes may have `labels`."""
     suspects = []
     for name, values in variables.items():
         chains, draws = values.shape[:2]
@@ -36,7 +37,9 @@ def mixing(variables: dict[str, Floats]) -> Mixing:
         varies = np.flatnonzero(spread > 1e-13 * np.abs(means[0]))
         scores, firsts = np.unique(means.std(axis=0)[varies] / spread[varies], return_index=True)
         for score, at in zip(scores[-_EXAMINED:], varies[firsts[-_EXAMINED:]], strict=True):
-            place = ", ".join(map(str, np.unravel_index(at, values.shape[2:])))
+            axes = labels[name] if labels else map(range, values.shape[2:])
+            index = np.unravel_index(at, values.shape[2:])
+            place = ", ".join(str(axis[i]) for axis, i in zip(axes, index, strict=True))
             suspects.append((score, f"{name}[{place}]", flat[:, :, at]))
     _, names, series = zip(*sorted(suspects, key=lambda suspect: -suspect[0])[:_EXAMINED], strict=True)
     stacked = np.stack(series)
@@ -48,8 +51,10 @@ def mixing(variables: dict[str, Floats]) -> Mixing:
     return Mixing(float(rhat.max()), names[rhat.argmax()], float(ess.min()), names[ess.argmin()])
 
 
-def mixing_notes(found: Mixing) -> list[str]:
+def mixing_notes(found: Mixing, capped: bool = False) -> list[str]:
+    """`capped` says that memory held fewer draws than were asked for."""
     notes = []
+    remedy = "Memory holds no more: raise thin, or use fewer features." if capped else "Raise draws or thin."
     if not found.rhat <= MOST_RHAT:
         notes.append(
             f"The chains disagree: R-hat is {found.rhat:.3f} for {found.rhat_at}, and should be at most "
@@ -58,7 +63,7 @@ def mixing_notes(found: Mixing) -> list[str]:
     if not found.ess >= LEAST_ESS:
         notes.append(
             f"The draws are too few or too alike: the effective sample size is {found.ess:.0f} for "
-            f"{found.ess_at}, and should be at least {LEAST_ESS}. Raise draws or thin."
+            f"{found.ess_at}, and should be at least {LEAST_ESS}. {remedy}"
         )
     return notes
 
@@ -77,7 +82,7 @@ def divergence_notes(divergences: int) -> list[str]:
     if not divergences:
         return []
     return [
-        f"NUTS diverged {divergences} time(s), so it may have missed part of the posterior. "
+        f"NUTS diverged {divergences} time{'s' * (divergences > 1)}, so it may have missed part of the posterior. "
         "Try sampler='gibbs'."
     ]
 
@@ -98,12 +103,12 @@ def good_pareto_k(n_draws: int) -> float:
     return float(min(1 - 1 / np.log10(n_draws), 0.7))
 
 
-def pareto_notes(pareto_k: Floats, n_draws: int) -> list[str]:
+def pareto_notes(pareto_k: Floats, n_draws: int, every_row: bool = True) -> list[str]:
     limit = good_pareto_k(n_draws)
     if not (bad := pareto_k > limit).any():
         return []
     return [
-        f"At least {bad.sum()} row(s) sway the fit so much that LOO is unreliable for them "
-        f"(Pareto k up to {pareto_k[bad].max():.2f}, where under {limit:.2f} is safe). They may be outliers, "
-        "or lie in a very small cluster; loo().pareto_k shows which."
+        f"LOO is unreliable for {'' if every_row else 'at least '}{bad.sum()} of the rows (Pareto k up to "
+        f"{pareto_k[bad].max():.2f}, where under {limit:.2f} is safe). Such a row sways the fit, as an outlier "
+        "or in a cluster with few rows for its parameters; loo().pareto_k shows which."
     ]

@@ -115,7 +115,7 @@ class Chains:
 
     def advance(self, draws: int, thin: int, bar: Any) -> Floats:
         """(chains, draws, ...) parameters, each `thin` sweeps after the one before."""
-        target = self._target
+        target, block = self._target, self._target.swept
         out = np.empty((len(self.states), draws, *target.start.shape))
         sweeps = max(1, int(_CALL_WORK / self.sweep_work))
 
@@ -127,7 +127,7 @@ class Chains:
                 for done in range(0, thin, sweeps):
                     check_cancelled()
                     size = min(sweeps, thin - done)
-                    _run(target.rows.whole, target.model, self.states[chain], statistics, size, part)
+                    _run(block, target.model, self.states[chain], statistics, size, part)
                     bar.update(size * len(part))
 
         parallel_map(run, range(len(out)))

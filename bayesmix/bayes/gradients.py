@@ -84,14 +84,20 @@ def row_gradient(
     of_weights: Floats,
     of_first: Floats,
     of_second: Floats,
+    out: Floats,
 ) -> None:
-    """Add the gradient of the rows' weighted log densities, from the statistics of one EM pass."""
+    """Add the gradient of the rows' weighted log densities, from the statistics of one EM pass.
+
+    Each row's log density goes to `out`, unless the parameters are not valid.
+    """
     n_components, d = len(weights), first.shape[1]
     parameters, statistics = scratch((n_components, at[2], d)), scratch((n_components, at[3], d))
     if not _pack(model, at, first, second, parameters):
         return
     for k in range(n_components):
         parameters[k, WEIGHT, 0] = weights[k]
+        if not weights[k] >= 0.0:
+            return
     tile, membership, notes = new_tile(block, n_components)
     # Statistics take no negative weights, so any such rows get a pass of their own.
     sign, negative = 1.0, False
@@ -107,6 +113,8 @@ def row_gradient(
             model.log_densities(parameters, ready, size, membership)
             assign(membership, size, notes, False)
             model.accumulate(ready, size, membership, statistics)
+            for row in range(size):
+                out[start + row] = notes[TOP, row] + notes[EXCESS, row]
         _add_score(model, at, statistics, parameters, sign, scratch((n_components,)), of_first, of_second)
         for k in range(n_components):
             of_weights[k] += sign * statistics[k, COUNT, 0] / (weights[k] + 1e-300)

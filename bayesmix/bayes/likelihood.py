@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.gradient import DisconnectedType, grad_not_implemented
-from pytensor.graph import Apply, Op
+from pytensor.graph import Apply, Op, ancestors, node_rewriter
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_cache_key
+from pytensor.tensor.rewriting.basic import register_specialize
 
 from bayesmix.bayes.gradients import row_densities, row_gradient, statistics_term
 from bayesmix.fitting.sweep import Block
@@ -101,29 +102,41 @@ class RowDensities(_Compiled):
 
     def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> Any:
         gradients = _RowGradient(self.model, *self.at[:2])(*inputs, *cotangents, return_list=True)
-        return [*gradients, grad_not_implemented(self, 3, inputs[3])]
+        return [*gradients[:3], grad_not_implemented(self, 3, inputs[3])]
 
 
 class _RowGradient(_Compiled):
-    """With a weight for each row as a fifth input, the gradient of their weighted sum."""
+    """With a weight for each row as a fifth input, the gradient of their weighted sum, and the densities."""
 
     def function(self) -> Callable[..., Any]:
         model, at = self.model, self.at
-        call = by_address(row_gradient, model, at, *_IN, _ROWS, *_OUT)
+        call = by_address(row_gradient, model, at, *_IN, _ROWS, *_OUT, _OUT[0])
 
         def run(weights: Floats, first: Floats, second: Floats, values: Floats, shares: Floats) -> Any:
             out = np.zeros(weights.shape), np.zeros(first.shape), np.zeros(second.shape)
-            call(model, at, weights, first, second, Block(values, shares), out[0], out[1], out[2])
-            return out
+            densities = np.full(len(values), -np.inf)
+            call(model, at, weights, first, second, Block(values, shares), out[0], out[1], out[2], densities)
+            return out[0], out[1], out[2], densities
 
         return run
 
     def make_node(self, *inputs: Any) -> Any:
         tensors = _tensors(*inputs)
-        return Apply(self, tensors, [tensor.type() for tensor in tensors[:3]])
+        return Apply(self, tensors, [*(tensor.type() for tensor in tensors[:3]), _along(tensors[3])])
 
     def infer_shape(self, *arguments: Any) -> Any:
-        return arguments[-1][:3]
+        return [*arguments[-1][:3], arguments[-1][3][:1]]
+
+
+@register_specialize
+@node_rewriter([RowDensities])
+def _densities_from_gradient(graph: Any, node: Any) -> Any:
+    """Where a graph wants both, one pass gives the densities with their gradient."""
+    for other, _ in graph.clients[node.inputs[0]]:
+        twin = isinstance(other.op, _RowGradient) and other.inputs[:4] == node.inputs
+        if twin and other.op.model is node.op.model and node.outputs[0] not in ancestors(other.inputs[4:]):
+            return other.outputs[3:]
+    return None
 
 
 class StatisticsTerm(_Compiled):

@@ -27,7 +27,7 @@ def _smoothed(log_density: Floats) -> Floats:
 
 def worst_pareto_k(model: Model, draws: Floats, values: Floats) -> Floats:
     """Pareto k for the rows whose log density varies most over the draws."""
-    few = np.ascontiguousarray(draws[:: max(1, len(draws) // 100)])
+    few = draws[:: max(1, len(draws) // 100)]
     spreads = np.concatenate(
         over_draws(model, few, values, lambda _, found, __: found.var(axis=0), membership=False)
     )

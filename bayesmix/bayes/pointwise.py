@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from bayesmix.components.base import Model
+from bayesmix.components.independent.model import Independent
 from bayesmix.components.traits import prepared
 from bayesmix.fitting.sweep import EXCESS, ROW_WEIGHT, TILE, TOP, Block, assign, fill_tile, new_tile
 from bayesmix.runtime.arrays import Floats
@@ -14,17 +15,27 @@ from bayesmix.runtime.progress import progress
 from bayesmix.runtime.threads import check_cancelled, parallel_map
 
 _BLOCK_NUMBERS = 1_000_000
+_SHARING = 32
 
 
 @kernel
-def _evaluate(block: Block, model: Model, draws: Floats, log_density: Floats, out: Floats) -> None:
-    """For one tile of rows, write (draws, rows) log densities and, unless it is empty, `out`."""
-    tile, membership, notes = new_tile(block, draws.shape[1])
+def _evaluate(block: Block, model: Model, draws: Floats, step: int, log_density: Floats, out: Floats) -> None:
+    """For one tile of rows, write (draws, rows) log densities and, unless it is empty, `out`.
+
+    The components of `step` draws are evaluated together, as if they were one mixture's.
+    """
+    n_draws, n_components, lines, d = draws.shape
+    components = draws.reshape((n_draws * n_components, lines, d))
+    tile, terms, notes = new_tile(block, step * n_components)
     size = fill_tile(block, 0, tile, notes)
     for row in range(size):
         notes[ROW_WEIGHT, row] = 1.0
-    for index in range(len(draws)):
-        model.log_densities(draws[index], prepared(model, draws[index], tile, size, False), size, membership)
+    for index in range(n_draws):
+        first = index % step * n_components
+        if first == 0:
+            parameters = components[index * n_components : (index + step) * n_components]
+            model.log_densities(parameters, prepared(model, parameters, tile, size, False), size, terms)
+        membership = terms[first : first + n_components]
         assign(membership, size, notes, False)
         for row in range(size):
             log_density[index, row] = notes[TOP, row] + notes[EXCESS, row]
@@ -43,12 +54,15 @@ def over_draws[R](
     """Run ``task(place, log densities (S, m), memberships (S, K, m))`` on each block of m rows."""
     n_draws, n_components = len(draws), draws.shape[1] * membership
     size = int(np.clip(_BLOCK_NUMBERS // (n_draws * max(n_components, 1)) // LANES * LANES, LANES, TILE))
+    # Encoding the cells is most of the work for these, and several draws can share it.
+    step = max(1, _SHARING // draws.shape[1]) if isinstance(model, Independent) else 1
+    draws = np.ascontiguousarray(draws)
 
     def run(start: int) -> R:
         check_cancelled()
         part = values[start : start + size]
         log_density, shares = np.empty((n_draws, len(part))), np.empty((n_draws, n_components, len(part)))
-        _evaluate(Block(part, np.ones(len(part))), model, draws, log_density, shares)
+        _evaluate(Block(part, np.ones(len(part))), model, draws, step, log_density, shares)
         bar.update(len(part))
         return task(slice(start, start + len(part)), log_density, shares)
 

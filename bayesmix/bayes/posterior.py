@@ -178,7 +178,7 @@ class Posterior:
         together, step = np.zeros((n, n)), max(1, 10_000_000 // (n * self.n_components_))
         with progress("Pairing rows", len(draws), "draws") as bar:
             for start in range(0, len(draws), step):
-                part = np.ascontiguousarray(draws[start : start + step])
+                part = draws[start : start + step]
                 shares = memberships(model, part, values)[:, : self.n_components_].reshape(-1, n)
                 together += shares.T @ shares
                 bar.update(len(part))
@@ -249,13 +249,12 @@ class Posterior:
         cluster = em.argmax(axis=1)
         overstatement = em.max(axis=1) - self.membership[np.arange(len(em)), cluster]
         most = self._against(em, table, prob, np.argsort(-overstatement)[:10])
+        thin = int(sampled.attrs["thin"])
         facts = {
             "draws": f"{sampled.sizes['chain']} chains of {sampled.sizes['draw']:,}, by "
             + (
-                "NUTS"
-                if sampled.attrs["sampler"] == "nuts"
-                else f"Gibbs, {sampled.attrs['thin']} sweep(s) apart"
-            ),
+                "NUTS" if sampled.attrs["sampler"] == "nuts" else "Gibbs")
+            + f", {thin} steps apart" * (thin > 1),
             "largest R-hat": f"{self.mixing.rhat:.3f}",
             "least effective draws": f"{self.mixing.ess:,.0f}",
             "rows under 90% sure": f"{np.count_nonzero(self.uncertainty > 0.1):,} "

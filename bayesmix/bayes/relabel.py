@@ -123,7 +123,7 @@ def unvisited_rival(target: Target, matcher: Matcher, draws: Floats, seed: int) 
         return None
     others.sort(key=lambda fit: -fit.objective)
     moved = matcher.match(np.stack([fit.parameters for fit in others]), own.parameters).distance
-    draws = np.ascontiguousarray(draws[:: max(1, len(draws) // 1000)])
+    draws = draws[:: max(1, len(draws) // 1000)]
     for rival, share in zip(others, moved, strict=True):
         if share > _RIVAL_SHARE and rival.objective > own.objective - RIVAL_DEPTH:
             nearer = (

@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 from bayesmix.bayes import convergence
+from bayesmix.bayes.beta import reassignment_notes
 from bayesmix.bayes.gibbs import Chains
 from bayesmix.bayes.loo import worst_pareto_k
 from bayesmix.bayes.pointwise import log_densities
@@ -22,6 +23,7 @@ from bayesmix.runtime.progress import progress
 DRAWS_BYTES = 512 * 2**20
 LOG_LIKELIHOOD_BYTES = 256 * 2**20
 _LEAST_DRAWS = 25
+_TUNE = {"gibbs": 250, "nuts": 500}
 # The multiplications that automatic thinning may spend: two or three seconds' worth.
 _THINNING_WORK = 5e10
 
@@ -33,7 +35,7 @@ def sample_posterior(
     *,
     prior: Any = None,
     draws: int = 1000,
-    tune: int = 500,
+    tune: int | None = None,
     chains: int = 4,
     thin: int | None = None,
     sample_weight: Any = None,
@@ -54,7 +56,7 @@ def sample_posterior(
         None is the fit's own prior if it has one, and "auto" otherwise.
     draws, tune, chains : int
         Draws kept from each chain, and discarded before them. Fewer are kept, further apart, if
-        they would take more than 512 MB.
+        they would take more than 512 MB. `tune` is 250 for Gibbs and 500 for NUTS by default.
     thin : int, optional
         Gibbs sweeps for each draw. By default it rises until the chains mix well, for as long as
         that takes only seconds.
@@ -63,7 +65,7 @@ def sample_posterior(
     random_state : int, Generator or None
     """
     sampler = checks.one_of("sampler", sampler, ["auto", "gibbs", "nuts"])
-    draws, tune = checks.whole_number("draws", draws, _LEAST_DRAWS), checks.whole_number("tune", tune, 0)
+    draws = checks.whole_number("draws", draws, _LEAST_DRAWS)
     chains, seed = checks.whole_number("chains", chains), checks.as_seed(random_state)
     thin = None if thin is None else checks.whole_number("thin", thin)
     target = target_of(fit, X, prior, sample_weight)
@@ -73,6 +75,7 @@ def sample_posterior(
         raise ValueError(
             "Gibbs sampling labels each copy of a row, so it needs whole weights. Use sampler='nuts'."
         )
+    tune = _TUNE[sampler] if tune is None else checks.whole_number("tune", tune, 0)
 
     size = target.start.nbytes + sum(value.nbytes for value in target.variables(target.start).values())
     kept = min(draws, DRAWS_BYTES // (size * chains))
@@ -93,14 +96,16 @@ def sample_posterior(
 
     flat = found.reshape(-1, *target.start.shape)
     notes = [
-        *convergence.mixing_notes(mixing),
+        *convergence.mixing_notes(mixing, kept < draws),
         *convergence.divergence_notes(int(np.sum(statistics.get("diverging", 0)))),
         *convergence.emptying_notes(matches.counts[:, : target.n_clusters]),
         *convergence.rival_notes(unvisited_rival(target, matcher, flat, seed)),
-        *convergence.pareto_notes(worst_pareto_k(target.model, flat, _counted(target)), len(flat)),
+        *reassignment_notes(target, flat),
     ]
     for note in notes:
         warn(note)
+    # This does not bear on the draws, so it waits in the summary until LOO is asked for.
+    notes += convergence.pareto_notes(worst_pareto_k(target.model, flat, _counted(target)), len(flat), False)
     trace = _trace(target, found, statistics)
     trace["posterior"].attrs.update(inference_library="bayesmix", sampler=sampler, thin=thin)
     return Posterior(target, flat, trace, mixing, tuple(notes))
@@ -116,7 +121,9 @@ def _digest(target: Target, matcher: Matcher, found: Floats) -> tuple[Matches, c
         raise ValueError(
             "The draws overflowed, since the prior is too vague. Raise its dof or its shrinkage."
         )
-    return matcher.relabel(found, target.start), convergence.mixing(target.variables(found))
+    matches, coords = matcher.relabel(found, target.start), target.coords
+    labels = {name: [coords[dim] for dim in dims] for name, dims in target.dims.items()}
+    return matches, convergence.mixing(target.variables(found), labels)
 
 
 def _gibbs(

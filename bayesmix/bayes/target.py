@@ -12,7 +12,8 @@ from bayesmix.components.traits import n_noise
 from bayesmix.data.table import Table
 from bayesmix.estimators.mixture import Mixture
 from bayesmix.fitting.rows import Rows
-from bayesmix.runtime.arrays import Floats
+from bayesmix.fitting.sweep import Block
+from bayesmix.runtime.arrays import Floats, Ints
 
 
 class BayesianModel(Model, Protocol):
@@ -39,6 +40,7 @@ class Target(ABC):
     model: Any  # The `BayesianModel` to draw from.
     mode_model: Any  # The one whose EM finds the posterior's modes.
     start: Floats  # The fit's parameters, fit for `model.draw` to update.
+    held: Ints | None = None  # Rows of which `model` holds one copy and draws the label itself.
 
     # The dimensions of each variable but the weights.
     DIMS: ClassVar[dict[str, tuple[str, ...]]]
@@ -83,6 +85,15 @@ class Target(ABC):
             "feature_bis": features,
             "row": np.asarray(index) if named else np.arange(len(self.rows.values)),
         }
+
+    @property
+    def swept(self) -> Block:
+        """The rows whose labels a Gibbs sweep draws."""
+        if self.held is None:
+            return self.rows.whole
+        weights = np.array(self.rows.weights)
+        weights[self.held] -= 1
+        return self.rows.block(self.rows.values, weights)
 
     @property
     def weighted(self) -> bool:

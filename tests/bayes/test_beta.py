@@ -6,7 +6,6 @@ from arviz_stats.base import array_stats
 from scipy import optimize, special, stats
 
 import bayesmix as bm
-from bayesmix.bayes.beta import reassignment_notes
 from bayesmix.components.beta.prior import BetaPrior
 from models import shared_precision
 from tests.methylation import joint_log_densities, methylation
@@ -80,8 +79,7 @@ def test_a_trees_leaves_are_sampled_as_a_flat_mixture_that_never_reassigns(distr
     posterior = bm.sample_posterior(tree, X, draws=100, thin=1)
     np.testing.assert_array_equal(posterior.labels, labels)
     np.testing.assert_allclose(posterior.means_, tree.means_, atol=0.2 * tree.means_.std())
-    (note,) = reassignment_notes(posterior._target, posterior._draws)
-    assert note.startswith("The chains never reassigned any row.")
+    assert any(note.startswith("The chains never reassigned any row.") for note in posterior.notes)
 
 
 def test_rows_that_only_leaving_out_would_move_are_counted():
@@ -89,7 +87,7 @@ def test_rows_that_only_leaving_out_would_move_are_counted():
     fit = bm.BetaMixture(init=labels).fit(X)
     posterior = bm.sample_posterior(fit, X, draws=50, tune=20, thin=1)
     moved = np.count_nonzero(fit.loo_membership_.argmax(axis=1) != fit.labels_)
-    assert f"though {moved} of them change" in reassignment_notes(posterior._target, posterior._draws)[0]
+    assert f"though {moved} of them change" in " ".join(posterior.notes)
 
 
 def test_a_shared_prior_improves_the_precisions():

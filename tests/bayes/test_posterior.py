@@ -160,8 +160,10 @@ def test_doubtful_draws_are_announced(options, message):
 
 def test_an_outlier_and_divergences_are_announced():
     X = np.vstack([blobs((40,), d=2)[0], [[40, 40]]])
-    with pytest.warns(UserWarning, match="LOO is unreliable"):
-        bm.sample_posterior(bm.GaussianMixture(1).fit(X), X)
+    posterior = bm.sample_posterior(bm.GaussianMixture(1).fit(X), X)
+    assert "LOO is unreliable" in str(posterior.summary())
+    with pytest.warns(UserWarning, match="LOO is unreliable for 1 of the rows"):
+        posterior.loo()
     assert "diverged 3" in convergence.divergence_notes(3)[0]
 
 

@@ -62,7 +62,8 @@ class Family:
 
     def rows_per_component(self, n_features: int) -> int:
         """The fewest rows that determine what is a component's own."""
-        if self.orientation == VARYING:
+        # A shared axis can turn to where a component with a shape of its own has no spread.
+        if not self.diagonal and VARYING in (self.shape, self.orientation):
             return n_features + 1
         return 1 if self.shared else 2
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesmix.components.gaussian.family import EQUAL, VARYING, Family
+from bayesmix.components.gaussian.family import EQUAL, Family
 from bayesmix.components.gaussian.model import Gaussian
 from bayesmix.components.gaussian.noise import Box, allowing_missing, with_noise
 from bayesmix.components.gaussian.prior import FraleyRaftery, Prior, imaginary_rows
@@ -58,13 +58,11 @@ class GaussianSpace:
     def clusters(self, family: str, n_components: int) -> Gaussian:
         """One candidate, as it would be for complete rows without noise."""
         parts, d = Family.named(family), len(self.units)
-        # A component that can turn its narrow side to a few rows needs more of them to be believed.
-        turns = not parts.diagonal and VARYING in (parts.shape, parts.orientation)
         model = plain_model(parts, d)._replace(
             equal_weights=self.equal_weights,
             n_rows=self.n_rows,
             least_count=parts.rows_per_component(d) - 0.5,
-            small_count=2.0 * (d + 1 if turns else 2) + 2.5,
+            small_count=2.0 * max(parts.rows_per_component(d), 2) + 2.5,
             units=self.units,
             floors=self.floors,
             prior_mean=np.zeros(d) if self.centre is None else self.centre,
