@@ -5,6 +5,7 @@ import tracemalloc
 
 import numpy as np
 import pandas as pd
+import sklearn.datasets
 import sklearn.mixture
 
 import bayesmix as bm
@@ -48,6 +49,8 @@ def small_searches():
     for name in REFERENCE_DATA:
         yield _search(f"{name}, ", _features(name), 3)
     yield _search("", gaussian_clusters(900, 12, 3, seed=11)[0], 3)
+    for name in "wine", "breast_cancer":
+        yield _search(f"{name}, ", getattr(sklearn.datasets, f"load_{name}")().data, 3, 1)
 
 
 @benchmark

@@ -36,7 +36,6 @@ save(bm.plots.dendrogram(tree, fit.n_components_), OUT / "dendrogram.png")
 print("\nSampling the posterior of the same model")
 with warnings.catch_warnings():
     # Outlying wines trouble leave-one-out cross-validation, which is not used here.
-    warnings.filterwarnings("ignore", ".*LOO is unreliable")
     posterior = bm.sample_posterior(fit, X)
 for name in "certainty", "membership_intervals", "ellipses", "co_clustering", "predictive_check":
     save(getattr(bm.plots, name)(posterior), OUT / f"{name}.png")

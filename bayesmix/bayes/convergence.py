@@ -82,8 +82,8 @@ def divergence_notes(divergences: int) -> list[str]:
     if not divergences:
         return []
     return [
-        f"NUTS diverged {divergences} time{'s' * (divergences > 1)}, so it may have missed part of the posterior. "
-        "Try sampler='gibbs'."
+        f"NUTS diverged {divergences} time{'s' * (divergences > 1)}, so it may have missed "
+        "part of the posterior. Try sampler='gibbs'."
     ]
 
 
@@ -109,6 +109,6 @@ def pareto_notes(pareto_k: Floats, n_draws: int, every_row: bool = True) -> list
         return []
     return [
         f"LOO is unreliable for {'' if every_row else 'at least '}{bad.sum()} of the rows (Pareto k up to "
-        f"{pareto_k[bad].max():.2f}, where under {limit:.2f} is safe). Such a row sways the fit, as an outlier "
-        "or in a cluster with few rows for its parameters; loo().pareto_k shows which."
+        f"{pareto_k[bad].max():.2f}, where under {limit:.2f} is safe). Such a row sways the fit, "
+        "as an outlier or in a cluster with few rows for its parameters; loo().pareto_k shows which."
     ]

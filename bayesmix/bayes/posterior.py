@@ -31,12 +31,6 @@ class Interval(NamedTuple):
     upper: Floats
 
 
-def _tails(prob: float) -> list[float]:
-    if not 0 < prob < 1:
-        raise ValueError(f"prob must lie between 0 and 1, such as 0.9, not {prob!r}.")
-    return [(1 - prob) / 2, (1 + prob) / 2]
-
-
 class Posterior:
     """Draws from a mixture's posterior, as `sample_posterior` returns them.
 
@@ -148,7 +142,7 @@ class Posterior:
 
     def membership_interval(self, prob: float = 0.9, X: Any = None) -> Interval:
         """The range that holds each membership in a share `prob` of the draws: two (n, K) arrays."""
-        places = np.array(_tails(prob)) * (self.n_draws - 1)
+        places = np.array(checks.tails(prob)) * (self.n_draws - 1)
         below, step = places.astype(np.int64), places % 1
 
         def ends(_: Floats, shares: Floats) -> Floats:
@@ -236,9 +230,9 @@ class Posterior:
                 estimate,
                 draws.mean(axis=0),
                 draws.std(axis=0),
-                *np.quantile(draws, _tails(prob), axis=0),
+                *np.quantile(draws, checks.tails(prob), axis=0),
             ]
-            names = ["EM", "mean", "sd", *(f"{100 * tail:g}%" for tail in _tails(prob))]
+            names = ["EM", "mean", "sd", *(f"{100 * tail:g}%" for tail in checks.tails(prob))]
             parts.append(pd.DataFrame(np.reshape(columns, (5, -1)).T, index, names))
         return pd.concat(parts)
 
@@ -252,8 +246,7 @@ class Posterior:
         thin = int(sampled.attrs["thin"])
         facts = {
             "draws": f"{sampled.sizes['chain']} chains of {sampled.sizes['draw']:,}, by "
-            + (
-                "NUTS" if sampled.attrs["sampler"] == "nuts" else "Gibbs")
+            + ("NUTS" if sampled.attrs["sampler"] == "nuts" else "Gibbs")
             + f", {thin} steps apart" * (thin > 1),
             "largest R-hat": f"{self.mixing.rhat:.3f}",
             "least effective draws": f"{self.mixing.ess:,.0f}",
@@ -261,11 +254,10 @@ class Posterior:
             f"(EM: {np.count_nonzero(em.max(axis=1) < 0.9):,})",
             "rows in another cluster than EM's": f"{np.count_nonzero(self.labels != self._labels(em)):,}",
         }
-        tables = {
+        tables = {"Rows whose certainty EM overstates most": most.drop(columns="disagree").round(3)} | {
             name.capitalize(): part.droplevel(0) for name, part in estimates.groupby(level=0, sort=False)
         }
         tables["Weights"] = tables["Weights"].droplevel(1)
-        tables["Rows whose certainty EM overstates most"] = most.drop(columns="disagree").round(3)
         return Summary(
             f"Posterior of a {self.fit._title().removesuffix(', posterior mode')}", facts, tables, self.notes
         )

@@ -1,5 +1,6 @@
 """Columns that add nothing, and the precision that each was recorded to."""
 
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -47,6 +48,23 @@ def redundant_columns(values: Floats, weights: Floats, sample: Sample) -> dict[i
         if sources := _explained_by(values, weights, rows, j, earlier):
             redundant[j] = sources
     return dict(sorted(redundant.items()))
+
+
+def left_out_note(redundant: dict[int, tuple[int, ...]], names: tuple[str, ...]) -> str:
+    """What `redundant_columns` found, in words."""
+
+    def listed(columns: Sequence[int]) -> str:
+        shown = ", ".join(repr(names[j]) for j in columns[:20])
+        return shown + (f" and {len(columns) - 20} more" if len(columns) > 20 else "")
+
+    constant = [j for j, sources in redundant.items() if not sources]
+    causes = [f"{listed(constant)} (constant)"] if constant else []
+    causes += [
+        f"{names[j]!r} (a linear combination of {listed(sources)})"
+        for j, sources in redundant.items()
+        if sources
+    ]
+    return f"Columns that add nothing were left out: {'; '.join(causes)}."
 
 
 def _varies(values: Floats) -> Bools:

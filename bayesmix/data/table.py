@@ -16,6 +16,7 @@ from bayesmix.runtime.arrays import Floats
 # Squares and their sums must stay inside float64.
 LARGEST_VALUE = 1e140
 NO_ROWS = "X has no rows (0 samples). Check the file or filter that made it."
+ALL_EQUAL = "All rows of X are equal (1 distinct row), so there is nothing to cluster."
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Table:
     columns: tuple[Any, ...] | None = None
     index: Any = None
     source: Any = None  # For Dask input, the user's blocks, with all their columns and their index.
+    complete: bool = False  # Whether the values are already known to hold no NaN.
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -40,7 +42,9 @@ class Table:
     @cached_property
     def n_missing(self) -> int:
         """The number of missing cells."""
-        return int(np.count_nonzero(np.isnan(self.values))) if has_missing(self.values) else 0
+        if self.complete or not has_missing(self.values):
+            return 0
+        return int(np.count_nonzero(np.isnan(self.values)))
 
     def select(self, positions: Sequence[int]) -> "Table":
         """The columns at `positions`, in that order."""
@@ -98,23 +102,15 @@ def as_table(X: Any, allow_missing: bool = False) -> Table:
     repeated = [name for name, count in Counter(columns).items() if count > 1]
     if repeated:
         raise ValueError(f"X has several columns named {repeated[0]!r}. Rename or drop one.")
-    _refuse_times(X, columns)
-    if np.ma.isMaskedArray(X):
-        X = np.ma.filled(X.astype(float), np.nan)
-    try:
-        values = check_array(
-            X, dtype=np.float64, ensure_2d=False, allow_nd=True, ensure_all_finite=False, ensure_min_samples=0
-        )
-    except ValueError:
-        _refuse_text(X, columns, index)
-        raise
+    values = _as_floats(X, columns, index)
     if values.ndim not in (1, 2):
         raise ValueError(f"X must be rows x features, but has shape {values.shape}. Reshape it.")
     if len(values) == 0:
         raise ValueError(NO_ROWS)
-    table = Table(values.reshape(len(values), -1), columns, index)
-    least, most = (np.fmin, np.fmax) if allow_missing else (np.minimum, np.maximum)
-    low, high = least.reduce(values, None, initial=0.0), most.reduce(values, None, initial=0.0)
+    low, high = values.min(initial=0.0), values.max(initial=0.0)
+    table = Table(values.reshape(len(values), -1), columns, index, complete=not np.isnan(low))
+    if allow_missing and not table.complete:
+        low, high = np.fmin.reduce(values, None, initial=0.0), np.fmax.reduce(values, None, initial=0.0)
     if not -LARGEST_VALUE < low <= high < LARGEST_VALUE:
         sizes = np.abs(table.values)
         bad = sizes >= LARGEST_VALUE if allow_missing else ~(sizes < LARGEST_VALUE)
@@ -131,9 +127,26 @@ def as_table(X: Any, allow_missing: bool = False) -> Table:
     return table
 
 
-def _refuse_times(X: Any, columns: tuple[Any, ...] | None) -> None:
+def _as_floats(X: Any, columns: tuple[Any, ...] | None, index: Any) -> Floats:
+    kinds = list(getattr(X, "dtypes", ())) if hasattr(X, "columns") else [getattr(X, "dtype", "")]
+    plain = type(X) is np.ndarray or index is not None
+    # scikit-learn's checks take longer than a small prediction does.
+    if plain and X.size and all(isinstance(kind, np.dtype) and kind.kind in "fiub" for kind in kinds):
+        return np.asarray(X if index is None else X.to_numpy(np.float64), np.float64)
+    _refuse_times(kinds, columns)
+    if np.ma.isMaskedArray(X):
+        X = np.ma.filled(X.astype(float), np.nan)
+    try:
+        return check_array(
+            X, dtype=np.float64, ensure_2d=False, allow_nd=True, ensure_all_finite=False, ensure_min_samples=0
+        )
+    except ValueError:
+        _refuse_text(X, columns, index)
+        raise
+
+
+def _refuse_times(kinds: list[Any], columns: tuple[Any, ...] | None) -> None:
     """Dates would be read as counts of some tiny unit, and swamp every other column."""
-    kinds = X.dtypes if hasattr(X, "columns") and hasattr(X, "dtypes") else [getattr(X, "dtype", "")]
     for position, kind in enumerate(kinds):
         if getattr(kind, "kind", "f") in "mM" or getattr(kind, "is_temporal", bool)():
             where = f"Column {columns[position]!r}" if columns else "X"

@@ -14,9 +14,9 @@ from bayesmix.components.base import WEIGHT
 from bayesmix.components.gaussian.layout import COVARIANCE, MEAN, diagonals, stored_matrices
 from bayesmix.data.sample import group_equal_rows
 from bayesmix.data.table import Table
-from bayesmix.diagnostics.intervals import tails
 from bayesmix.estimators import checks
 from bayesmix.estimators.beta import BetaMixture
+from bayesmix.estimators.checks import tails
 from bayesmix.estimators.mixture import Mixture
 from bayesmix.fitting.em import Fit, Rules, race
 from bayesmix.fitting.rows import Rows

@@ -37,6 +37,19 @@ def whole_numbers(name: str, value: Any, most: int) -> list[int]:
     return checked
 
 
+def tolerance(tol: Any) -> float:
+    if not isinstance(tol, numbers.Real) or not 0 <= float(tol) < np.inf:
+        raise ValueError(f"tol must be a number that is not negative, not {tol!r}.")
+    return float(tol)
+
+
+def tails(prob: float) -> list[float]:
+    """The two quantiles that have a share `prob` between them."""
+    if not 0 < prob < 1:
+        raise ValueError(f"prob must lie between 0 and 1, such as 0.9, not {prob!r}.")
+    return [(1 - prob) / 2, (1 + prob) / 2]
+
+
 def as_seed(random_state: Any) -> int:
     """A seed from an int, a NumPy Generator or RandomState, or None for a fresh one."""
     if random_state is None or isinstance(random_state, np.random.Generator):

@@ -17,9 +17,9 @@ from bayesmix.components.gaussian.noise import Box, allowing_missing
 from bayesmix.components.gaussian.prior import Prior
 from bayesmix.components.gaussian.space import MAX_FULL_FEATURES, GaussianSpace, plain_model, variance_floors
 from bayesmix.components.traits import n_noise
-from bayesmix.data.columns import column_ranges, recording_steps, redundant_columns
+from bayesmix.data.columns import column_ranges, left_out_note, recording_steps, redundant_columns
 from bayesmix.data.sample import Sample, standard_sample
-from bayesmix.data.table import Table
+from bayesmix.data.table import ALL_EQUAL, Table
 from bayesmix.estimators import checks
 from bayesmix.estimators.lazy import per_row
 from bayesmix.estimators.mixture import Mixture
@@ -152,7 +152,7 @@ class GaussianMixture(Mixture):
         redundant = redundant_columns(table.values, weights, sample)
         used = [j for j in range(n_features) if j not in redundant]
         if not used:
-            raise ValueError("All rows of X are equal (1 distinct row), so there is nothing to cluster.")
+            raise ValueError(ALL_EQUAL)
         names = table.names
         kept = table.select(used)
         rows, missing = as_rows(kept.values, weights), kept.n_missing > 0
@@ -167,7 +167,9 @@ class GaussianMixture(Mixture):
             space = replace(space, box=Box.between(*column_ranges(rows.values, weights), self.noise_volume))
         space = replace(space, prior=self._prior_rule(space, rows, sample, settings, used, n_features))
         candidates = search(space, rows, sample, replace(settings, nested=space.prior is None))
-        advice = "Try fewer components, a simpler family such as 'EII', or prior='auto'."
+        remedies = ["fewer components", "a simpler family such as 'EII'"]
+        remedies += ["prior='auto'"] * (self.prior is None) + ["noise=False"] * bool(self.noise)
+        advice = f"Try {', '.join(remedies)}, or leaving out columns that are nearly constant."
         winner = self._adopt(candidates, rows, settings, advice)
 
         self.family_ = winner.family
@@ -176,7 +178,7 @@ class GaussianMixture(Mixture):
             self.prior_ = priors.for_users(space.prior(Family.named(winner.family), winner.n_components))
         self._used, self.columns_ = used, tuple(names[j] for j in used)
         if redundant:
-            self._note(_left_out(redundant, names))
+            self._note(left_out_note(redundant, names))
 
     def _settings(self, table: Table) -> Settings:
         if not isinstance(self.noise, bool | np.bool_):
@@ -330,18 +332,3 @@ def gaussian_space(
         raise ValueError(f"Column {names[variances.argmin()]!r} varies by less than 1e-140. Rescale it.")
     floors = variance_floors(means, variances, recording_steps(sample.values))
     return GaussianSpace(families, rows.total, np.sqrt(variances), floors, centre=means, missing=missing)
-
-
-def _left_out(redundant: dict[int, tuple[int, ...]], names: tuple[str, ...]) -> str:
-    def listed(columns: Any) -> str:
-        shown = ", ".join(repr(names[j]) for j in columns[:20])
-        return shown + (f" and {len(columns) - 20} more" if len(columns) > 20 else "")
-
-    constant = [j for j, sources in redundant.items() if not sources]
-    causes = [f"{listed(constant)} (constant)"] if constant else []
-    causes += [
-        f"{names[j]!r} (a linear combination of {listed(sources)})"
-        for j, sources in redundant.items()
-        if sources
-    ]
-    return f"Columns that add nothing were left out: {'; '.join(causes)}."

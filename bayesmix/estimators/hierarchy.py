@@ -7,6 +7,7 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
 from bayesmix.data.sample import group_equal_rows
+from bayesmix.data.table import ALL_EQUAL
 from bayesmix.estimators import checks
 from bayesmix.fitting.agglomeration import HIERARCHY_FAMILIES, agglomerate, cut
 from bayesmix.runtime.arrays import Floats, Ints
@@ -55,7 +56,7 @@ class ModelHierarchy(ClusterMixin, BaseEstimator):
 
         leaves, pooled, early = _pool_equal_rows(table.values, weights)
         if len(leaves) == 1:
-            raise ValueError("All rows of X are equal (1 distinct row), so there is nothing to cluster.")
+            raise ValueError(ALL_EQUAL)
         _check_level("n_clusters", self.n_clusters, len(leaves))
         merges, costs = agglomerate(table.values[leaves], pooled, family)
 

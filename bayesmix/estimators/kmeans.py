@@ -1,6 +1,5 @@
 """k-means."""
 
-import numbers
 import warnings
 from dataclasses import replace
 from typing import Any, Self
@@ -9,7 +8,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 
 from bayesmix.data.columns import column_ranges
-from bayesmix.data.table import Table, as_table, as_weights
+from bayesmix.data.table import ALL_EQUAL, Table, as_table, as_weights
 from bayesmix.estimators import checks
 from bayesmix.estimators.lazy import lazily, per_row
 from bayesmix.fitting import kmeans
@@ -81,16 +80,15 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         n_clusters = checks.whole_number("n_clusters", self.n_clusters, 1, MAX_CLUSTERS)
         n_starts = _STARTS if self.n_init == "auto" else checks.whole_number("n_init", self.n_init)
         max_iter = checks.whole_number("max_iter", self.max_iter)
-        if not isinstance(self.tol, numbers.Real) or not 0 <= self.tol < np.inf:
-            raise ValueError(f"tol must be a number that is not negative, not {self.tol!r}.")
+        tol = checks.tolerance(self.tol)
         random = np.random.default_rng(checks.as_seed(self.random_state))
         table, weights = checks.training_rows(X, y, sample_weight, allow_dask=True)
 
         with progress("k-means", unit="passes") as bar:
             rows = replace(as_rows(table.values, weights), on_pass=bar.update)
             drawn = isinstance(self.init, str)
-            around = checked_spread(rows) if drawn or self.tol else None
-            tolerance = 0.0 if around is None else float(self.tol) * around.variance / table.values.shape[1]
+            around = checked_spread(rows) if drawn or tol else None
+            tolerance = 0.0 if around is None else tol * around.variance / table.values.shape[1]
             if drawn and around is not None:
                 best, inertias = kmeans.best_start(
                     rows,
@@ -169,5 +167,5 @@ def checked_spread(rows: Rows) -> kmeans.Spread:
     if around.variance < _LEAST_VARIANCE:
         if np.not_equal(*column_ranges(rows.values, rows.weights)).any():
             raise ValueError("X varies by less than 1e-140. Rescale it.")
-        raise ValueError("All rows of X are equal (1 distinct row), so there is nothing to cluster.")
+        raise ValueError(ALL_EQUAL)
     return around

@@ -14,7 +14,7 @@ from bayesmix.components.beta.model import Beta, beta_model, edges
 from bayesmix.data.parts import each_part
 from bayesmix.data.proportions import check_proportions, look_like_probes
 from bayesmix.data.sample import Sample
-from bayesmix.data.table import Table, as_weights
+from bayesmix.data.table import ALL_EQUAL, Table, as_weights
 from bayesmix.estimators import checks
 from bayesmix.estimators.lazy import has_row_results, per_row, summed
 from bayesmix.fitting.rows import Rows
@@ -54,7 +54,7 @@ def _check_proportions(table: Table) -> None:
 
 def refuse_equal_rows(sample: Sample) -> None:
     if len(sample.values) == 1:
-        raise ValueError("All rows of X are equal (1 distinct row), so there is nothing to cluster.")
+        raise ValueError(ALL_EQUAL)
 
 
 def beta_model_for(rows: Rows, sample: Sample, margin: Any) -> Beta:

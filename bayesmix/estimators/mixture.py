@@ -1,6 +1,5 @@
 """What every mixture estimator does, whatever its components."""
 
-import numbers
 from abc import ABC, abstractmethod
 from collections import Counter
 from functools import partial
@@ -91,8 +90,6 @@ class Mixture(DensityMixin, BaseEstimator, ABC):
         return self
 
     def _settings(self, table: Table) -> Settings:
-        if not isinstance(self.tol, numbers.Real) or not 0 <= self.tol < np.inf:
-            raise ValueError(f"tol must be a number that is not negative, not {self.tol!r}.")
         counts = DEFAULT_COUNTS if self.n_components is None else self.n_components
         counts = checks.whole_numbers("n_components", counts, MAX_COMPONENTS)
         labels = None
@@ -110,7 +107,7 @@ class Mixture(DensityMixin, BaseEstimator, ABC):
             counts,
             checks.one_of("criterion", self.criterion, Criteria._fields),
             checks.one_of("algorithm", self.algorithm, ["em", "cem"]) == "cem",
-            float(self.tol),
+            checks.tolerance(self.tol),
             checks.whole_number("max_iter", self.max_iter),
             checks.as_seed(self.random_state),
             labels,
@@ -314,6 +311,11 @@ class Mixture(DensityMixin, BaseEstimator, ABC):
             values[labels == k] = self._draw(k, size, random)
         return values, self._as_labels(labels)
 
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        """Jupyter shows a fitted mixture as its summary."""
+        bundle = super()._repr_mimebundle_(**options)
+        return bundle | {"text/html": self.summary()._repr_html_()} if hasattr(self, "weights_") else bundle
+
     def summary(self) -> Summary:
         """The model, its scores, its components and its nearest rivals, as text or HTML."""
         import pandas as pd
@@ -321,7 +323,9 @@ class Mixture(DensityMixin, BaseEstimator, ABC):
         check_is_fitted(self)
         names = [*range(self.n_components_), *["noise"] * n_noise(self._model)]
         components = pd.DataFrame({"weight": self.weights_}, names).rename_axis("cluster")
-        means = pd.DataFrame(self.means_.T, index=list(self.columns_)).rename_axis(columns="cluster")
+        # A mean of 1e-64 beside one of 0.35 is 0 to a reader.
+        shown = np.where(np.abs(self.means_) < 1e-12 * np.abs(self.means_).max(axis=0), 0, self.means_)
+        means = pd.DataFrame(shown.T, index=list(self.columns_)).rename_axis(columns="cluster")
         tables = {"Components": components, "Means": means}
         if not hasattr(self, "_selection"):
             return Summary(self._title(), {"parameters": str(self.n_parameters_)}, tables)

@@ -14,12 +14,12 @@ from bayesmix.components.gaussian.known import as_parameters
 from bayesmix.components.gaussian.space import plain_model
 from bayesmix.components.independent.layout import PRECISION
 from bayesmix.components.independent.normal import normal_model
-from bayesmix.data.columns import recording_steps
+from bayesmix.data.columns import left_out_note, recording_steps
 from bayesmix.data.sample import Sample, group_equal_rows
-from bayesmix.data.table import Table
+from bayesmix.data.table import ALL_EQUAL, Table
 from bayesmix.estimators import checks, methylation
 from bayesmix.estimators.beta import BetaMixture
-from bayesmix.estimators.gaussian import GaussianMixture, _left_out
+from bayesmix.estimators.gaussian import GaussianMixture
 from bayesmix.estimators.methylation import CrossChecked
 from bayesmix.estimators.summary import Summary, missing_cells
 from bayesmix.fitting import splitting
@@ -306,7 +306,7 @@ def _standardizing(values: Floats, weights: Floats) -> tuple[list[int], Floats, 
     top = np.nanmax(values, axis=0)
     used = np.flatnonzero(top - np.nanmin(values, axis=0) > 4 * np.spacing(np.abs(top)))
     if not len(used):
-        raise ValueError("All rows of X are equal (1 distinct row), so there is nothing to cluster.")
+        raise ValueError(ALL_EQUAL)
     gaps = values[:, used] - top[used]
     seen = weights @ ~np.isnan(gaps)
     offsets = weights @ np.nan_to_num(gaps) / seen
@@ -324,6 +324,6 @@ def _warn_of_constant_columns(table: Table, used: list[int]) -> tuple[str, ...]:
     constant = sorted(set(range(table.values.shape[1])) - set(used))
     if not constant:
         return ()
-    message = _left_out(dict.fromkeys(constant, ()), table.names)
+    message = left_out_note(dict.fromkeys(constant, ()), table.names)
     warn(message)
     return (message,)

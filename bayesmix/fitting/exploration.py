@@ -80,7 +80,9 @@ class Exploration:
         starts = few.statistics(model, labels, k, grid.rows.total)
         # The few rows stand for all, so that a small cluster among them is not refused.
         standing_in = kind(few.rows.values, few.rows.weights * (grid.rows.total / few.rows.total))
-        first = race(model, standing_in, starts, grid.rules._replace(max_passes=6, trial_passes=2, finalists=1))
+        first = race(
+            model, standing_in, starts, grid.rules._replace(max_passes=6, trial_passes=2, finalists=1)
+        )
         if isinstance(first, Fit):
             grid.offer(cell, [first.statistics[None]])
         return grid if elbow.at_elbow(grid, cell) else None

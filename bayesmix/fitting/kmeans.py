@@ -157,9 +157,9 @@ class _Readings:
 
 def nearest(rows: Rows, centres: Floats) -> Ints:
     """Each row's nearest centre; of equally near ones, the first."""
-    assignments = _Assignments(rows, len(centres))
-    assignments.assign(centres)
-    return assignments.labels
+    out = np.empty(len(rows.values), np.int64)
+    _each_block(rows, 2 * len(centres), lambda block, at: lloyd.nearest(block, centres, out[at]))
+    return out
 
 
 def inertias(rows: Rows, candidates: list[Floats]) -> Floats:

@@ -88,7 +88,7 @@ def spread_centres(view: Floats, weights: Floats, uniforms: Floats, centres: Flo
 
 @inner
 def _two_nearest(distances: Floats, size: int, found: Floats) -> None:
-    """Write each row's nearest centre, and how much farther the next is, in two lines of `found`."""
+    """Write each row's nearest centre, then the two least squared distances, in the lines of `found`."""
     for row in range(0, size, LANES):
         label = repeat(0.0)
         first = second = repeat(np.inf)
@@ -101,8 +101,6 @@ def _two_nearest(distances: Floats, size: int, found: Floats) -> None:
         store(label, found, 0, row)
         store(first, found, 1, row)
         store(second, found, 2, row)
-    for row in range(size):
-        found[1, row] = math.sqrt(found[2, row]) * (1 - _SLACK) - math.sqrt(found[1, row])
 
 
 @kernel
@@ -142,6 +140,8 @@ def reassign(rows: "Assignment", centres: Floats, drift: Floats, fresh: bool, su
                 target[0], target[1], target[2], target[3] = a[j], b[j], c[j], e[j]
         _measure(tile, size, centres, distances)
         _two_nearest(distances, size, found)
+        for slot in range(size):
+            found[1, slot] = math.sqrt(found[2, slot]) * (1 - _SLACK) - math.sqrt(found[1, slot])
         switches = 0
         for slot in range(size):
             row, new = due[slot], np.uint32(found[0, slot])
@@ -302,6 +302,19 @@ def own_distances(block: Block, centres: Floats, labels: Ints, out: Floats) -> f
         out[row] = squares
         inertia += weights[row] * squares
     return inertia
+
+
+@kernel
+def nearest(block: Block, centres: Floats, out: Ints) -> None:
+    """Write each row's nearest centre."""
+    tile, distances, found = new_tile(block, len(centres))
+    for start in range(0, len(block.values), TILE):
+        size = fill_tile(block, start, tile, found)
+        _measure(tile, size, centres, distances)
+        _two_nearest(distances, size, found)
+        source, target = found[0], out[start : start + size]
+        for row in range(size):
+            target[row] = np.int64(source[row])
 
 
 @kernel

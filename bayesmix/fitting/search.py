@@ -50,11 +50,11 @@ class _Search(Exploration):
         sample = self.sample.thinned(size)
         if not self.sample.complete:
             return self.race(self.glance(sample) or self.explore(sample), size)
-        if (grid := self.glance(self.sample)) is None:
-            grid = self.explore(sample)
-            if not sample.complete:
-                whole = self.rows.kind(self.sample.values, self.sample.weights, self.bar.update)
-                grid = self.extend([grid], self.rows if in_memory(self.rows.values) else whole, self.cells)
+        settled = self.glance(self.sample)
+        grid = settled or self.explore(sample)
+        if not (settled or sample.complete):
+            whole = self.rows.kind(self.sample.values, self.sample.weights, self.bar.update)
+            grid = self.extend([grid], self.rows if in_memory(self.rows.values) else whole, self.cells)
         self.finish(grid, self.cells, self.final_rules(grid))
         return [self.candidate(grid, cell) for cell in self.wanted]
 

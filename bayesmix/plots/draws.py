@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from bayesmix.diagnostics.intervals import tails
 from bayesmix.estimators import checks
+from bayesmix.estimators.checks import tails
 from bayesmix.plots import marks, scenes, style, views
 from bayesmix.plots.certainty import posterior_rows
 from bayesmix.runtime.arrays import Floats

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from bayesmix.diagnostics.intervals import tails
+from bayesmix.estimators.checks import tails
 from bayesmix.plots import style
 from bayesmix.runtime.arrays import Floats, Ints
 

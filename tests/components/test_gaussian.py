@@ -158,3 +158,12 @@ def test_iris_needs_no_reference_files():
     fit = bm.GaussianMixture().fit(load_iris().data)
     assert (fit.family_, fit.n_components_, fit.n_parameters_) == ("VEV", 2, 26)
     assert fit.bic_ == pytest.approx(561.728, abs=0.002)  # mclust 6.1.2
+
+
+def test_wide_scatters_that_skip_weightless_rows_equal_numpys():
+    X, labels = blobs((300, 250, 200, 40), d=21, gap=14)
+    order = np.random.default_rng(0).permutation(len(X))
+    X, labels = X[order], labels[order]
+    fit = bm.GaussianMixture(family="VVV", init=labels, tol=0, max_iter=3).fit(X)
+    for shares, covariance in zip(fit.membership_.T, fit.covariances_, strict=True):
+        np.testing.assert_allclose(covariance, np.cov(X.T, aweights=shares, bias=True), atol=1e-10)

@@ -7,6 +7,7 @@ import pytest
 
 import bayesmix as bm
 from bayesmix.components.gaussian.family import Family
+from bayesmix.fitting import elbow
 from tests.support import blobs
 
 NAMES = "acidity", "banknote", "diabetes", "faithful", "iris", "lecture"
@@ -83,3 +84,20 @@ def test_many_components_are_found():
     X = np.repeat(centres, 40, axis=0) + random.standard_normal((1200, 2))
     fit = bm.GaussianMixture(30, family="VVV").fit(X)
     assert (np.bincount(fit.labels_) == 40).all()
+
+
+@pytest.mark.parametrize(("k", "short"), [(2, False), (3, False), (4, True), (5, False)])
+def test_the_short_way_is_taken_only_at_the_true_count_and_loses_nothing(k, short, monkeypatch):
+    X, _ = blobs((150, 120, 90, 60), gap=9)
+    verdicts, judge = [], elbow.at_elbow
+    monkeypatch.setattr(elbow, "at_elbow", lambda *given: verdicts.append(judge(*given)) or verdicts[-1])
+    quick = bm.GaussianMixture(k, family="VVV").fit(X)
+    assert verdicts == [short]
+    monkeypatch.setattr(elbow, "at_elbow", lambda *_: False)
+    assert quick.log_likelihood_ == pytest.approx(bm.GaussianMixture(k, family="VVV").fit(X).log_likelihood_)
+
+
+def test_a_shared_axis_cannot_turn_to_a_component_of_fewer_rows_than_features():
+    X, _ = blobs((100, 100, 8), d=10, gap=9)
+    for family in "EVE", "VVE":
+        assert bm.GaussianMixture(3, family=family).fit(X).weights_.min() * len(X) > 10.5
