@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 import bayesmix as bm
-from bayesmix.fitting import search
+from bayesmix.fitting import subsets
 from benchmarks.harness import Line, benchmark, best_time, duration, gaussian_clusters
 
 FILE_ROWS = 500_000
@@ -44,7 +44,7 @@ def _million_rows():
     X = random.standard_normal((1_000_000, 8)) * random.uniform(0.5, 2, 8)
     X += random.normal(0, 1.5, (4, 8))[random.integers(4, size=len(X))]
     X[:100] += 15
-    yield "one shape, and a cluster of 100 rows", X
+    yield "four clusters, and four of about 25 rows", X
 
 
 @benchmark
@@ -62,18 +62,16 @@ def large_search():
         )
 
 
-def _on_all_rows(self, explored, size):
-    """In place of the race: every candidate goes on to all the rows, as it does on small data."""
-    grid = self.extend([explored], self.rows, self.cells)
-    self.tighten(grid)
-    return [self.candidate(grid, cell) for cell in self.wanted]
+def _all_may_win(*arguments, judge=subsets.standings):
+    """No candidate leaves the race, so each is fitted to all the rows."""
+    return {cell: standing._replace(may_win=True) for cell, standing in judge(*arguments).items()}
 
 
 @benchmark
 def large_search_winner():
     for name, X in _million_rows():
         raced = bm.GaussianMixture().fit(X)
-        with patch.object(search._Search, "race", _on_all_rows):
+        with patch.object(subsets, "standings", _all_may_win):
             start, full = time.perf_counter(), bm.GaussianMixture().fit(X)
         notes = f"{raced.selection_.final.sum()} of {full.selection_.final.sum()} candidates saw all rows; "
         notes += f"the full search took {duration(time.perf_counter() - start)}"
