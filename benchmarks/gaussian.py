@@ -49,8 +49,7 @@ def small_searches():
     for name in REFERENCE_DATA:
         yield _search(f"{name}, ", _features(name), 3)
     yield _search("", gaussian_clusters(900, 12, 3, seed=11)[0], 3)
-    for name in "wine", "breast_cancer":
-        yield _search(f"{name}, ", getattr(sklearn.datasets, f"load_{name}")().data, 3, 1)
+    yield _search("wine, ", sklearn.datasets.load_wine().data, 3)
 
 
 @benchmark
