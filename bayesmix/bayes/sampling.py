@@ -106,7 +106,7 @@ def sample_posterior(
         warn(note)
     # This does not bear on the draws, so it waits in the summary until LOO is asked for.
     notes += convergence.pareto_notes(worst_pareto_k(target.model, flat, _counted(target)), len(flat), False)
-    trace = _trace(target, found, statistics)
+    trace = as_trace(target, found, statistics)
     trace["posterior"].attrs.update(inference_library="bayesmix", sampler=sampler, thin=thin)
     return Posterior(target, flat, trace, mixing, tuple(notes))
 
@@ -156,7 +156,7 @@ def _gibbs(
             del found
 
 
-def _trace(target: Target, found: Floats, statistics: dict[str, Any]) -> xr.DataTree:
+def as_trace(target: Target, found: Floats, statistics: dict[str, Any]) -> xr.DataTree:
     """ArviZ's layout. The rows' log-likelihoods are included while they fit their budget."""
     rows, sample = target.rows, ("chain", "draw")
     coords = target.coords | {"chain": np.arange(found.shape[0]), "draw": np.arange(found.shape[1])}

@@ -9,6 +9,7 @@ from bayesmix.data.parts import each_part
 from bayesmix.data.sample import Sample, standardized
 from bayesmix.data.table import has_missing
 from bayesmix.runtime.arrays import Bools, Floats
+from bayesmix.runtime.threads import parallel_map
 
 # A column is a combination of others when they leave this little of its standard deviation, which
 # allows for sums stored in float32 or printed to seven digits.
@@ -124,13 +125,16 @@ def _ranges(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
 
 def recording_steps(values: Floats) -> Floats:
     """The least gap between different values in each column: 0.1 for data with one decimal."""
-    steps = np.zeros(values.shape[1])
-    for j in range(0, values.shape[1], width := max(1, 100_000 // len(values))):
-        ordered = np.sort(values[:, j : j + width], axis=0)
-        gaps = np.diff(ordered, axis=0)
-        least = gaps.min(axis=0, initial=np.inf)
-        if not (least > _ROUNDING * np.maximum(-ordered[0], ordered[-1])).all():
-            real = gaps > _ROUNDING * np.abs(ordered[1:])
-            least = np.where(real, gaps, np.inf).min(axis=0, initial=np.inf)
-        steps[j : j + width] = least
+    width = max(1, 100_000 // len(values))
+    parts = [values[:, j : j + width] for j in range(0, values.shape[1], width)]
+    steps = np.concatenate(parallel_map(_least_gaps, parts))
     return np.where(np.isfinite(steps), steps, 0)
+
+
+def _least_gaps(values: Floats) -> Floats:
+    ordered = np.sort(values, axis=0)
+    gaps = np.diff(ordered, axis=0)
+    least = gaps.min(axis=0, initial=np.inf)
+    if (least > _ROUNDING * np.maximum(-ordered[0], ordered[-1])).all():
+        return least
+    return np.where(gaps > _ROUNDING * np.abs(ordered[1:]), gaps, np.inf).min(axis=0, initial=np.inf)

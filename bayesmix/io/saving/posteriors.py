@@ -9,7 +9,7 @@ import xarray as xr
 
 from bayesmix.bayes.convergence import Mixing
 from bayesmix.bayes.posterior import Posterior
-from bayesmix.bayes.sampling import _trace
+from bayesmix.bayes.sampling import as_trace
 from bayesmix.bayes.target import Target
 from bayesmix.bayes.targets import target_of
 from bayesmix.components.gaussian.incomplete import Incomplete
@@ -82,7 +82,7 @@ def _new_trace(target: Target, draws: Floats, saved: xr.DataTree) -> xr.DataTree
     sizes = saved["posterior"].sizes
     statistics = saved["sample_stats"].data_vars if "sample_stats" in saved else {}
     found = draws.reshape(sizes["chain"], sizes["draw"], *draws.shape[1:])
-    trace = _trace(target, found, {str(name): values.to_numpy() for name, values in statistics.items()})
+    trace = as_trace(target, found, {str(name): values.to_numpy() for name, values in statistics.items()})
     trace["posterior"].attrs.update(saved["posterior"].attrs)
     return trace
 
