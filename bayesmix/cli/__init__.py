@@ -1,5 +1,6 @@
 """The ``bayesmix`` command."""
 
+import gc
 import os
 import pkgutil
 import signal
@@ -19,6 +20,7 @@ INTERRUPTED = 128 + signal.SIGINT
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. BAYESMIX_TRACEBACK=1 lets errors through."""
     os.environ["MPLBACKEND"] = "Agg"
+    gc.set_threshold(100_000)  # Otherwise the collector takes a tenth of the time of the imports.
     arguments = sys.argv[1:] if arguments is None else arguments
     # A polite kill unwinds as Ctrl-C does, which removes unfinished files.
     on_kill = signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -20,6 +20,7 @@ class Written(NamedTuple):
 
     counts: pd.DataFrame  # From `cluster_counts`.
     plotted: pd.DataFrame  # The features of the rows to plot.
+    weights: pd.Series | None  # Of those rows.
 
 
 def cluster_counts(results: pd.DataFrame) -> pd.DataFrame:
@@ -63,7 +64,7 @@ class Dataset:
 
     def write_membership(self, classify: Classify, folder: Path) -> Written:
         self.write_beside(results := classify(self.features), folder / "membership.csv")
-        return Written(cluster_counts(results), self.features)
+        return Written(cluster_counts(results), self.features, self.weights)
 
     def write_beside(self, results: pd.DataFrame, path: Path) -> None:
         """Write a row's name, its carried text and its `results`. A clashing name gets "input_" in front."""

@@ -60,19 +60,24 @@ class Folder:
     def write_membership(self, classify: Classify, folder: Path) -> Written:
         """Write each row's file, number, carried columns and results, a few pieces at a time."""
         n_rows = sum(len(piece.rows) for piece in self.pieces)
-        task = partial(_classified, classify, list(self.roles.features), self.carried, PLOTTED_ROWS / n_rows)
+        columns = list(self.roles.features), getattr(self.roles.weights, "name", None)
+        task = partial(_classified, classify, *columns, self.carried, PLOTTED_ROWS / n_rows)
         tasks = [dask.delayed(task)(piece, [self.seed, i]) for i, piece in enumerate(self.pieces)]
-        counts, samples, writer = [], [], None
+        parts, writer = [], None
         with ExitStack() as stack, progress("Writing membership.parquet", n_rows, "rows") as bar:
             for wave in batched(tasks, min(max(2, thread_count()), _MOST_PIECES_AT_ONCE)):
                 for table, written in dask.compute(*wave):
                     writer = writer or stack.enter_context(closing(_writer(folder, table.schema)))
                     writer.write_table(table)
-                    counts.append(written.counts)
-                    samples.append(written.plotted)
+                    parts.append(written)
                     bar.update(len(table))
+        counts, samples, weights = zip(*parts, strict=True)
         together = pd.concat(counts)
-        return Written(together.groupby(together.index.names).sum(), pd.concat(samples, ignore_index=True))
+        return Written(
+            together.groupby(together.index.names).sum(),
+            pd.concat(samples, ignore_index=True),
+            None if weights[0] is None else pd.concat(weights, ignore_index=True),
+        )
 
 
 def _writer(folder: Path, schema: pa.Schema) -> pq.ParquetWriter:
@@ -87,7 +92,13 @@ def _column(name: str, piece: Piece) -> pd.Series:
 
 
 def _classified(
-    classify: Classify, features: list[str], carried: pa.Schema, share: float, piece: Piece, seed: list[int]
+    classify: Classify,
+    features: list[str],
+    weights: str | None,
+    carried: pa.Schema,
+    share: float,
+    piece: Piece,
+    seed: list[int],
 ) -> tuple[pa.Table, Written]:
     X = piece.numbers(features)
     try:
@@ -105,7 +116,9 @@ def _classified(
         name = free_name(field.name, taken) if field.name in {*own, *results} else field.name
         own[name] = read[field.name].cast(field.type)
     table = pa.table(own | {name: pa.array(column) for name, column in results.items()})
-    return table, Written(cluster_counts(results), X[np.random.default_rng(seed).random(n) < share])
+    drawn = np.random.default_rng(seed).random(n) < share
+    counted = None if weights is None else _column(weights, piece)[drawn]
+    return table, Written(cluster_counts(results), X[drawn], counted)
 
 
 def _read_folder(

@@ -17,7 +17,8 @@ _MEASUREMENT = (
     + r"(?:[%)*$€£\s-]*| [^0-9 ]{1,8})"
 )
 # 1,234 and 1.234 may be either a thousand or one.
-_EITHER_MARK = r"[+−-]?[1-9][0-9]{0,2}([.,])[0-9]{3}"
+_EITHER_MARK = re.compile(r"[+−-]?[1-9][0-9]{0,2}([.,])[0-9]{3}")
+_LAST_MARK = re.compile(r"[+−-]?(?:[0-9]*|[0-9.]+(?=,)|[0-9,]+(?=\.))([.,])[0-9]+" + _EXPONENT)
 
 
 def is_missing(cell: str) -> bool:
@@ -32,11 +33,9 @@ def decimal_mark(cells: Iterable[str], separator: str | None) -> str | None:
     """The mark that most of the telling cells use, or None if none tells."""
     votes, doubtful = {".": 0, ",": 0}, {}
     for cell in cells:
-        if either := re.fullmatch(_EITHER_MARK, cell):
+        if either := _EITHER_MARK.fullmatch(cell):
             doubtful[either[1]] = cell
-        elif last := re.fullmatch(
-            r"[+−-]?(?:[0-9]*|[0-9.]+(?=,)|[0-9,]+(?=\.))([.,])[0-9]+" + _EXPONENT, cell
-        ):
+        elif last := _LAST_MARK.fullmatch(cell):
             votes[last[1]] += 1
     if any(votes.values()):
         return "," if votes[","] > votes["."] else "."

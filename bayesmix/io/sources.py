@@ -120,11 +120,13 @@ def from_parquet(path: Path) -> Cells:
 def _decoded(path: Path, encoding: str | None) -> str:
     import chardet
 
-    data = bytearray()
+    blocks = []
     with OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
         while block := file.read(2**24):
-            data += block
-            check_size(len(data))
+            blocks.append(block)
+            check_size(sum(map(len, blocks)))
+    data = b"".join(blocks)
+    del blocks
     encoding = (
         encoding or chardet.detect(data, max_bytes=len(data) + 1, include_encodings=ENCODINGS)["encoding"]
     )
@@ -179,7 +181,7 @@ def _split(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]
 
 
 def _parsed(body: bytes, separator: str, width: int, lines: list[str]) -> list[pa.ChunkedArray]:
-    if not body.strip():
+    if not body or body.isspace():
         raise ValueError("It has column names but no rows. Export it again.")
     ragged = []
 

@@ -19,6 +19,7 @@ from bayesmix.io.cells import decimal_mark, is_measurement, is_missing, mostly_m
 from bayesmix.io.headers import names_rows
 from bayesmix.io.sources import Cells
 from bayesmix.io.unpacking import reading
+from bayesmix.runtime.threads import parallel_map
 
 _TOTALS = re.compile(r"(?i)(grand )?(totals?|sum|mean|average|summe|gesamt):?")
 
@@ -89,7 +90,7 @@ def listed(names: Iterable[Any], most: int = 30) -> str:
 
 def _without_blanks(cells: Cells) -> Cells:
     """Without empty rows, or columns that have neither name nor cells. Empty cells become null."""
-    columns = [column if _is_float(column) else _trimmed(column) for column in cells.columns]
+    columns = parallel_map(lambda column: column if _is_float(column) else _trimmed(column), cells.columns)
     kept = [j for j, column in enumerate(columns) if cells.names[j] or column.null_count < len(column)]
     columns = [columns[j] for j in kept]
     if all(column.null_count for column in columns) and columns:
@@ -126,19 +127,22 @@ def _frame(cells: Cells, numeric: Any, text: Any, decimal: str | None) -> pd.Dat
         head = (cell for column in open_to_doubt for cell in column[:depth].drop_null().to_pylist())
         decimal = decimal_mark(head, cells.separator)
 
+    def parse(j: int) -> tuple[Any, Any]:
+        column = cells.columns[j]
+        if j in words or (j not in required and not _is_float(column) and _is_plainly_text(column)):
+            return None, None
+        parsed, stray = (
+            (pc.cast(column, pa.float64()), None) if _is_float(column) else numbers(column, decimal)
+        )
+        return parsed.to_numpy(), stray
+
     measured: dict[int, Any] = {}
-    for j, column in enumerate(cells.columns):
-        if j in words:
+    for j, (values, stray) in enumerate(parallel_map(parse, range(len(names)))):
+        column = cells.columns[j]
+        if values is None:
             continue
-        if _is_float(column):
-            measured[j] = pc.cast(column, pa.float64()).to_numpy()
-            continue
-        if j not in required and _is_plainly_text(column):
-            continue
-        parsed, stray = numbers(column, decimal)
         if stray is None:
-            values = parsed.to_numpy()
-            if j in required or not _identifies(values, column, j in labels):
+            if j in required or _is_float(column) or not _identifies(values, column, j in labels):
                 measured[j] = values
         elif j in required or (numeric is None and j not in labels and mostly_measurements(column)):
             row = pc.index(stray, True).as_py()
@@ -171,6 +175,8 @@ def _is_plainly_text(column: pa.ChunkedArray) -> bool:
 
 def _identifies(values: Any, column: pa.ChunkedArray, by_name: bool) -> bool:
     """Whether whole numbers count or name the rows, or are codes such as 007, and measure nothing."""
+    if np.isfinite(values[0]) and values[0] % 1:
+        return False
     present = values[~np.isnan(values)]
     if not len(present) or not np.isfinite(present).all() or (present != np.round(present)).any():
         return False

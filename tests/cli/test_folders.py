@@ -55,6 +55,12 @@ def test_a_folder_gives_the_fit_in_memory_beside_each_rows_place(table, capsys, 
     assert len(list(Path("out").glob("*.png"))) == 4
 
 
+def test_the_plots_count_the_weights(table, capsys):
+    write(table.assign(n=np.resize([0, 1, 3], 1900)))
+    assert fit("--weights", "n", "--family", "VVV", "-k", "3") == 0
+    assert "Warning" not in capsys.readouterr().err
+
+
 def test_weights_and_a_column_that_begins_empty_are_used(table):
     table = table.assign(n=np.resize([0, 1, 3], 1900), c=table["c"].where(table["id"] > 800))
     write(table)

@@ -104,11 +104,11 @@ def fit(
 
         report = f"{data.describe(model.columns_)}\n\n{_worded(model.summary())}\n"
         classify = (without_rows(model) if file.is_dir() else model).membership_table
-        plotted = data.write_membership(classify, folder).plotted
+        _, plotted, counted = data.write_membership(classify, folder)
         write_csv(model.selection_, folder / "selection.csv", index=False)
         bm.save(model, folder / "model.nc")
         if plots:
-            _draw(PLOTS, model, plotted, folder)
+            _draw(PLOTS, model, folder, X=plotted, sample_weight=counted)
             if len(plotted) < model.n_rows_:
                 report += f"\nThe plots show a random sample of {len(plotted):,} rows.\n"
         if posterior:
@@ -116,7 +116,7 @@ def fit(
             report += f"\n{_worded(sampled.summary())}\n"
             _write_posterior(sampled, data, folder)
             if plots:
-                _draw(POSTERIOR_PLOTS, sampled, None, folder)
+                _draw(POSTERIOR_PLOTS, sampled, folder)
         (folder / "summary.txt").write_text(report, encoding="utf-8")
     print(f"{report}\nResults are in {out}")
 
@@ -151,12 +151,12 @@ def _estimator(distribution: str, families: list[str], noise: bool) -> Any:
     return bm.BetaMixture()
 
 
-def _draw(names: tuple[str, ...], model: Any, X: Any, folder: Path) -> None:
+def _draw(names: tuple[str, ...], model: Any, folder: Path, **rows: Any) -> None:
     from bayesmix import plots
     from bayesmix.plots.style import save
     from bayesmix.plots.views import gaussian_covariances
 
     for name in names:
         if name != "ellipses" or gaussian_covariances(model) is not None:
-            plot = plots.criteria(model) if name == "criteria" else getattr(plots, name)(model, X)
+            plot = plots.criteria(model) if name == "criteria" else getattr(plots, name)(model, **rows)
             save(plot, folder / f"{name}.png")
