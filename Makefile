@@ -1,14 +1,18 @@
 # Every target sets up what it needs: uv if there is none, then Python and the packages.
 UV := $(shell command -v uv || echo .tools/bin/uv)
 RUN := $(UV) run
+PYTEST := $(RUN) pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo test lint docs package benchmarks
+.PHONY: demo test test-slow lint docs package benchmarks
 
 demo: $(UV)
 	$(RUN) --no-dev python examples/demo.py
 
 test: lint
-	$(RUN) pytest --numprocesses auto --maxprocesses 4
+	$(PYTEST)
+
+test-slow: $(UV)
+	$(PYTEST) -m slow
 
 lint: $(UV)
 	$(RUN) ruff check .

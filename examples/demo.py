@@ -3,6 +3,7 @@
 The data are the UCI wine data (Forina and others), which ship with scikit-learn.
 """
 
+import textwrap
 import warnings
 from pathlib import Path
 
@@ -17,8 +18,11 @@ OUT = Path("demo-output")
 
 wine = load_wine(as_frame=True)
 X = wine.data
-fit = bm.GaussianMixture().fit(X)
-print(fit.summary())
+print(bm.GaussianMixture().fit(X).summary())
+
+# With 13 features a small cluster has more parameters than rows, and a prior steadies it.
+fit = bm.GaussianMixture(prior="auto").fit(X)
+print(f"\nWith a weak prior the search chooses {fit.family_} with {fit.n_components_} components.")
 
 print("\nThe clusters beside the grape varieties, which the fit never saw")
 print(pd.crosstab(wine.target.rename("variety"), pd.Series(fit.labels_, name="cluster")))
@@ -34,9 +38,11 @@ save(bm.plots.density(fit, X), OUT / "density.png")
 save(bm.plots.dendrogram(tree, fit.n_components_), OUT / "dendrogram.png")
 
 print("\nSampling the posterior of the same model")
-with warnings.catch_warnings():
-    # Outlying wines trouble leave-one-out cross-validation, which is not used here.
+with warnings.catch_warnings(action="ignore", category=UserWarning):
     posterior = bm.sample_posterior(fit, X)
+print(f"Largest R-hat {posterior.mixing.rhat:.3f}; least effective draws {posterior.mixing.ess:,.0f}")
+for note in posterior.notes:
+    print(textwrap.fill(f"Note: {note}", 100))
 for name in "certainty", "membership_intervals", "ellipses", "co_clustering", "predictive_check":
     save(getattr(bm.plots, name)(posterior), OUT / f"{name}.png")
 print(f"The plots are in {OUT}/")

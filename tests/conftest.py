@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 
 os.environ["MPLBACKEND"] = "Agg"
+# Graphs left to Python would otherwise wait for a C compiler.
+os.environ["PYTENSOR_FLAGS"] = "cxx="
 
 
 @pytest.fixture(scope="session")

@@ -1,12 +1,15 @@
 import warnings
 
 import numpy as np
+import pytest
 import xarray as xr
 from arviz_stats.base import array_stats
 from scipy import stats
 
 import bayesmix as bm
 from tests.support import blobs
+
+SLOW = pytest.mark.slow
 
 
 def sample(*arguments, **options):

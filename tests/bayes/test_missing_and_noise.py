@@ -6,7 +6,7 @@ from scipy.special import logsumexp, softmax
 
 import bayesmix as bm
 from bayesmix.bayes.relabel import Matcher
-from tests.bayes.support import assert_agree, sample
+from tests.bayes.support import SLOW, assert_agree, sample
 from tests.incomplete import marginal_joint, marginal_log_densities, punched, with_outliers
 from tests.support import blobs
 
@@ -22,9 +22,9 @@ def posterior():
 @pytest.mark.parametrize(
     ("family", "share", "noise", "options"),
     [
-        ("VVV", 0.25, False, {}),
-        ("VVI", 0.25, False, {}),
-        ("EEE", 0, True, {"equal_weights": True}),
+        pytest.param("VVV", 0.25, False, {}, marks=SLOW),
+        pytest.param("VVI", 0.25, False, {}, marks=SLOW),
+        pytest.param("EEE", 0, True, {"equal_weights": True}, marks=SLOW),
         ("VEE", 0.2, True, {}),
     ],
 )

@@ -10,11 +10,13 @@ import bayesmix as bm
 from bayesmix.bayes.gaussian_coordinates import Coordinates
 from bayesmix.bayes.targets import target_of
 from bayesmix.components.gaussian.family import FAMILIES, Family
-from tests.bayes.support import assert_agree, exact_conjugate, sample
+from tests.bayes.support import SLOW, assert_agree, exact_conjugate, sample
 from tests.support import joint_log_densities, obeys
 
 # Graphs that run a few times are left to Python, which spares their compilation.
 PYTHON = "FAST_COMPILE"
+# Each family is a model of its own to compile. These two have a conjugate, a Metropolis and an angle update.
+QUICK = "VVV", "EVE"
 
 
 def groups(family, sizes=(40, 30)):
@@ -22,7 +24,11 @@ def groups(family, sizes=(40, 30)):
     random = np.random.default_rng(3)
     labels = np.repeat([0, 1], sizes)
     X = random.standard_normal((len(labels), 3)) * [2, 1, 0.4] * (1 + 0.3 * labels[:, None])
-    X = (X + np.outer(labels, [0, 4.5, 1])) @ [[1, 0.2, 0], [-0.2, 1, 0.1], [0, -0.1, 1]]
+    X = (X + np.outer(labels, [0, 6 if family[1:] == "II" else 4.5, 1])) @ [
+        [1, 0.2, 0],
+        [-0.2, 1, 0.1],
+        [0, -0.1, 1],
+    ]
     X = X[:, 1:2] if len(family) == 1 else X
     return X, labels, bm.GaussianMixture(family=family, init=labels).fit(X)
 
@@ -31,7 +37,9 @@ def test_nuts_on_one_component_matches_the_exact_posterior():
     assert_agree(*exact_conjugate("nuts"))
 
 
-@pytest.mark.parametrize("family", [*FAMILIES, "V"])
+@pytest.mark.parametrize(
+    "family", [f if f in QUICK else pytest.param(f, marks=SLOW) for f in (*FAMILIES, "V")]
+)
 def test_gibbs_and_nuts_agree(family):
     X, _, fit = groups(family)
     nuts = sample(fit, X, "nuts", draws=700)
