@@ -81,9 +81,10 @@ def bootstrap_lrt(
     lines = []
     for k in range(1, most):
         try:
-            with warnings.catch_warnings(action="ignore"):  # The first fit has given them.
-                larger = clone(null).set_params(n_components=k + 1).fit(X, sample_weight=sample_weight)
-            observed, simulated = _test(null, larger._model, rows, n_resamples, seed)
+            if k > 1:
+                with warnings.catch_warnings(action="ignore"):  # The first fit has given them.
+                    null = clone(null).set_params(n_components=k).fit(X, sample_weight=sample_weight)
+            observed, simulated = _test(null, rows, n_resamples, seed)
         except ValueError as error:
             if k == 1:
                 raise
@@ -94,12 +95,11 @@ def bootstrap_lrt(
         lines.append((k, observed, critical, p_value, p_value <= level))
         if p_value > level:
             break
-        null = larger
     else:
         warn(f"Every test up to {most} components was significant. Raise max_components.")
     frame = pd.DataFrame(lines, columns=["n_components", "statistic", "critical", "p_value", "rejected"])
     frame = frame.set_index("n_components")
-    frame.attrs["n_components"] = null.n_components_
+    frame.attrs["n_components"] = 1 + int(frame["rejected"].sum())
     return frame
 
 
@@ -111,7 +111,7 @@ def _estimator(family: Any, seed: int) -> Any:
     return GaussianMixture(1, family=family, random_state=seed)
 
 
-def _test(null: Any, larger: Any, rows: Rows, n_resamples: int, seed: int) -> tuple[float, Floats]:
+def _test(null: Any, rows: Rows, n_resamples: int, seed: int) -> tuple[float, Floats]:
     """The statistic of the rows, and those of data sets simulated from the `null` fit."""
     size, k = round(rows.total), null.n_components_
     start = null._model.expected_statistics(null._parameters, size)[None]
@@ -126,7 +126,7 @@ def _test(null: Any, larger: Any, rows: Rows, n_resamples: int, seed: int) -> tu
             return np.nan
         starts = [neighbours.splits(fewer), neighbours.insertions(fewer, these, 2)]
         starts += [neighbours.splits(fewer, random) for _ in range(max(1, _RANDOM_SPLITS // k))]
-        more = race(larger, these, np.concatenate(starts), _RULES, fewer.objective)
+        more = race(null._model, these, np.concatenate(starts), _RULES, fewer.objective)
         if not isinstance(more, Fit):
             return 0.0
         if k > 1:

@@ -76,12 +76,11 @@ class Exploration:
         few = self.partitions = Partitions(sample, k, kind, size)
         grid = self.new_grid(kind(sample.values, sample.weights, self.bar.update))
         model = grid.model(cell)
-        labels = few.standard(k, grid.random(cell)) + few.drawn(k, 3, grid.random(cell), 6)
-        starts = few.statistics(model, labels, k, grid.rows.total)
+        starts = few.statistics(model, few.standard(k, grid.random(cell)), k, grid.rows.total)
         # The few rows stand for all, so that a small cluster among them is not refused.
         standing_in = kind(few.rows.values, few.rows.weights * (grid.rows.total / few.rows.total))
         first = race(
-            model, standing_in, starts, grid.rules._replace(max_passes=6, trial_passes=2, finalists=1)
+            model, standing_in, starts, grid.rules._replace(max_passes=6, trial_passes=1, finalists=1)
         )
         if isinstance(first, Fit):
             grid.offer(cell, [first.statistics[None]])

@@ -15,6 +15,7 @@ from bayesmix.runtime.threads import parallel_map
 _MOST_ROWS = 1000
 _MOST_AXES = 50
 _LLOYD_STEPS = 6
+_QUICK_DRAWS = 12
 
 
 def _principal_components(centred: Floats, shares: Floats, quick: bool) -> tuple[Floats, Floats]:
@@ -74,7 +75,10 @@ def _distinct(partitions: list[Ints]) -> list[Ints]:
 
 
 class Partitions:
-    """Partitions of one sample into any number of groups, as statistics."""
+    """Partitions of one sample into any number of groups, as statistics.
+
+    Given a `size`, it is a quick look: at so many rows, by k-means alone.
+    """
 
     def __init__(
         self, sample: Sample, most_components: int, kind: type[Rows] = Rows, size: int | None = None
@@ -88,7 +92,7 @@ class Partitions:
         plans = [("VVV", 1), ("EII", 0), ("EII", 2)] if len(self._views) > 1 else [("VII", 0)]
         self._trees = parallel_map(
             lambda plan: agglomerate(self._views[plan[1]][:, :n].T, sample.weights, plan[0])[0],
-            plans if n > 1 else [],
+            plans if n > 1 and not size else [],
         )
 
     def standard(self, n_components: int, random: np.random.Generator) -> list[Ints]:
@@ -97,8 +101,9 @@ class Partitions:
         cuts = [np.empty(n, np.int64) for _ in self._trees]
         for merges, labels in zip(self._trees, cuts, strict=True):
             cut(merges, min(n_components, n), labels)
-        partitions = cuts + self.drawn(n_components, len(self._views), random, _LLOYD_STEPS)
-        return _distinct(partitions) if self.rows.costly else partitions
+        draws = len(self._views) if cuts else _QUICK_DRAWS
+        partitions = cuts + self.drawn(n_components, draws, random, _LLOYD_STEPS)
+        return partitions if cuts and not self.rows.costly else _distinct(partitions)
 
     def bisections(self, least_share: float, random: np.random.Generator) -> list[Ints]:
         """Different partitions into two groups that each have `least_share` of the weight.

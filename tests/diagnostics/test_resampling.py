@@ -153,3 +153,11 @@ def test_errors_are_not_drawn_from_a_minority_of_the_refits():
     X, y = blobs((60, 4, 4), 2, gap=20)
     with pytest.raises(ValueError, match=r"of 200 refits degenerated.*prior='auto'"):
         bm.bootstrap(bm.GaussianMixture(family="VVV", init=y).fit(X), X, 200)
+
+
+def test_rows_with_no_sound_larger_fit_keep_the_smaller_model():
+    X = np.random.default_rng(0).standard_normal((7, 3))
+    with pytest.raises(ValueError, match="No model could be fitted"):
+        bm.GaussianMixture(2, family="VVV").fit(X)
+    found = bm.bootstrap_lrt(X, "VVV", 19)
+    assert (found.attrs["n_components"], found.loc[1, "p_value"]) == (1, 1)
