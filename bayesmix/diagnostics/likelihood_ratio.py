@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
+from bayesmix.components.beta.model import for_several
 from bayesmix.data.parts import refuse_dask
 from bayesmix.data.table import Table
 from bayesmix.diagnostics.resampling import LEAST_RESAMPLES, distinct_rows, in_batches
@@ -114,6 +115,7 @@ def _estimator(family: Any, seed: int) -> Any:
 def _test(null: Any, rows: Rows, n_resamples: int, seed: int) -> tuple[float, Floats]:
     """The statistic of the rows, and those of data sets simulated from the `null` fit."""
     size, k = round(rows.total), null.n_components_
+    larger = for_several(null._model) if isinstance(null, BetaMixture) else null._model
     start = null._model.expected_statistics(null._parameters, size)[None]
     # Simulated rows lack the cells that the real ones lack.
     sources = np.searchsorted(np.cumsum(rows.weights), (np.arange(size) + 0.5) * (rows.total / size))
@@ -126,7 +128,7 @@ def _test(null: Any, rows: Rows, n_resamples: int, seed: int) -> tuple[float, Fl
             return np.nan
         starts = [neighbours.splits(fewer), neighbours.insertions(fewer, these, 2)]
         starts += [neighbours.splits(fewer, random) for _ in range(max(1, _RANDOM_SPLITS // k))]
-        more = race(null._model, these, np.concatenate(starts), _RULES, fewer.objective)
+        more = race(larger, these, np.concatenate(starts), _RULES, fewer.objective)
         if not isinstance(more, Fit):
             return 0.0
         if k > 1:

@@ -111,8 +111,7 @@ class BetaSpace:
     def model(self, family: str, n_components: int) -> Any:
         if self.base.rates.any():
             return self.base
-        # Two rows settle two shapes, but with a likelihood that grows as they come together.
-        return self.base._replace(least_count=2.5 if n_components > 1 else 0.0)
+        return for_several(self.base) if n_components > 1 else self.base._replace(least_count=0.0)
 
     def n_parameters(self, family: str, n_components: int) -> int:
         weights = 0 if self.base.equal_weights else n_components - 1
@@ -128,3 +127,8 @@ class BetaSpace:
 
     def learns_from(self, family: str, other: str) -> bool:
         return False
+
+
+def for_several(model: Any) -> Any:
+    """Three rows a component: two settle its shapes, with a likelihood that grows as they come together."""
+    return model._replace(least_count=2.5)
