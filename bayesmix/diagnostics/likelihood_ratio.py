@@ -1,6 +1,8 @@
 """The bootstrap likelihood-ratio test of the number of components (McLachlan 1987)."""
 
 import warnings
+from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,6 @@ from sklearn.base import clone
 
 from bayesmix.components.beta.model import for_several
 from bayesmix.data.parts import refuse_dask
-from bayesmix.data.table import Table
 from bayesmix.diagnostics.resampling import LEAST_RESAMPLES, distinct_rows, in_batches
 from bayesmix.estimators import checks
 from bayesmix.estimators.beta import BetaMixture
@@ -24,6 +25,7 @@ from bayesmix.runtime.threads import check_cancelled
 
 MAX_SIMULATED_CELLS = 100_000_000
 _RANDOM_SPLITS = 5
+_CELLS_AT_ONCE = 100_000
 _RULES = Rules(tolerance=0.01, max_passes=300, trial_passes=3, finalists=3, patience=10.0)
 
 
@@ -119,7 +121,7 @@ def _test(null: Any, rows: Rows, n_resamples: int, seed: int) -> tuple[float, Fl
     start = null._model.expected_statistics(null._parameters, size)[None]
     # Simulated rows lack the cells that the real ones lack.
     sources = np.searchsorted(np.cumsum(rows.weights), (np.arange(size) + 0.5) * (rows.total / size))
-    missing = np.isnan(rows.values)[sources]
+    missing, ones = np.isnan(rows.values)[sources], np.ones(size)
 
     def statistic(these: Rows, random: np.random.Generator) -> float:
         """One search serves real and simulated rows: a better one for the real would inflate the level."""
@@ -127,7 +129,7 @@ def _test(null: Any, rows: Rows, n_resamples: int, seed: int) -> tuple[float, Fl
         if not isinstance(fewer, Fit):
             return np.nan
         starts = [neighbours.splits(fewer), neighbours.insertions(fewer, these, 2)]
-        starts += [neighbours.splits(fewer, random) for _ in range(max(1, _RANDOM_SPLITS // k))]
+        starts.append(neighbours.splits(fewer, random, max(1, _RANDOM_SPLITS // k)))
         more = race(larger, these, np.concatenate(starts), _RULES, fewer.objective)
         if not isinstance(more, Fit):
             return 0.0
@@ -137,18 +139,24 @@ def _test(null: Any, rows: Rows, n_resamples: int, seed: int) -> tuple[float, Fl
             fewer = better if isinstance(better, Fit) else fewer
         return max(0.0, 2 * (more.log_likelihood - fewer.log_likelihood))
 
-    def simulate(random: np.random.Generator) -> float:
+    def data_sets(random: np.random.Generator, count: int) -> Iterator[Floats]:
+        count = min(count, max(1, _CELLS_AT_ONCE // missing.size))
+        while True:
+            drawn = null.sample(count * size, random)[0].reshape(count, size, -1)
+            drawn[:, missing] = np.nan
+            yield from drawn
+
+    def simulate(supply: Iterator[Floats], random: np.random.Generator) -> float:
         # The real rows gave the smaller model a fit, so data sets that do not are drawn again.
-        for _ in range(100):
+        for values in islice(supply, 100):
             check_cancelled()
-            values = null.sample(size, random)[0]
-            values[missing] = np.nan
-            if not np.isnan(found := statistic(null._rows(Table(values)), random)):
+            if not np.isnan(found := statistic(rows.kind(values, ones), random)):
                 return found
         raise ValueError("Their fit degenerates on data simulated from itself. Try a simpler family.")
 
     def batch(count: int, random: np.random.Generator) -> Floats:
-        return np.array([simulate(random) for _ in range(count)])
+        supply = data_sets(random, count)
+        return np.array([simulate(supply, random) for _ in range(count)])
 
     observed = float(np.nan_to_num(statistic(rows, np.random.default_rng([seed, k]))))
     return observed, in_batches(f"Testing {k} against {k + 1}", n_resamples, rows, [seed, k, 1], batch)

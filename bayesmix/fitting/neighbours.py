@@ -29,19 +29,17 @@ def _beside_noise(fit: Fit, starts: Floats) -> Floats:
     return np.concatenate([starts, np.repeat(fit.statistics[None, -1:], len(starts), axis=0)], axis=1)
 
 
-def _with_splits(statistics: Floats, halves: Floats, which: Ints) -> Floats:
-    starts = np.empty((len(which), len(statistics) + 1, *statistics.shape[1:]))
-    starts[:, :-1] = statistics
-    starts[np.arange(len(which)), which] = halves[which, 0]
-    starts[:, -1] = halves[which, 1]
-    return starts
-
-
-def splits(fit: Fit, random: np.random.Generator | None = None) -> Floats:
-    """One start for each of the heaviest components, in which it is cut in two."""
+def splits(fit: Fit, random: np.random.Generator | None = None, rounds: int = 1) -> Floats:
+    """In each round, one start for each of the heaviest components, in which it is cut in two."""
     statistics = _clusters(fit)
-    heaviest = np.argsort(-statistics[:, COUNT, 0])[:MOST_SPLITS]
-    return _beside_noise(fit, _with_splits(statistics, fit.model.halves(statistics, random), heaviest))
+    heaviest = (-statistics[:, COUNT, 0]).argsort()[:MOST_SPLITS].tolist()
+    k, lines, d = statistics.shape
+    halves = fit.model.halves(np.concatenate([statistics] * rounds), random).reshape(rounds, k, 2, lines, d)
+    starts = np.empty((rounds, len(heaviest), k + 1, lines, d))
+    starts[:, :, :-1] = statistics
+    for place, cut in enumerate(heaviest):
+        starts[:, place, cut], starts[:, place, -1] = halves[:, cut, 0], halves[:, cut, 1]
+    return _beside_noise(fit, starts.reshape(-1, k + 1, lines, d))
 
 
 def insertions(fit: Fit, rows: Rows, count: int, spread: float = 0.8) -> Floats:
