@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 
 import bayesmix as bm
-from bayesmix.components.gaussian.family import FAMILIES
+from bayesmix.distributions.gaussian.family import FAMILIES
 from benchmarks.harness import Line, benchmark
 from tests.bayes.calibration import least_p_value
 

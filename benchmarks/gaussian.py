@@ -9,7 +9,7 @@ import sklearn.datasets
 import sklearn.mixture
 
 import bayesmix as bm
-from bayesmix.components.gaussian.family import FAMILIES
+from bayesmix.distributions.gaussian.family import FAMILIES
 from benchmarks.harness import (
     Line,
     benchmark,

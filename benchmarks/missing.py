@@ -9,7 +9,7 @@ from benchmarks.harness import Line, benchmark, best_time, duration, gaussian_cl
 def _pass_time(fit, X):
     rows, model = fit._rows(X), fit._model_for(fit._features(X))
     statistics = model.new_statistics(fit.n_components_)
-    return best_time(lambda: rows.sweep(model, fit._parameters, False, statistics), 15)[0]
+    return best_time(lambda: rows.e_step(model, fit._parameters, False, statistics), 15)[0]
 
 
 @benchmark

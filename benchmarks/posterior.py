@@ -5,7 +5,7 @@ import time
 import numpy as np
 
 import bayesmix as bm
-from bayesmix.components.gaussian.family import FAMILIES
+from bayesmix.distributions.gaussian.family import FAMILIES
 from benchmarks.harness import (
     Line,
     benchmark,

@@ -9,10 +9,10 @@ import numpy as np
 from bayesmix.bayes.gaussian import gaussian_target
 from bayesmix.bayes.pointwise import over_draws
 from bayesmix.bayes.target import Target, weighted_rows
-from bayesmix.components.base import COUNT
-from bayesmix.components.beta.prior import as_prior, from_clusters, with_prior
-from bayesmix.components.beta.transfers import CHANCE, HOME, OTHER, transfer_odds
-from bayesmix.components.independent.model import Independent
+from bayesmix.distributions.base import COUNT
+from bayesmix.distributions.beta.prior import as_prior, from_clusters, with_prior
+from bayesmix.distributions.beta.transfers import CHANCE, HOME, OTHER, transfer_odds
+from bayesmix.distributions.independent.model import Independent
 from bayesmix.estimators.beta import BetaMixture
 from bayesmix.estimators.rpmm import RPMM
 from bayesmix.fitting.exchanges import closest_calls
@@ -73,9 +73,16 @@ def _doubtful(model: Any, rows: Rows, parameters: Floats) -> tuple[Ints, Floats]
     whole = rows.weights[tried] >= 1
     tried, homes = tried[whole], homes[whole]
     held, log_odds = model.new_statistics(len(tried)), np.empty(len(tried))
-    WideRows(rows.values[tried], np.ones(len(tried))).whole.tally(model, np.arange(len(tried)), held)
+    WideRows(rows.values[tried], np.ones(len(tried))).whole.statistics_from_labels(
+        model, np.arange(len(tried)), held
+    )
     held[:, COUNT, HOME : OTHER + 1] = homes
-    transfer_odds(model._replace(held=held), rows.tally(model, labels, len(parameters)), parameters, log_odds)
+    transfer_odds(
+        model._replace(held=held),
+        rows.statistics_from_labels(model, labels, len(parameters)),
+        parameters,
+        log_odds,
+    )
     kept = log_odds > _LEAST_LOG_ODDS
     # Effort goes where moves succeed. One try costs about as much as updating a component.
     chances = np.clip(30 * np.exp(log_odds[kept].clip(max=0) / 2), 0.02, 1)

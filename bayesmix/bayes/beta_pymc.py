@@ -11,11 +11,11 @@ from scipy.special import logit
 from bayesmix.bayes.likelihood import RowDensities
 from bayesmix.bayes.target import Target
 from bayesmix.bayes.variables import Around, core
-from bayesmix.components.base import WEIGHT
-from bayesmix.components.beta.model import beta_model, edges
-from bayesmix.components.independent.layout import FIRST, SECOND
 from bayesmix.data.sample import Sample
 from bayesmix.data.table import as_table
+from bayesmix.distributions.base import WEIGHT
+from bayesmix.distributions.beta.model import beta_model, edges
+from bayesmix.distributions.independent.layout import FIRST, SECOND
 from bayesmix.estimators.methylation import check_beta_values
 from bayesmix.runtime.arrays import Floats
 

@@ -8,15 +8,15 @@ from typing import Any, ClassVar
 import numpy as np
 
 from bayesmix.bayes.target import Target, weighted_rows
-from bayesmix.components.base import WEIGHT
-from bayesmix.components.gaussian import prior as priors
-from bayesmix.components.gaussian.family import Family
-from bayesmix.components.gaussian.known import as_parameters
-from bayesmix.components.gaussian.layout import COVARIANCE, MEAN, as_square, stored_matrices
-from bayesmix.components.gaussian.noise import clusters_of
-from bayesmix.components.gaussian.prior import Prior
-from bayesmix.components.gaussian.space import GaussianSpace, plain_model
-from bayesmix.components.traits import n_noise
+from bayesmix.distributions.base import WEIGHT
+from bayesmix.distributions.gaussian import prior as priors
+from bayesmix.distributions.gaussian.family import Family
+from bayesmix.distributions.gaussian.known import as_parameters
+from bayesmix.distributions.gaussian.layout import COVARIANCE, MEAN, as_square, stored_matrices
+from bayesmix.distributions.gaussian.noise import clusters_of
+from bayesmix.distributions.gaussian.prior import Prior
+from bayesmix.distributions.gaussian.space import GaussianSpace, plain_model
+from bayesmix.distributions.traits import n_noise
 from bayesmix.estimators import checks
 from bayesmix.estimators.gaussian import GaussianMixture, clusters_prior, moments
 from bayesmix.fitting.rows import Rows
@@ -82,18 +82,18 @@ def gaussian_target(fit: GaussianMixture, X: Any, prior: Any, sample_weight: Any
     family, k = Family.named(fit.family_), fit.n_components_
     missing, limits = table.n_missing > 0, fit._model
     prior = _resolve(fit, rows, missing, prior)
-    space = GaussianSpace((fit.family_,), rows.total, limits.units, limits.floors, limits.equal_weights)
+    space = GaussianSpace((fit.family_,), rows.total, limits.scales, limits.floors, limits.equal_weights)
     space = replace(
         space, prior=lambda *_: prior, missing=missing, box=limits.box if n_noise(limits) else None
     )
     clusters = space.clusters(fit.family_, k)
     drawn = clusters._replace(
-        prior_count=float(priors.imaginary_rows(prior, family, k)[0]), shrinks_means=True
+        prior_count=float(priors.pseudo_observations(prior, family, k)[0]), shrinks_means=True
     )
     model, mode_model = space.around(drawn, k), space.around(clusters, k)
 
     # An M-step on the fit's own moments finds its axes again, which renumbering has moved.
-    plain, start = plain_model(family, len(limits.units)), fit._parameters.copy()
+    plain, start = plain_model(family, len(limits.scales)), fit._parameters.copy()
     fresh = plain.new_parameters(k)
     plain.maximize(plain.expected_statistics(start[:k], rows.total), fresh)
     start[:k, MEAN:] = fresh[:, MEAN:]

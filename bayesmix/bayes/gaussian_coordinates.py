@@ -11,8 +11,8 @@ import numpy as np
 import pytensor.tensor as pt
 from scipy.linalg import helmert
 
-from bayesmix.components.gaussian.family import Family
-from bayesmix.components.gaussian.layout import AXES, COVARIANCE, VARIANCES, diagonals, stored_matrices
+from bayesmix.distributions.gaussian.family import Family
+from bayesmix.distributions.gaussian.layout import AXES, COVARIANCE, VARIANCES, diagonals, stored_matrices
 from bayesmix.runtime.arrays import Floats
 
 

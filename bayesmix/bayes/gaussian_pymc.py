@@ -12,9 +12,9 @@ from bayesmix.bayes.gibbs import draw_parameters, seed_thread
 from bayesmix.bayes.likelihood import RowDensities, StatisticsTerm
 from bayesmix.bayes.target import Target
 from bayesmix.bayes.variables import Around, core, seeded
-from bayesmix.components.base import COUNT, WEIGHT
-from bayesmix.components.gaussian.family import Family
-from bayesmix.components.gaussian.layout import (
+from bayesmix.distributions.base import COUNT, WEIGHT
+from bayesmix.distributions.gaussian.family import Family
+from bayesmix.distributions.gaussian.layout import (
     COVARIANCE,
     MATRICES,
     MEAN,
@@ -22,8 +22,8 @@ from bayesmix.components.gaussian.layout import (
     diagonals,
     stored_matrices,
 )
-from bayesmix.components.gaussian.noise import Box, allowing_missing, clusters_of, with_noise
-from bayesmix.components.gaussian.space import plain_model
+from bayesmix.distributions.gaussian.noise import Box, allowing_missing, clusters_of, with_noise
+from bayesmix.distributions.gaussian.space import plain_model
 from bayesmix.runtime.arrays import Floats
 
 # Most families' priors have no direct draw, and the sampler forgets its start within this many steps.
@@ -35,7 +35,7 @@ def _densities_model(diagonal: bool, d: int) -> Any:
 
 
 def _stored(model: Any, covariances: Any) -> Any:
-    d = len(model.units)
+    d = len(model.scales)
     return (covariances * np.eye(d)).sum(axis=1, keepdims=True) if model.lines < d else covariances
 
 

@@ -5,10 +5,19 @@ from typing import Any
 import numpy as np
 
 from bayesmix.bayes.target import BayesianModel, Target
-from bayesmix.components.base import COUNT, WEIGHT
-from bayesmix.components.traits import n_noise, prepared
+from bayesmix.distributions.base import COUNT, WEIGHT
+from bayesmix.distributions.traits import n_noise, prepared
+from bayesmix.fitting.e_step import (
+    ROW_WEIGHT,
+    TILE,
+    TOP,
+    Block,
+    clear,
+    fill_tile,
+    new_tile,
+    normalize_memberships,
+)
 from bayesmix.fitting.em import copy
-from bayesmix.fitting.sweep import ROW_WEIGHT, TILE, TOP, Block, assign, clear, fill_tile, new_tile
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.compiled import inner, kernel
 from bayesmix.runtime.lanes import LANES, if_less, load, padded, store
@@ -21,16 +30,16 @@ _START_SHARE = 1 / 9
 
 
 @inner
-def _draw_labels(membership: Floats, size: int, notes: Floats) -> None:
+def _draw_labels(membership: Floats, size: int, row_buffers: Floats) -> None:
     """Replace memberships by a draw. A row of whole weight w is w rows, each with its own label."""
     last = len(membership) - 1
-    uniforms, single = notes[TOP], True
+    uniforms, single = row_buffers[TOP], True
     for row in range(padded(size)):
         uniforms[row] = np.random.random()
-        single = single and notes[ROW_WEIGHT, row] <= 1.0
+        single = single and row_buffers[ROW_WEIGHT, row] <= 1.0
     if single:
         for row in range(0, size, LANES):
-            mark, left = load(uniforms, row), load(notes, ROW_WEIGHT, row)
+            mark, left = load(uniforms, row), load(row_buffers, ROW_WEIGHT, row)
             for k in range(last):
                 mark -= load(membership, k, row)
                 taken = if_less(mark, 0.0, left, 0.0)
@@ -39,7 +48,7 @@ def _draw_labels(membership: Floats, size: int, notes: Floats) -> None:
             store(left, membership, last, row)
         return
     for row in range(size):
-        copies = mass = notes[ROW_WEIGHT, row]
+        copies = mass = row_buffers[ROW_WEIGHT, row]
         for k in range(last):
             share = membership[k, row]
             count = copies if share >= mass else float(np.random.binomial(int(copies), share / mass))
@@ -79,16 +88,16 @@ def _run(
     block: Block, model: BayesianModel, parameters: Floats, statistics: Floats, thin: int, out: Floats
 ) -> None:
     """Fill `out` with the parameters after every `thin` sweeps."""
-    tile, membership, notes = new_tile(block, len(parameters))
+    tile, membership, row_buffers = new_tile(block, len(parameters))
     for index in range(len(out)):
         for _ in range(thin):
             clear(statistics)
             for start in range(0, len(block.values), TILE):
-                size = fill_tile(block, start, tile, notes)
+                size = fill_tile(block, start, tile, row_buffers)
                 ready = prepared(model, parameters, tile, size, True)
                 model.log_densities(parameters, ready, size, membership)
-                assign(membership, size, notes, False)
-                _draw_labels(membership, size, notes)
+                normalize_memberships(membership, size, row_buffers, False)
+                _draw_labels(membership, size, row_buffers)
                 model.accumulate(ready, size, membership, statistics)
             draw_parameters(model, statistics, parameters)
         copy(out[index], parameters)
@@ -104,7 +113,7 @@ class Chains:
         # A sweep also draws the parameters, which costs about as much as this many rows.
         self.sweep_work = target.rows.work(model, k) + 150 * k * model.pass_cost()
         statistics = model.new_statistics(k)
-        target.rows.sweep(model, target.start, False, statistics)
+        target.rows.e_step(model, target.start, False, statistics)
         enough = (2 * target.start.shape[2] + 10) / max(statistics[: target.n_clusters, COUNT, 0].min(), 1)
         weakened = model.rescaled(statistics, float(np.clip(enough, _START_SHARE, 1)))
         self.states = np.repeat(target.start[None], n_chains, axis=0)

@@ -7,9 +7,19 @@ array are `at`: for Gaussians, the means and the stored covariances. Noise has a
 import numpy as np
 
 from bayesmix.bayes.target import BayesianModel
-from bayesmix.components.base import COUNT, WEIGHT
-from bayesmix.components.traits import prepared
-from bayesmix.fitting.sweep import EXCESS, ROW_WEIGHT, TILE, TOP, Block, assign, clear, fill_tile, new_tile
+from bayesmix.distributions.base import COUNT, WEIGHT
+from bayesmix.distributions.traits import prepared
+from bayesmix.fitting.e_step import (
+    EXCESS,
+    ROW_WEIGHT,
+    TILE,
+    TOP,
+    Block,
+    clear,
+    fill_tile,
+    new_tile,
+    normalize_memberships,
+)
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.compiled import inner, kernel
 from bayesmix.runtime.scratch import scratch
@@ -64,13 +74,13 @@ def row_densities(
     for k in range(len(weights)):
         parameters[k, WEIGHT, 0] = weights[k]
         valid = valid and weights[k] >= 0.0
-    tile, membership, notes = new_tile(block, len(weights))
+    tile, membership, row_buffers = new_tile(block, len(weights))
     for start in range(0, len(out), TILE):
-        size = fill_tile(block, start, tile, notes)
+        size = fill_tile(block, start, tile, row_buffers)
         model.log_densities(parameters, prepared(model, parameters, tile, size, False), size, membership)
-        assign(membership, size, notes, False)
+        normalize_memberships(membership, size, row_buffers, False)
         for row in range(size):
-            out[start + row] = notes[TOP, row] + notes[EXCESS, row] if valid else -np.inf
+            out[start + row] = row_buffers[TOP, row] + row_buffers[EXCESS, row] if valid else -np.inf
 
 
 @kernel
@@ -98,23 +108,23 @@ def row_gradient(
         parameters[k, WEIGHT, 0] = weights[k]
         if not weights[k] >= 0.0:
             return
-    tile, membership, notes = new_tile(block, n_components)
+    tile, membership, row_buffers = new_tile(block, n_components)
     # Statistics take no negative weights, so any such rows get a pass of their own.
     sign, negative = 1.0, False
     while True:
         clear(statistics)
         for start in range(0, len(block.values), TILE):
-            size = fill_tile(block, start, tile, notes)
+            size = fill_tile(block, start, tile, row_buffers)
             for row in range(size):
-                weight = sign * notes[ROW_WEIGHT, row]
+                weight = sign * row_buffers[ROW_WEIGHT, row]
                 negative |= weight < 0.0
-                notes[ROW_WEIGHT, row] = 0.0 if weight < 0.0 else weight
+                row_buffers[ROW_WEIGHT, row] = 0.0 if weight < 0.0 else weight
             ready = prepared(model, parameters, tile, size, False)
             model.log_densities(parameters, ready, size, membership)
-            assign(membership, size, notes, False)
+            normalize_memberships(membership, size, row_buffers, False)
             model.accumulate(ready, size, membership, statistics)
             for row in range(size):
-                out[start + row] = notes[TOP, row] + notes[EXCESS, row]
+                out[start + row] = row_buffers[TOP, row] + row_buffers[EXCESS, row]
         _add_score(model, at, statistics, parameters, sign, scratch((n_components,)), of_first, of_second)
         for k in range(n_components):
             of_weights[k] += sign * statistics[k, COUNT, 0] / (weights[k] + 1e-300)

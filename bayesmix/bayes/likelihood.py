@@ -15,7 +15,7 @@ from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_
 from pytensor.tensor.rewriting.basic import register_specialize
 
 from bayesmix.bayes.gradients import row_densities, row_gradient, statistics_term
-from bayesmix.fitting.sweep import Block
+from bayesmix.fitting.e_step import Block
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.cache import source_stamp
 from bayesmix.runtime.linking import by_address
@@ -142,7 +142,7 @@ def _densities_from_gradient(graph: Any, node: Any) -> Any:
 class StatisticsTerm(_Compiled):
     """(first, second, statistics) to each component's log-likelihood of them, and its two gradients.
 
-    A conjugate prior is such a term, with imaginary rows.
+    A conjugate prior is such a term, with pseudo-observations.
     """
 
     gufunc_signature = "(k,d),(k,l,d),(k,m,d)->(k),(k,d),(k,l,d)"

@@ -4,10 +4,19 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bayesmix.components.base import Model
-from bayesmix.components.independent.model import Independent
-from bayesmix.components.traits import prepared
-from bayesmix.fitting.sweep import EXCESS, ROW_WEIGHT, TILE, TOP, Block, assign, fill_tile, new_tile
+from bayesmix.distributions.base import Model
+from bayesmix.distributions.independent.model import Independent
+from bayesmix.distributions.traits import prepared
+from bayesmix.fitting.e_step import (
+    EXCESS,
+    ROW_WEIGHT,
+    TILE,
+    TOP,
+    Block,
+    fill_tile,
+    new_tile,
+    normalize_memberships,
+)
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.compiled import kernel
 from bayesmix.runtime.lanes import LANES
@@ -26,19 +35,19 @@ def _evaluate(block: Block, model: Model, draws: Floats, step: int, log_density:
     """
     n_draws, n_components, lines, d = draws.shape
     components = draws.reshape((n_draws * n_components, lines, d))
-    tile, terms, notes = new_tile(block, step * n_components)
-    size = fill_tile(block, 0, tile, notes)
+    tile, terms, row_buffers = new_tile(block, step * n_components)
+    size = fill_tile(block, 0, tile, row_buffers)
     for row in range(size):
-        notes[ROW_WEIGHT, row] = 1.0
+        row_buffers[ROW_WEIGHT, row] = 1.0
     for index in range(n_draws):
         first = index % step * n_components
         if first == 0:
             parameters = components[index * n_components : (index + step) * n_components]
             model.log_densities(parameters, prepared(model, parameters, tile, size, False), size, terms)
         membership = terms[first : first + n_components]
-        assign(membership, size, notes, False)
+        normalize_memberships(membership, size, row_buffers, False)
         for row in range(size):
-            log_density[index, row] = notes[TOP, row] + notes[EXCESS, row]
+            log_density[index, row] = row_buffers[TOP, row] + row_buffers[EXCESS, row]
         for k in range(out.shape[1]):
             for row in range(size):
                 out[index, k, row] = membership[k, row]

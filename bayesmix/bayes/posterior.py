@@ -156,8 +156,8 @@ class Posterior:
         """For each row, under its name: `cluster`, `uncertainty`, and the probabilities `p0`, `p1`, ..."""
         table = self._features(X)
         membership = self.predict_proba(table)
-        doubt = 1 - membership.max(axis=1)
-        return self.fit._membership_frame(self._labels(membership), doubt, membership, table.index)
+        uncertainty = 1 - membership.max(axis=1)
+        return self.fit._membership_frame(self._labels(membership), uncertainty, membership, table.index)
 
     def co_clustering(self, X: Any = None) -> Floats:
         """The probability that two rows share a cluster, (n, n), from up to 1,000 draws. Noise is none."""

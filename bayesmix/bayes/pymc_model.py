@@ -9,7 +9,7 @@ import pytensor.tensor as pt
 
 from bayesmix.bayes.target import Target
 from bayesmix.bayes.targets import target_of
-from bayesmix.components.base import WEIGHT
+from bayesmix.distributions.base import WEIGHT
 from bayesmix.runtime.arrays import Floats
 
 

@@ -14,7 +14,7 @@ from bayesmix.bayes.target import Target
 from bayesmix.data.sample import standard_sample
 from bayesmix.fitting import neighbours
 from bayesmix.fitting.clutter import without_clutter
-from bayesmix.fitting.em import Fit, Rules, race
+from bayesmix.fitting.em import Fit, Rules, multistart_em
 from bayesmix.fitting.partitions import Partitions
 from bayesmix.fitting.rows import Rows
 from bayesmix.runtime.arrays import Floats, Ints
@@ -90,7 +90,9 @@ def _modes(target: Target, seed: int) -> tuple[Fit | None, list[Fit]]:
     sampled = Rows(sample.values, sample.weights)
 
     def climb(on: Rows, start: Floats, lead: float = -np.inf) -> Fit | None:
-        found = race(model, on, model.adopt(start[None].copy()), Rules(0.02, 300, patience=30.0), lead)
+        found = multistart_em(
+            model, on, model.adopt(start[None].copy()), Rules(0.02, 300, patience=30.0), lead
+        )
         return found if isinstance(found, Fit) else None
 
     own = climb(sampled, model.expected_statistics(target.start, sampled.total))

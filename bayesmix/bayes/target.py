@@ -7,12 +7,12 @@ from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
-from bayesmix.components.base import WEIGHT, Model
-from bayesmix.components.traits import n_noise
 from bayesmix.data.table import Table
+from bayesmix.distributions.base import WEIGHT, Model
+from bayesmix.distributions.traits import n_noise
 from bayesmix.estimators.mixture import Mixture
+from bayesmix.fitting.e_step import Block
 from bayesmix.fitting.rows import Rows
-from bayesmix.fitting.sweep import Block
 from bayesmix.runtime.arrays import Floats, Ints
 
 

@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from bayesmix.components.beta.model import for_several
 from bayesmix.data.parts import refuse_dask
 from bayesmix.diagnostics.resampling import LEAST_RESAMPLES, distinct_rows, in_batches
+from bayesmix.distributions.beta.model import for_several
 from bayesmix.estimators import checks
 from bayesmix.estimators.beta import BetaMixture
 from bayesmix.estimators.gaussian import GaussianMixture
 from bayesmix.estimators.mixture import MAX_COMPONENTS
 from bayesmix.fitting import neighbours
-from bayesmix.fitting.em import Fit, Rules, race
+from bayesmix.fitting.em import Fit, Rules, multistart_em
 from bayesmix.fitting.rows import Rows
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.notices import warn
@@ -125,17 +125,17 @@ def _test(null: Any, rows: Rows, n_resamples: int, seed: int) -> tuple[float, Fl
 
     def statistic(these: Rows, random: np.random.Generator) -> float:
         """One search serves real and simulated rows: a better one for the real would inflate the level."""
-        fewer = race(null._model, these, start.copy(), _RULES)
+        fewer = multistart_em(null._model, these, start.copy(), _RULES)
         if not isinstance(fewer, Fit):
             return np.nan
         starts = [neighbours.splits(fewer), neighbours.insertions(fewer, these, 2)]
         starts.append(neighbours.splits(fewer, random, max(1, _RANDOM_SPLITS // k)))
-        more = race(larger, these, np.concatenate(starts), _RULES, fewer.objective)
+        more = multistart_em(larger, these, np.concatenate(starts), _RULES, fewer.objective)
         if not isinstance(more, Fit):
             return 0.0
         if k > 1:
             # The gain may be that of a better arrangement of the smaller number.
-            better = race(null._model, these, neighbours.merges(more, 1), _RULES, fewer.objective)
+            better = multistart_em(null._model, these, neighbours.merges(more, 1), _RULES, fewer.objective)
             fewer = better if isinstance(better, Fit) else fewer
         return max(0.0, 2 * (more.log_likelihood - fewer.log_likelihood))
 

@@ -10,15 +10,15 @@ import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
 from bayesmix.bayes.target import weighted_rows
-from bayesmix.components.base import WEIGHT
-from bayesmix.components.gaussian.layout import COVARIANCE, MEAN, diagonals, stored_matrices
 from bayesmix.data.sample import group_equal_rows
 from bayesmix.data.table import Table
+from bayesmix.distributions.base import WEIGHT
+from bayesmix.distributions.gaussian.layout import COVARIANCE, MEAN, diagonals, stored_matrices
 from bayesmix.estimators import checks
 from bayesmix.estimators.beta import BetaMixture
 from bayesmix.estimators.checks import tails
 from bayesmix.estimators.mixture import Mixture
-from bayesmix.fitting.em import Fit, Rules, race
+from bayesmix.fitting.em import Fit, Rules, multistart_em
 from bayesmix.fitting.rows import Rows
 from bayesmix.runtime.arrays import Floats, Ints
 from bayesmix.runtime.notices import warn
@@ -121,13 +121,13 @@ def bootstrap(
     model, k = fit._model_for(table), len(fit._parameters)
     rules = Rules(_TOLERANCE, fit.max_iter, fit.algorithm.lower() == "cem")
     start = model.new_statistics(1, k)
-    rows.sweep(model, fit._parameters, rules.hard, start[0])
+    rows.e_step(model, fit._parameters, rules.hard, start[0])
     labels = rows.classify(model, fit._parameters, "labels").labels
     kept, failures, turn = np.zeros(len(labels), np.int64), list[str](), threading.Lock()
 
     def refit(size: int, random: np.random.Generator) -> Floats:
         results = [
-            race(model, replace(rows, weights=weights), start.copy(), rules)
+            multistart_em(model, replace(rows, weights=weights), start.copy(), rules)
             for weights in _resampled(rows, size, random)
         ]
         failures.extend(result for result in results if isinstance(result, str))

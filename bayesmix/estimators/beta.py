@@ -5,11 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from bayesmix.components.base import COUNT
-from bayesmix.components.beta.model import LEAST_MARGIN, MOST_PRECISION, Beta, BetaSpace, plain_model
-from bayesmix.components.beta.prior import BetaPrior, as_prior, from_clusters, with_prior
 from bayesmix.data.sample import Sample, standard_sample
 from bayesmix.data.table import Table, as_weights
+from bayesmix.distributions.base import COUNT
+from bayesmix.distributions.beta.model import LEAST_MARGIN, MOST_PRECISION, Beta, BetaSpace, plain_model
+from bayesmix.distributions.beta.prior import BetaPrior, as_prior, from_clusters, with_prior
 from bayesmix.estimators import checks, methylation
 from bayesmix.estimators.lazy import per_row
 from bayesmix.estimators.methylation import CrossChecked

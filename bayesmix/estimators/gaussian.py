@@ -8,23 +8,28 @@ from typing import Any, Self
 
 import numpy as np
 
-from bayesmix.components.base import COUNT, WEIGHT
-from bayesmix.components.gaussian import prior as priors
-from bayesmix.components.gaussian.family import Family, resolve_families
-from bayesmix.components.gaussian.known import known_mixture
-from bayesmix.components.gaussian.layout import COVARIANCE, MEAN, SCATTER, as_square, stored_matrices
-from bayesmix.components.gaussian.noise import Box, allowing_missing
-from bayesmix.components.gaussian.prior import Prior
-from bayesmix.components.gaussian.space import MAX_FULL_FEATURES, GaussianSpace, plain_model, variance_floors
-from bayesmix.components.traits import n_noise
 from bayesmix.data.columns import column_ranges, left_out_note, recording_steps, redundant_columns
 from bayesmix.data.sample import Sample, standard_sample
 from bayesmix.data.table import ALL_EQUAL, Table
+from bayesmix.distributions.base import COUNT, WEIGHT
+from bayesmix.distributions.gaussian import prior as priors
+from bayesmix.distributions.gaussian.family import Family, resolve_families
+from bayesmix.distributions.gaussian.known import known_mixture
+from bayesmix.distributions.gaussian.layout import COVARIANCE, MEAN, SCATTER, as_square, stored_matrices
+from bayesmix.distributions.gaussian.noise import Box, allowing_missing
+from bayesmix.distributions.gaussian.prior import Prior
+from bayesmix.distributions.gaussian.space import (
+    MAX_FULL_FEATURES,
+    GaussianSpace,
+    plain_model,
+    variance_floors,
+)
+from bayesmix.distributions.traits import n_noise
 from bayesmix.estimators import checks
 from bayesmix.estimators.lazy import per_row
 from bayesmix.estimators.mixture import Mixture
 from bayesmix.fitting.dask_rows import as_rows
-from bayesmix.fitting.em import Fit, Rules, race
+from bayesmix.fitting.em import Fit, Rules, multistart_em
 from bayesmix.fitting.imputation import impute
 from bayesmix.fitting.rows import Rows
 from bayesmix.fitting.search import Settings, best_of, search
@@ -140,7 +145,7 @@ class GaussianMixture(Mixture):
             table.names,
             list(range(d)),
         )
-        mixture.n_parameters_ = GaussianSpace((name,), 0, model.units, model.floors).n_parameters(
+        mixture.n_parameters_ = GaussianSpace((name,), 0, model.scales, model.floors).n_parameters(
             name, n_components
         )
         return mixture
@@ -314,11 +319,11 @@ def moments(rows: Rows, full: bool, missing: bool = False) -> tuple[Floats, Floa
     model = plain_model(Family.named("VVV" if full else "VVI"), rows.values.shape[1])
     if missing:
         low, high = column_ranges(rows.values, rows.weights)
-        model = model._replace(n_rows=rows.total, prior_mean=(low + high) / 2, units=(high - low) / 4)
+        model = model._replace(n_rows=rows.total, prior_mean=(low + high) / 2, scales=(high - low) / 4)
         model = allowing_missing(model)
-    (statistics,) = rows.tally(model, None, 1)
+    (statistics,) = rows.statistics_from_labels(model, None, 1)
     if missing:
-        fit = race(model, rows, statistics[None, None].copy(), Rules(1e-12 * rows.total, 200))
+        fit = multistart_em(model, rows, statistics[None, None].copy(), Rules(1e-12 * rows.total, 200))
         statistics = fit.statistics[0] if isinstance(fit, Fit) else statistics
     return statistics[MEAN], statistics[SCATTER:] / (statistics[COUNT, 0] - 1)
 

@@ -10,11 +10,11 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
-from bayesmix.components.beta.model import Beta, beta_model, edges
 from bayesmix.data.parts import each_part
 from bayesmix.data.proportions import check_proportions, look_like_probes
 from bayesmix.data.sample import Sample
 from bayesmix.data.table import ALL_EQUAL, Table, as_weights
+from bayesmix.distributions.beta.model import Beta, beta_model, edges
 from bayesmix.estimators import checks
 from bayesmix.estimators.lazy import has_row_results, per_row, summed
 from bayesmix.fitting.rows import Rows
@@ -64,7 +64,7 @@ def beta_model_for(rows: Rows, sample: Sample, margin: Any) -> Beta:
     model = beta_model(
         each_part(edges, rows.values, rows.weights), sample, None if margin is None else float(margin)
     )
-    return model.with_overall(rows.tally(model, None, 1)[0])
+    return model.with_overall(rows.statistics_from_labels(model, None, 1)[0])
 
 
 def unequal(weights: Floats) -> Floats | None:

@@ -10,10 +10,10 @@ from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from bayesmix.components.base import WEIGHT
-from bayesmix.components.traits import n_noise
 from bayesmix.data.parts import in_memory, is_dask
 from bayesmix.data.table import Table, as_weights
+from bayesmix.distributions.base import WEIGHT
+from bayesmix.distributions.traits import n_noise
 from bayesmix.estimators import checks
 from bayesmix.estimators.labels import coded_labels
 from bayesmix.estimators.lazy import lazily, per_row, summed
@@ -257,13 +257,13 @@ class Mixture(DensityMixin, BaseEstimator, ABC):
         """The log-likelihood, the doubt and the weight of the rows."""
         table = self._any_features(X)
         rows, model = self._rows(table, sample_weight), self._model_for(table)
-        return *rows.sweep(
+        return *rows.e_step(
             model, self._parameters, False, model.new_statistics(len(self._parameters))
         ), rows.total
 
     def _criteria(self, X: Any, sample_weight: Any) -> Criteria:
-        log_likelihood, doubt, n_rows = self._sums(X, sample_weight)
-        return criteria(log_likelihood, doubt, self.n_parameters_, n_rows)
+        log_likelihood, icl_penalty, n_rows = self._sums(X, sample_weight)
+        return criteria(log_likelihood, icl_penalty, self.n_parameters_, n_rows)
 
     def bic(self, X: Any, sample_weight: Any = None) -> float:
         """-2 log-likelihood + parameters x log n on `X`. Lower is better; mclust prints -BIC."""
@@ -288,14 +288,14 @@ class Mixture(DensityMixin, BaseEstimator, ABC):
         return self._membership_frame(found.labels, found.uncertainty, found.membership, table.index)
 
     def _membership_frame(
-        self, labels: Ints, doubt: Floats, membership: Floats, index: Any
+        self, labels: Ints, uncertainty: Floats, membership: Floats, index: Any
     ) -> "pd.DataFrame":
         import pandas as pd
 
         names = [f"p{k}" for k in range(self.n_components_)] + ["p_noise"] * n_noise(self._model)
         frame = pd.DataFrame(membership, index, names, copy=False)
         frame.insert(0, "cluster", labels)
-        frame.insert(1, "uncertainty", doubt)
+        frame.insert(1, "uncertainty", uncertainty)
         return frame
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> tuple[Floats, Ints]:
@@ -332,9 +332,11 @@ class Mixture(DensityMixin, BaseEstimator, ABC):
 
         n, unsure = self.n_rows_, {}
         if hasattr(self, "labels_"):  # A fit to Dask's rows is saved without them.
-            sizes, doubt, doubtful = summed(partial(_counts, len(names)), self.labels_, self.uncertainty_)
+            sizes, uncertainty, doubtful = summed(
+                partial(_counts, len(names)), self.labels_, self.uncertainty_
+            )
             components["rows"] = sizes.astype(np.int64)
-            components["mean uncertainty"] = (doubt / np.maximum(sizes, 1)).round(4)
+            components["mean uncertainty"] = (uncertainty / np.maximum(sizes, 1)).round(4)
             unsure = {"rows under 90% sure": f"{doubtful.sum():,.0f}"}
         facts = {
             "rows": f"{n:,}" + (f", of total weight {self._n_rows:,g}" if self._n_rows != n else ""),
@@ -374,7 +376,9 @@ def _selection_row(candidate: Candidate) -> tuple[Any, ...]:
     )
 
 
-def _counts(n_components: int, labels: Ints, doubt: Floats) -> Floats:
+def _counts(n_components: int, labels: Ints, uncertainty: Floats) -> Floats:
     """For each component: its rows, the sum of their uncertainty, and how many are under 90% sure."""
     places = labels % n_components
-    return np.array([np.bincount(places, each, n_components) for each in (None, doubt, doubt > 0.1)])
+    return np.array(
+        [np.bincount(places, each, n_components) for each in (None, uncertainty, uncertainty > 0.1)]
+    )

@@ -8,15 +8,15 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
-from bayesmix.components.base import WEIGHT
-from bayesmix.components.gaussian.family import Family, resolve_families
-from bayesmix.components.gaussian.known import as_parameters
-from bayesmix.components.gaussian.space import plain_model
-from bayesmix.components.independent.layout import PRECISION
-from bayesmix.components.independent.normal import normal_model
 from bayesmix.data.columns import left_out_note, recording_steps
 from bayesmix.data.sample import Sample, group_equal_rows
 from bayesmix.data.table import ALL_EQUAL, Table
+from bayesmix.distributions.base import WEIGHT
+from bayesmix.distributions.gaussian.family import Family, resolve_families
+from bayesmix.distributions.gaussian.known import as_parameters
+from bayesmix.distributions.gaussian.space import plain_model
+from bayesmix.distributions.independent.layout import PRECISION
+from bayesmix.distributions.independent.normal import normal_model
 from bayesmix.estimators import checks, methylation
 from bayesmix.estimators.beta import BetaMixture
 from bayesmix.estimators.gaussian import GaussianMixture
@@ -158,9 +158,9 @@ class RPMM(CrossChecked, ClusterMixin, BaseEstimator):
             self.alpha_, self.beta_ = model.shapes(self._parameters)
             self.margin_ = model.margin
         else:
-            centres, units = self._scaling
-            self.means_ = centres + units * self.means_
-            self.variances_ = units**2 / self._parameters[:, PRECISION, : len(units)]
+            centres, scales = self._scaling
+            self.means_ = centres + scales * self.means_
+            self.variances_ = scales**2 / self._parameters[:, PRECISION, : len(scales)]
 
         shares, without, stability = self._shares
         self.membership_, self.loo_membership_ = self._of_leaves(shares), self._of_leaves(without)
@@ -285,8 +285,8 @@ def _diagonal_mixture(
     """As `GaussianMixture.from_parameters`, without the d x d matrices that it asks for."""
     n_components, d = means.shape
     (family,) = resolve_families("VVI", d)
-    units = np.sqrt(weights @ (variances + (means - weights @ means) ** 2))
-    model = plain_model(Family.named(family), d)._replace(units=units)
+    scales = np.sqrt(weights @ (variances + (means - weights @ means) ** 2))
+    model = plain_model(Family.named(family), d)._replace(scales=scales)
     mixture = GaussianMixture(n_components, family=family, random_state=random_state)
     mixture._set_components(model, as_parameters(model, weights, means, variances[:, None]))
     mixture.family_, mixture.prior_, mixture.n_parameters_ = family, None, n_components * (2 * d + 1) - 1
@@ -310,10 +310,10 @@ def _standardizing(values: Floats, weights: Floats) -> tuple[list[int], Floats, 
     gaps = values[:, used] - top[used]
     seen = weights @ ~np.isnan(gaps)
     offsets = weights @ np.nan_to_num(gaps) / seen
-    units = np.sqrt(weights @ np.nan_to_num(gaps - offsets) ** 2 / seen)
-    if units.min() < 1e-140:
-        raise ValueError(f"Column {used[units.argmin()]} of X varies by less than 1e-140. Rescale it.")
-    return used.tolist(), np.stack([top[used] + offsets, units]), normal_model(units, recording_steps(gaps))
+    scales = np.sqrt(weights @ np.nan_to_num(gaps - offsets) ** 2 / seen)
+    if scales.min() < 1e-140:
+        raise ValueError(f"Column {used[scales.argmin()]} of X varies by less than 1e-140. Rescale it.")
+    return used.tolist(), np.stack([top[used] + offsets, scales]), normal_model(scales, recording_steps(gaps))
 
 
 def _scaled(values: Floats, scaling: Floats | None) -> Floats:

@@ -19,10 +19,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesmix.components.base import COUNT
-from bayesmix.components.gaussian.kernels import merge_component, squared_distance
-from bayesmix.components.gaussian.layout import MEAN, SCATTER
-from bayesmix.components.gaussian.matrices import add, add_outer, assign, cholesky, factorize, trace
+from bayesmix.distributions.base import COUNT
+from bayesmix.distributions.gaussian.kernels import merge_component, squared_distance
+from bayesmix.distributions.gaussian.layout import MEAN, SCATTER
+from bayesmix.distributions.gaussian.matrices import add, add_outer, assign, cholesky, factorize, trace
 from bayesmix.runtime.arrays import Floats, Ints
 from bayesmix.runtime.compiled import inner, kernel
 from bayesmix.runtime.lanes import LANES, exp, if_less, load, log, maximum, padded, store

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesmix.components.base import Model
+from bayesmix.distributions.base import Model
 from bayesmix.fitting.rows import Rows, merged_copies
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.batches import ask, in_step
@@ -45,10 +45,10 @@ class DaskRows(Rows):
         """The tasks' passes share each reading of the data."""
         return in_step(function, items, self._read)
 
-    def sweep(self, model: Model, parameters: Floats, hard: bool, statistics: Floats) -> tuple[float, float]:
-        task = partial(_sweep, model, parameters.copy(), hard)
-        statistics[:], log_likelihood, doubt = self.fold(task, partial(_merged_sweeps, model))
-        return log_likelihood, doubt
+    def e_step(self, model: Model, parameters: Floats, hard: bool, statistics: Floats) -> tuple[float, float]:
+        task = partial(_e_step, model, parameters.copy(), hard)
+        statistics[:], log_likelihood, icl_penalty = self.fold(task, partial(_merged_e_steps, model))
+        return log_likelihood, icl_penalty
 
     def _read(self, requests: list[_Request]) -> list[Any]:
         beside = list(dict.fromkeys(blocks for request in requests for blocks in request.beside))
@@ -72,14 +72,14 @@ def _each_merge(merges: list[Callable[..., Any]], *blocks: list[Any]) -> list[An
     return [merge(*parts) for merge, *parts in zip(merges, *blocks, strict=True)]
 
 
-def _sweep(model: Model, parameters: Floats, hard: bool, rows: Rows) -> Swept:
+def _e_step(model: Model, parameters: Floats, hard: bool, rows: Rows) -> Swept:
     statistics = model.new_statistics(len(parameters))
-    return statistics, *rows.sweep(model, np.array(parameters), hard, statistics)
+    return statistics, *rows.e_step(model, np.array(parameters), hard, statistics)
 
 
-def _merged_sweeps(model: Model, *blocks: Swept) -> Swept:
-    parts, log_likelihoods, doubts = zip(*blocks, strict=True)
-    return merged_copies(model, *parts), sum(log_likelihoods), sum(doubts)
+def _merged_e_steps(model: Model, *blocks: Swept) -> Swept:
+    parts, log_likelihoods, icl_penalties = zip(*blocks, strict=True)
+    return merged_copies(model, *parts), sum(log_likelihoods), sum(icl_penalties)
 
 
 def as_rows(values: Any, weights: Any, kind: type[Rows] = Rows) -> Rows:

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesmix.components.base import COUNT, OK, REASONS, WEIGHT, Model
-from bayesmix.components.traits import n_noise
+from bayesmix.distributions.base import COUNT, OK, REASONS, WEIGHT, Model
+from bayesmix.distributions.traits import n_noise
 from bayesmix.fitting.rows import Rows
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.compiled import inner, kernel
@@ -24,9 +24,9 @@ _RUN = np.dtype(
     [
         ("objective", "f8"),  # What EM raises: the log-likelihood, with the log prior under MAP.
         ("log_likelihood", "f8"),
-        ("doubt", "f8"),
+        ("icl_penalty", "f8"),
         ("gain", "f8"),  # The objective's rise over the last cycle of three passes.
-        ("reach", "f8"),  # The longest extrapolation to try.
+        ("step_length", "f8"),  # The longest extrapolation to try.
         ("passes", "i8"),
         ("status", "i8"),
         ("raced", "i8"),
@@ -54,7 +54,7 @@ class Fit:
     statistics: Floats
     objective: float
     log_likelihood: float
-    doubt: float  # -Σ log(largest membership)
+    icl_penalty: float  # -Σ log(largest membership)
     gain: float
     passes: int
 
@@ -86,14 +86,14 @@ def set_weights(model: Model, statistics: Floats, parameters: Floats) -> float:
 
 
 @kernel
-def _combine(out: Floats, trail: Floats, a: float, b: float, c: float) -> None:
+def _combine(out: Floats, iterates: Floats, a: float, b: float, c: float) -> None:
     """out = a x trail[0] + b x (its step to trail[1]) + c x (the change in that step)."""
     for k in range(out.shape[0]):
         for i in range(out.shape[1]):
             for j in range(out.shape[2]):
-                step = trail[1, k, i, j] - trail[0, k, i, j]
-                bend = trail[2, k, i, j] - trail[1, k, i, j] - step
-                out[k, i, j] = a * trail[0, k, i, j] + b * step + c * bend
+                step = iterates[1, k, i, j] - iterates[0, k, i, j]
+                bend = iterates[2, k, i, j] - iterates[1, k, i, j] - step
+                out[k, i, j] = a * iterates[0, k, i, j] + b * step + c * bend
 
 
 @kernel
@@ -105,22 +105,24 @@ def copy(out: Floats, source: Floats) -> None:
 
 
 @inner
-def _leap(model: Model, trail: Floats, parameters: Floats, limit: float, statistics: Floats) -> float:
+def _squarem_step(
+    model: Model, iterates: Floats, parameters: Floats, limit: float, statistics: Floats
+) -> float:
     """Extrapolate three successive statistics (Varadhan and Roland's SQUAREM). Returns how far."""
-    _combine(statistics, trail, 0.0, 1.0, 0.0)
-    step = model.squared_length(statistics, parameters)
-    _combine(statistics, trail, 0.0, 0.0, 1.0)
-    bend = model.squared_length(statistics, parameters)
+    _combine(statistics, iterates, 0.0, 1.0, 0.0)
+    step = model.fisher_norm(statistics, parameters)
+    _combine(statistics, iterates, 0.0, 0.0, 1.0)
+    bend = model.fisher_norm(statistics, parameters)
     if not step > bend:
-        copy(statistics, trail[2])
+        copy(statistics, iterates[2])
         return 1.0
-    reach = limit if step >= bend * limit * limit else math.sqrt(step / bend)
-    _combine(statistics, trail, 1.0, 2.0 * reach, reach * reach)
-    return reach
+    step_length = limit if step >= bend * limit * limit else math.sqrt(step / bend)
+    _combine(statistics, iterates, 1.0, 2.0 * step_length, step_length * step_length)
+    return step_length
 
 
 @inner
-def _climb(
+def _run_em(
     model: Model,
     rows: Any,
     statistics: Floats,
@@ -131,32 +133,32 @@ def _climb(
     lead: float,
 ) -> None:
     """Cycles of two EM steps and a leap, until convergence, failure, `limit` passes or no hope."""
-    trail, fallback = scratch((3,) + statistics.shape), scratch(parameters.shape)
+    iterates, fallback = scratch((3,) + statistics.shape), scratch(parameters.shape)
     phase, mark = 0, run["objective"]
     while run["passes"] < limit and not abs(run["gain"]) < rules.tolerance:
         if phase == 0 and rules.patience * abs(run["gain"]) < lead - mark:
             return
-        copy(trail[phase], statistics)
-        before, reach = run["objective"], 1.0
+        copy(iterates[phase], statistics)
+        before, step_length = run["objective"], 1.0
         if phase == 2 and not rules.hard and run["passes"] + 2 <= rules.max_passes:
             copy(fallback, parameters)
-            reach = _leap(model, trail, parameters, run["reach"], statistics)
-            if reach == run["reach"]:
-                run["reach"] = 4.0 * reach
+            step_length = _squarem_step(model, iterates, parameters, run["step_length"], statistics)
+            if step_length == run["step_length"]:
+                run["step_length"] = 4.0 * step_length
         while True:
             run["status"], log_prior = model.maximize(statistics, parameters)
             if run["status"] == OK:
                 log_prior += set_weights(model, statistics, parameters)
-                log_likelihood, doubt = rows.sweep(model, parameters, rules.hard, statistics)
-                run["log_likelihood"], run["doubt"] = log_likelihood, doubt
-                run["objective"] = log_likelihood + log_prior - (doubt if rules.hard else 0.0)
+                log_likelihood, icl_penalty = rows.e_step(model, parameters, rules.hard, statistics)
+                run["log_likelihood"], run["icl_penalty"] = log_likelihood, icl_penalty
+                run["objective"] = log_likelihood + log_prior - (icl_penalty if rules.hard else 0.0)
                 run["passes"] += 1
-            if reach == 1.0 or (run["status"] == OK and run["objective"] >= before):
+            if step_length == 1.0 or (run["status"] == OK and run["objective"] >= before):
                 break
             # The leap went downhill: take the plain step instead, so that the objective never falls.
-            copy(statistics, trail[2])
+            copy(statistics, iterates[2])
             copy(parameters, fallback)
-            run["reach"], reach = (reach / 4.0 if reach > 4.0 else 1.0), 1.0
+            run["step_length"], step_length = (step_length / 4.0 if step_length > 4.0 else 1.0), 1.0
         if run["status"] != OK:
             return
         phase = (phase + 1) % 3
@@ -164,10 +166,12 @@ def _climb(
             run["gain"], mark = run["objective"] - mark, run["objective"]
 
 
-def _race(model: Model, rows: Any, starts: Floats, fits: Floats, runs: Any, rules: Rules, lead: float) -> int:
+def _multistart(
+    model: Model, rows: Any, starts: Floats, fits: Floats, runs: Any, rules: Rules, lead: float
+) -> int:
     """Give each start a trial, then run the best on. Returns the one that beat `lead`, or -1."""
     for index in range(len(runs)):
-        _climb(model, rows, starts[index], fits[index], runs[index], rules, rules.trial_passes, -np.inf)
+        _run_em(model, rows, starts[index], fits[index], runs[index], rules, rules.trial_passes, -np.inf)
     winner, finished = -1, 0
     while finished < rules.finalists:
         index = -1
@@ -179,9 +183,9 @@ def _race(model: Model, rows: Any, starts: Floats, fits: Floats, runs: Any, rule
             break
         run = runs[index]
         run["raced"] = 1
-        _climb(model, rows, starts[index], fits[index], run, rules, rules.max_passes, lead)
+        _run_em(model, rows, starts[index], fits[index], run, rules, rules.max_passes, lead)
         if run["status"] == OK:
-            run["status"] = model.inspect(starts[index], fits[index])
+            run["status"] = model.check_degeneracy(starts[index], fits[index])
         if run["status"] == OK:
             finished += 1
             if run["objective"] > lead:
@@ -189,7 +193,7 @@ def _race(model: Model, rows: Any, starts: Floats, fits: Floats, runs: Any, rule
     return winner
 
 
-_compiled_race = kernel(_race)
+_compiled_multistart = kernel(_multistart)
 _FRESH = np.array([(-np.inf, -np.inf, 0.0, np.inf, 1.0, 0, OK, 0)], _RUN)
 
 
@@ -200,19 +204,26 @@ def _run(
     if rules.trial_passes > rules.max_passes:
         rules = rules._replace(trial_passes=rules.max_passes)
     if rows.in_one_block(work) and work * rules.max_passes * rules.finalists < _COMPILED_WORK:
-        winner = _compiled_race(model, rows.whole, starts, fits, runs, rules, lead)
+        winner = _compiled_multistart(model, rows.whole, starts, fits, runs, rules, lead)
     else:
         with np.errstate(invalid="ignore"):  # Infinities stand for "nothing yet".
-            winner = _race(model, rows, starts, fits, runs, rules, lead)
+            winner = _multistart(model, rows, starts, fits, runs, rules, lead)
     if winner < 0:
         return REASONS[runs["status"].max()]
-    objective, log_likelihood, doubt, gain, _, passes, *_ = runs[winner].item()
+    objective, log_likelihood, icl_penalty, gain, _, passes, *_ = runs[winner].item()
     return Fit(
-        model, fits[winner].copy(), starts[winner].copy(), objective, log_likelihood, doubt, gain, passes
+        model,
+        fits[winner].copy(),
+        starts[winner].copy(),
+        objective,
+        log_likelihood,
+        icl_penalty,
+        gain,
+        passes,
     )
 
 
-def race(model: Model, rows: Rows, starts: Floats, rules: Rules, lead: float = -np.inf) -> Fit | str:
+def multistart_em(model: Model, rows: Rows, starts: Floats, rules: Rules, lead: float = -np.inf) -> Fit | str:
     """The best fit from a stack of statistics, which it uses up.
 
     Where no run ends above the objective `lead`, returns the gravest reason why one failed.
@@ -223,7 +234,9 @@ def race(model: Model, rows: Rows, starts: Floats, rules: Rules, lead: float = -
 
 def resume(fit: Fit, rows: Rows, rules: Rules) -> Fit | str:
     """Carry a fit on, to a finer tolerance."""
-    runs = np.array([(fit.objective, fit.log_likelihood, fit.doubt, fit.gain, 4.0, fit.passes, OK, 0)], _RUN)
+    runs = np.array(
+        [(fit.objective, fit.log_likelihood, fit.icl_penalty, fit.gain, 4.0, fit.passes, OK, 0)], _RUN
+    )
     return _run(
         fit.model, rows, fit.statistics[None].copy(), fit.parameters[None].copy(), runs, rules, -np.inf
     )

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from bayesmix.components.base import COUNT
-from bayesmix.components.independent.kernels import add_row, cell_log_densities
-from bayesmix.components.independent.model import Independent
+from bayesmix.distributions.base import COUNT
+from bayesmix.distributions.independent.kernels import add_row, cell_log_densities
+from bayesmix.distributions.independent.model import Independent
 from bayesmix.fitting.em import Fit
 from bayesmix.fitting.rows import Rows
 from bayesmix.fitting.wide import encode_row, joint, new_cells
@@ -79,6 +79,6 @@ def exchanges(fit: Fit, rows: Rows) -> list[Floats]:
     if not rows.wide or len(fit.parameters) < 2:
         return []
     labels, tried, homes = closest_calls(fit.model, rows, fit.parameters, _ROWS_TRIED)
-    statistics = rows.tally(fit.model, labels, len(fit.parameters))
+    statistics = rows.statistics_from_labels(fit.model, labels, len(fit.parameters))
     moves = _exchange(fit.model, rows.values[tried], rows.weights[tried], homes, statistics)
     return [statistics[None]] if moves else []

@@ -13,13 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from bayesmix.components.base import ModelSpace
 from bayesmix.data.sample import Sample
-from bayesmix.fitting import elbow, neighbours
+from bayesmix.distributions.base import ModelSpace
+from bayesmix.fitting import early_exit, neighbours
 from bayesmix.fitting.candidates import Settings
 from bayesmix.fitting.clutter import without_clutter
 from bayesmix.fitting.criteria import Criteria, criteria
-from bayesmix.fitting.em import Fit, Rules, race
+from bayesmix.fitting.em import Fit, Rules, multistart_em
 from bayesmix.fitting.exchanges import exchanges
 from bayesmix.fitting.grid import Cell, Grid
 from bayesmix.fitting.partitions import Partitions
@@ -61,16 +61,21 @@ class Exploration:
         def visit(cell: Cell) -> None:
             with self.turn:
                 stacks = starts(cell)
-            grid.offer(cell, stacks)
+            grid.try_starts(cell, stacks)
             self.bar.update()
 
         grid.in_waves(cells, visit, down)
 
-    def glance(self, sample: Sample) -> Grid | None:
+    def try_early_exit(self, sample: Sample) -> Grid | None:
         """The one candidate's fit from the starts of a few rows, if that settles it."""
         cell, kind = self.cells[0], self.rows.kind
         k = cell.n_components
-        if len(self.wanted) > 1 or not 1 < k <= elbow.MOST_COMPONENTS or kind.wide or self.settings.noise:
+        if (
+            len(self.wanted) > 1
+            or not 1 < k <= early_exit.MOST_COMPONENTS
+            or kind.wide
+            or self.settings.noise
+        ):
             return None
         size = max(150, 40 * k, 5 * self.space.n_parameters(*cell) // sample.values.shape[1])
         few = self.partitions = Partitions(sample, k, kind, size)
@@ -79,12 +84,12 @@ class Exploration:
         starts = few.statistics(model, few.standard(k, grid.random(cell)), k, grid.rows.total)
         # The few rows stand for all, so that a small cluster among them is not refused.
         standing_in = kind(few.rows.values, few.rows.weights * (grid.rows.total / few.rows.total))
-        first = race(
+        first = multistart_em(
             model, standing_in, starts, grid.rules._replace(max_passes=6, trial_passes=1, finalists=1)
         )
         if isinstance(first, Fit):
-            grid.offer(cell, [first.statistics[None]])
-        return grid if elbow.at_elbow(grid, cell) else None
+            grid.try_starts(cell, [first.statistics[None]])
+        return grid if early_exit.at_elbow(grid, cell) else None
 
     def explore(self, sample: Sample) -> Grid:
         """Steps 1 and 2."""
@@ -99,7 +104,9 @@ class Exploration:
         one_group = np.zeros(len(sample.values), np.int64)
         for cell in cells:
             if cell.n_components == 1:
-                grid.offer(cell, [grid.rows.tally(grid.model(cell), one_group, 1)[None]])
+                grid.try_starts(
+                    cell, [grid.rows.statistics_from_labels(grid.model(cell), one_group, 1)[None]]
+                )
         if not several:
             return grid
 
@@ -112,11 +119,11 @@ class Exploration:
             return partitions.statistics(grid.model(richest[k]), labels, k, grid.rows.total)
 
         if costly:
-            parallel_map(lambda cell: grid.offer(cell, [standard(cell.n_components)]), several[::-1])
+            parallel_map(lambda cell: grid.try_starts(cell, [standard(cell.n_components)]), several[::-1])
         else:
             shared = dict(zip(richest, parallel_map(standard, list(richest)), strict=True))
-            self.each(grid, several, lambda cell: [shared[cell.n_components], *grid.news(cell)])
-            self.each(grid, several, grid.news, down=True)
+            self.each(grid, several, lambda cell: [shared[cell.n_components], *grid.neighbour_starts(cell)])
+            self.each(grid, several, grid.neighbour_starts, down=True)
 
         def deepen(cell: Cell) -> None:
             random, k = grid.random(cell), cell.n_components
@@ -139,7 +146,7 @@ class Exploration:
                         neighbours.insertions(fewer, grid.rows, 4, random.uniform(0.7, 1.3)),
                     ]
                 self.bar.update()
-                if grid.offer(cell, starts, rules) < 0.5:
+                if grid.try_starts(cell, starts, rules) < 0.5:
                     return
 
         deepened: set[Cell] = set()
@@ -148,7 +155,7 @@ class Exploration:
             deepened.update(waiting)
             grid.in_waves([cell for cell in waiting if cell.n_components > 1], deepen)
             near = {cell.n_components + 1 for cell in waiting} | {cell.n_components for cell in waiting}
-            self.each(grid, [cell for cell in several if cell.n_components in near], grid.news)
+            self.each(grid, [cell for cell in several if cell.n_components in near], grid.neighbour_starts)
         return grid
 
     def rescue(self, grid: Grid, cell: Cell, rules: Rules) -> None:
@@ -156,7 +163,7 @@ class Exploration:
         k, random = cell.n_components, grid.random(cell)
         labels = self.partitions.standard(k, random) + self.partitions.drawn(k, 6, random)
         starts = [self.partitions.statistics(grid.model(cell), labels, k, grid.rows.total)]
-        grid.offer(cell, starts, rules)
+        grid.try_starts(cell, starts, rules)
 
     def contenders(self, grid: Grid, slack: float = 20.0) -> list[Cell]:
         """The few best candidates, best first. `slack` is in units of the grid's tolerance."""
@@ -171,4 +178,4 @@ class Exploration:
 
     def criteria(self, grid: Grid, cell: Cell) -> Criteria:
         fit = grid.fits[cell]
-        return criteria(fit.log_likelihood, fit.doubt, self.space.n_parameters(*cell), grid.rows.total)
+        return criteria(fit.log_likelihood, fit.icl_penalty, self.space.n_parameters(*cell), grid.rows.total)

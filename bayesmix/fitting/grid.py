@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesmix.components.base import ModelSpace
+from bayesmix.distributions.base import ModelSpace
 from bayesmix.fitting import neighbours
-from bayesmix.fitting.em import Fit, Rules, race, resume
+from bayesmix.fitting.em import Fit, Rules, multistart_em, resume
 from bayesmix.fitting.rows import Rows
 from bayesmix.runtime.arrays import Floats
 
@@ -70,14 +70,14 @@ class Grid:
         fit = self.fits[cell]
         return replace(fit, statistics=fit.model.rescaled(fit.statistics, rows.total / self.rows.total))
 
-    def offer(self, cell: Cell, starts: list[Floats], rules: Rules | None = None) -> float:
+    def try_starts(self, cell: Cell, starts: list[Floats], rules: Rules | None = None) -> float:
         """Race stacks of starts against the cell's fit. Returns how much its objective rose."""
         if not starts:
             return 0.0
         model, rules = self.model(cell), rules or self.rules
         lead = self.fits[cell].objective if cell in self.fits else -np.inf
         stack = np.concatenate([model.adopt(start) for start in starts])
-        found = race(model, self.rows, stack, rules, lead + 1e-9 * self.rows.total)
+        found = multistart_em(model, self.rows, stack, rules, lead + 1e-9 * self.rows.total)
         if isinstance(found, str):
             self.reasons[cell] = found
             return 0.0
@@ -93,7 +93,7 @@ class Grid:
         else:
             self.fits[cell] = found
 
-    def news(self, cell: Cell, insertions: int = 2) -> list[Floats]:
+    def neighbour_starts(self, cell: Cell, insertions: int = 2) -> list[Floats]:
         """Starts from each neighbour that has improved since the cell last heard from it."""
         family, k = cell
         starts = []
@@ -123,7 +123,7 @@ class Grid:
         for _, together in groupby(sorted(cells, key=wave, reverse=downwards), wave):
             self.rows.together(task, sorted(together, key=lambda cell: -self.space.n_parameters(*cell)))
 
-    def catch_up(self, cell: Cell, rules: Rules | None = None) -> None:
+    def enforce_nesting(self, cell: Cell, rules: Rules | None = None) -> None:
         """See that the cell fits no worse than a family nested in it."""
         family, k = cell
         simpler = [Cell(other, k) for other in self.space.families if self.space.contains(family, other)]
@@ -132,7 +132,7 @@ class Grid:
         )
         if best is None or (cell in self.fits and self.fits[cell].objective >= best.objective - 1e-7):
             return
-        self.offer(cell, [best.model.expected_statistics(best.parameters, self.rows.total)[None]], rules)
+        self.try_starts(cell, [best.model.expected_statistics(best.parameters, self.rows.total)[None]], rules)
         if cell in self.fits and self.fits[cell].objective < best.objective - 1e-7:
             # EM degenerated from there. The nested fit belongs to this family too, and stands.
             self.fits[cell] = best

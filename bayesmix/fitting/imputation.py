@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from bayesmix.components.traits import prepared
+from bayesmix.distributions.traits import prepared
+from bayesmix.fitting.e_step import ROW_WEIGHT, TILE, Block, clear, fill_tile, new_tile, normalize_memberships
 from bayesmix.fitting.rows import Rows
-from bayesmix.fitting.sweep import ROW_WEIGHT, TILE, Block, assign, clear, fill_tile, new_tile
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.compiled import kernel
 from bayesmix.runtime.lanes import LANES, repeat, store
@@ -15,14 +15,14 @@ from bayesmix.runtime.scratch import scratch
 
 @kernel
 def _impute(block: Block, model: Any, parameters: Floats, means: Floats, variances: Floats) -> None:
-    tile, membership, notes = new_tile(block, len(parameters))
+    tile, membership, row_buffers = new_tile(block, len(parameters))
     for start in range(0, len(block.values), TILE):
-        size = fill_tile(block, start, tile, notes)
+        size = fill_tile(block, start, tile, row_buffers)
         for row in range(0, size, LANES):
-            store(repeat(1.0), notes, ROW_WEIGHT, row)
+            store(repeat(1.0), row_buffers, ROW_WEIGHT, row)
         gaps = prepared(model, parameters, tile, size, False)
         model.log_densities(parameters, gaps, size, membership)
-        assign(membership, size, notes, False)
+        normalize_memberships(membership, size, row_buffers, False)
         own, pooled = scratch((2, len(gaps.rows))), scratch((3, len(gaps.rows)))
         clear(pooled)
         mass, mean, scatter = pooled[0], pooled[1], pooled[2]

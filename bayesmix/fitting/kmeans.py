@@ -11,8 +11,8 @@ import numpy as np
 from bayesmix.data.parts import in_memory
 from bayesmix.data.sample import Sample, standard_sample
 from bayesmix.fitting import lloyd
+from bayesmix.fitting.e_step import Block
 from bayesmix.fitting.rows import Rows
-from bayesmix.fitting.sweep import Block
 from bayesmix.runtime.arrays import Floats, Ints
 from bayesmix.runtime.lanes import padded
 from bayesmix.runtime.threads import check_cancelled, one_thread, parallel_map

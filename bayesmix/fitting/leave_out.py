@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from bayesmix.components.base import COUNT, WEIGHT
-from bayesmix.components.independent.kernels import add_row, cell_log_densities
-from bayesmix.components.independent.model import Independent
 from bayesmix.data.parts import in_memory
+from bayesmix.distributions.base import COUNT, WEIGHT
+from bayesmix.distributions.independent.kernels import add_row, cell_log_densities
+from bayesmix.distributions.independent.model import Independent
 from bayesmix.fitting.rows import Rows
 from bayesmix.fitting.wide import encode_row, new_cells
 from bayesmix.runtime.arrays import Floats, Ints
@@ -103,7 +103,7 @@ def left_out(
 def cross_check(model: Any, rows: Rows, parameters: Floats, hard: bool, seed: int) -> tuple[Floats, Floats]:
     """For the rows that a mixture was fitted to: leave-one-out membership, (n, K), and stability, (n,)."""
     statistics = model.new_statistics(len(parameters))
-    rows.sweep(model, parameters, hard, statistics)
+    rows.e_step(model, parameters, hard, statistics)
     check = partial(_checked, model, statistics, parameters, hard, seed, rows.kind)
     if in_memory(rows.values):
         with progress("Leaving out", len(rows.values), "rows") as bar:

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesmix.fitting.sweep import ROW_WEIGHT, TILE, Block, clear, fill_tile, new_tile
+from bayesmix.fitting.e_step import ROW_WEIGHT, TILE, Block, clear, fill_tile, new_tile
 from bayesmix.runtime.arrays import Floats, Ints
-from bayesmix.runtime.compiled import inner, kernel, pasted
+from bayesmix.runtime.compiled import inner, ir_inline, kernel
 from bayesmix.runtime.lanes import LANES, if_less, load, maximum, padded, repeat, store, total, workspace
 from bayesmix.runtime.scratch import scratch
 
@@ -159,7 +159,7 @@ def reassign(rows: "Assignment", centres: Floats, drift: Floats, fresh: bool, su
     return changes
 
 
-@pasted
+@ir_inline
 def _add(row: Floats, weight: float, centre: Floats, line: Floats) -> None:
     for j in range(len(row)):
         line[j] += weight * (row[j] - centre[j])
@@ -264,10 +264,10 @@ def transfer(block: Block, centres: Floats, sizes: Floats, labels: Ints) -> int:
 
     Both centres move with the row, so this can pay although the row's own centre is its nearest.
     """
-    tile, distances, notes = new_tile(block, len(centres))
+    tile, distances, row_buffers = new_tile(block, len(centres))
     moves = 0
     for start in range(0, len(block.values), TILE):
-        size = fill_tile(block, start, tile, notes)
+        size = fill_tile(block, start, tile, row_buffers)
         _measure(tile, size, centres, distances)
         for row in range(size):
             weight = block.weights[start + row]
@@ -320,9 +320,9 @@ def nearest(block: Block, centres: Floats, out: Ints) -> None:
 @kernel
 def all_distances(block: Block, centres: Floats, out: Floats) -> None:
     """Write each row's distance to every centre, (rows, centres)."""
-    tile, distances, notes = new_tile(block, len(centres))
+    tile, distances, row_buffers = new_tile(block, len(centres))
     for start in range(0, len(block.values), TILE):
-        size = fill_tile(block, start, tile, notes)
+        size = fill_tile(block, start, tile, row_buffers)
         _measure(tile, size, centres, distances)
         for row in range(size):
             target = out[start + row]
@@ -333,9 +333,9 @@ def all_distances(block: Block, centres: Floats, out: Floats) -> None:
 @kernel
 def inertias(block: Block, candidates: Floats, out: Floats) -> None:
     """Add to `out` the rows' inertia about each set of centres, (sets, centres, features)."""
-    tile, distances, notes = new_tile(block, candidates.shape[1])
+    tile, distances, row_buffers = new_tile(block, candidates.shape[1])
     for start in range(0, len(block.values), TILE):
-        size = fill_tile(block, start, tile, notes)
+        size = fill_tile(block, start, tile, row_buffers)
         for index in range(len(candidates)):
             _measure(tile, size, candidates[index], distances)
             squares = repeat(0.0)
@@ -343,5 +343,5 @@ def inertias(block: Block, candidates: Floats, out: Floats) -> None:
                 least = repeat(np.inf)
                 for k in range(len(distances)):
                     least = if_less(load(distances, k, row), least, load(distances, k, row), least)
-                squares += least * load(notes, ROW_WEIGHT, row)
+                squares += least * load(row_buffers, ROW_WEIGHT, row)
             out[index] += total(squares)

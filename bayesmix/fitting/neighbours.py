@@ -7,8 +7,8 @@ from functools import cache
 
 import numpy as np
 
-from bayesmix.components.base import COUNT
-from bayesmix.components.traits import n_noise
+from bayesmix.distributions.base import COUNT
+from bayesmix.distributions.traits import n_noise
 from bayesmix.fitting import clutter
 from bayesmix.fitting.em import Fit
 from bayesmix.fitting.rows import Rows

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesmix.components.gaussian.incomplete import Incomplete
-from bayesmix.components.gaussian.layout import SCATTER
-from bayesmix.components.gaussian.noise import clusters_of
-from bayesmix.components.traits import n_noise
-from bayesmix.fitting.sweep import Block
+from bayesmix.distributions.gaussian.incomplete import Incomplete
+from bayesmix.distributions.gaussian.layout import SCATTER
+from bayesmix.distributions.gaussian.noise import clusters_of
+from bayesmix.distributions.traits import n_noise
+from bayesmix.fitting.e_step import Block
 from bayesmix.runtime.arrays import Floats, Ints
 from bayesmix.runtime.compiled import kernel
 
@@ -28,7 +28,9 @@ class Observed(NamedTuple):
         """A missing cell's mean and variance: the data's, if its group has none in that column."""
         clusters, known = clusters_of(model), self.seen > 0
         variances = self.scatters / np.where(known, self.seen, 1)
-        return np.where(known, self.means, clusters.prior_mean), np.where(known, variances, clusters.units**2)
+        return np.where(known, self.means, clusters.prior_mean), np.where(
+            known, variances, clusters.scales**2
+        )
 
     def add_spread(self, model: Any, statistics: Floats) -> None:
         """Add what filling cells with their means left out of the clusters' scatters."""

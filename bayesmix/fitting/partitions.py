@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from bayesmix.components.base import Model
 from bayesmix.data.sample import Sample, centred_and_spread
+from bayesmix.distributions.base import Model
 from bayesmix.fitting.agglomeration import agglomerate, cut
+from bayesmix.fitting.e_step import Block
 from bayesmix.fitting.lloyd import rough_partition
 from bayesmix.fitting.rows import Rows
-from bayesmix.fitting.sweep import Block
 from bayesmix.runtime.arrays import Floats, Ints
 from bayesmix.runtime.lanes import padded
 from bayesmix.runtime.threads import parallel_map
@@ -132,5 +132,7 @@ class Partitions:
 
     def statistics(self, model: Model, partitions: list[Ints], n_components: int, n_rows: float) -> Floats:
         """A stack of starts, scaled to `n_rows` rows."""
-        stack = np.stack([self.rows.tally(model, labels, n_components) for labels in partitions])
+        stack = np.stack(
+            [self.rows.statistics_from_labels(model, labels, n_components) for labels in partitions]
+        )
         return model.rescaled(stack, n_rows / self.rows.total)

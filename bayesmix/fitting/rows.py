@@ -7,10 +7,10 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from bayesmix.components.base import Model
 from bayesmix.data.sample import drawn_rows
+from bayesmix.distributions.base import Model
 from bayesmix.fitting import observed
-from bayesmix.fitting.sweep import TILE, Block
+from bayesmix.fitting.e_step import TILE, Block
 from bayesmix.runtime.arrays import Floats, Ints
 from bayesmix.runtime.threads import check_cancelled, parallel_map
 
@@ -96,20 +96,22 @@ class Rows:
 
         return parallel_map(run, places)
 
-    def sweep(self, model: Model, parameters: Floats, hard: bool, statistics: Floats) -> tuple[float, float]:
-        """As `Block.sweep`."""
+    def e_step(self, model: Model, parameters: Floats, hard: bool, statistics: Floats) -> tuple[float, float]:
+        """As `Block.e_step`."""
 
         def task(block: Block, _: slice) -> tuple[Floats, float, float]:
             part = np.empty_like(statistics)
-            return part, *block.sweep(model, parameters, hard, part)
+            return part, *block.e_step(model, parameters, hard, part)
 
         check_cancelled()
-        parts, log_likelihoods, doubts = zip(*self.each_block(model, len(parameters), task), strict=True)
+        parts, log_likelihoods, icl_penalties = zip(
+            *self.each_block(model, len(parameters), task), strict=True
+        )
         statistics[:] = merged(model, parts)
         self.on_pass()
-        return sum(log_likelihoods), sum(doubts)
+        return sum(log_likelihoods), sum(icl_penalties)
 
-    def tally(self, model: Model, labels: Ints | None, n_components: int) -> Floats:
+    def statistics_from_labels(self, model: Model, labels: Ints | None, n_components: int) -> Floats:
         """The statistics of the groups that `labels` numbers from 0. With None, all rows are in group 0."""
         beside = () if labels is None else (labels,)
 
@@ -117,11 +119,13 @@ class Rows:
             return self.fold(partial(_labelled, model, n_components, task, merge), merge, *beside)
 
         if not observed.needs_filling(model):
-            return read(partial(_tally, model, n_components, None), partial(merged_copies, model))
+            return read(
+                partial(_statistics_from_labels, model, n_components, None), partial(merged_copies, model)
+            )
         moments = read(partial(observed.observe, n_components), observed.pooled)
         means = moments.fillings(model)[0]
         statistics = np.array(
-            read(partial(_tally, model, n_components, means), partial(merged_copies, model))
+            read(partial(_statistics_from_labels, model, n_components, means), partial(merged_copies, model))
         )
         moments.add_spread(model, statistics)
         return statistics
@@ -137,11 +141,16 @@ class Rows:
         )
 
         def task(block: Block, place: slice) -> None:
-            doubt = out.uncertainty[place]
+            icl_penalty = out.uncertainty[place]
             block.classify(
-                model, parameters, out.labels[place], out.log_density[place], doubt, out.membership[place]
+                model,
+                parameters,
+                out.labels[place],
+                out.log_density[place],
+                icl_penalty,
+                out.membership[place],
             )
-            doubt[:] = -np.expm1(-doubt)
+            icl_penalty[:] = -np.expm1(-icl_penalty)
 
         self.each_block(model, len(parameters), task)
         return out
@@ -174,7 +183,11 @@ def _labelled[R](
     return parts[0] if len(parts) == 1 else merge(*parts)
 
 
-def _tally(model: Model, n_components: int, means: Floats | None, block: Block, labels: Ints) -> Floats:
+def _statistics_from_labels(
+    model: Model, n_components: int, means: Floats | None, block: Block, labels: Ints
+) -> Floats:
     statistics = model.new_statistics(n_components)
-    (block if means is None else observed.filled(means, block, labels)).tally(model, labels, statistics)
+    (block if means is None else observed.filled(means, block, labels)).statistics_from_labels(
+        model, labels, statistics
+    )
     return statistics

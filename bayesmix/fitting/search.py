@@ -10,9 +10,9 @@
 from dataclasses import replace
 from typing import Any
 
-from bayesmix.components.base import ModelSpace
 from bayesmix.data.parts import in_memory
 from bayesmix.data.sample import Sample
+from bayesmix.distributions.base import ModelSpace
 from bayesmix.fitting import neighbours, subsets
 from bayesmix.fitting.candidates import Candidate, Settings, best_of
 from bayesmix.fitting.criteria import criteria
@@ -49,8 +49,8 @@ class _Search(Exploration):
         size = max(_SAMPLE_ROWS, 100 * min(self.rows.values.shape[1], 100), 50 * max(self.settings.counts))
         sample = self.sample.thinned(size)
         if not self.sample.complete:
-            return self.race(self.glance(sample) or self.explore(sample), size)
-        settled = self.glance(self.sample)
+            return self.successive_halving(self.try_early_exit(sample) or self.explore(sample), size)
+        settled = self.try_early_exit(self.sample)
         grid = settled or self.explore(sample)
         if not (settled or sample.complete):
             whole = self.rows.kind(self.sample.values, self.sample.weights, self.bar.update)
@@ -62,10 +62,12 @@ class _Search(Exploration):
         return grid.rules._replace(tolerance=self.settings.tol * grid.rows.total, finalists=1)
 
     def start_from(self, grid: Grid, cell: Cell, labels: Any) -> None:
-        start = self.rows.tally(grid.model(cell), labels, cell.n_components + self.settings.noise)
-        grid.offer(cell, [start[None]], self.final_rules(grid))
+        start = self.rows.statistics_from_labels(
+            grid.model(cell), labels, cell.n_components + self.settings.noise
+        )
+        grid.try_starts(cell, [start[None]], self.final_rules(grid))
 
-    def race(self, explored: Grid, size: int) -> list[Candidate]:
+    def successive_halving(self, explored: Grid, size: int) -> list[Candidate]:
         """Steps 2 and 3 on large data, after a sample of `size` rows."""
         grids, running, criterion = [explored], self.cells, self.settings.criterion
         growing, tables = subsets.growing(self.rows, size), []
@@ -99,7 +101,7 @@ class _Search(Exploration):
         def carry(cell: Cell) -> None:
             source = next((source for source in earlier[::-1] if source.tried(cell)), None)
             if source is not None and cell in source.fits:
-                grid.offer(cell, [source.scaled(cell, grid.rows).statistics[None]])
+                grid.try_starts(cell, [source.scaled(cell, grid.rows).statistics[None]])
                 if cell not in grid.fits and cell in self.cells:
                     self.rescue(grid, cell, grid.rules._replace(finalists=1))
             self.bar.update()
@@ -128,7 +130,7 @@ class _Search(Exploration):
             self.carry_on(earlier, grid, [cell for cell in waiting if not grid.tried(cell)])
             if not first:
                 self.share(grid, leaders[0], waiting)
-            self.each(grid, waiting, lambda cell: grid.news(cell, insertions=4))
+            self.each(grid, waiting, lambda cell: grid.neighbour_starts(cell, insertions=4))
             self.prune(grid)
 
     def prune(self, grid: Grid) -> None:
@@ -140,7 +142,9 @@ class _Search(Exploration):
         while (leaders := self.contenders(grid)) and leaders[0] not in tried:
             tried.add(leader := leaders[0])
             if (fewer := Cell(leader.family, leader.n_components - 1)) in self.cells:
-                grid.offer(fewer, [neighbours.merges(grid.fits[leader], 1)], grid.rules._replace(finalists=1))
+                grid.try_starts(
+                    fewer, [neighbours.merges(grid.fits[leader], 1)], grid.rules._replace(finalists=1)
+                )
 
     def share(self, grid: Grid, leader: Cell, cells: list[Cell]) -> None:
         """Start the other families from the leader's clusters."""
@@ -153,7 +157,7 @@ class _Search(Exploration):
             and cell.n_components == leader.n_components
             and self.space.learns_from(cell.family, leader.family)
         ]
-        grid.rows.together(lambda cell: grid.offer(cell, [fit.statistics[None]]), peers)
+        grid.rows.together(lambda cell: grid.try_starts(cell, [fit.statistics[None]]), peers)
 
     def seek_rare_clusters(self, subset: Grid, grid: Grid) -> None:
         """Try new components among the worst fitted of all the rows, for as long as that takes the lead."""
@@ -175,7 +179,10 @@ class _Search(Exploration):
             starts = subsets.insertions(source.scaled(fewer, grid.rows), grid.rows, subset.rows, lag)
             if not grid.tried(cell):
                 self.carry_on([subset], grid, [cell])
-            if grid.offer(cell, starts, rules) > grid.rules.tolerance and self.contenders(grid)[0] == cell:
+            if (
+                grid.try_starts(cell, starts, rules) > grid.rules.tolerance
+                and self.contenders(grid)[0] == cell
+            ):
                 self.prune(grid)
                 self.share(grid, self.contenders(grid)[0], self.cells)
 
@@ -201,13 +208,13 @@ class _Search(Exploration):
             refined[cell] = grid.fits.get(cell)
             self.bar.update()
 
-        def catch_up(cell: Cell) -> None:
+        def enforce_nesting(cell: Cell) -> None:
             # Loose rules would bring back, time and again, a fit that degenerates under tight ones.
-            grid.catch_up(cell, rules if cell in refined else None)
+            grid.enforce_nesting(cell, rules if cell in refined else None)
 
         while True:
             if self.settings.nested:
-                grid.in_waves(cells, catch_up)
+                grid.in_waves(cells, enforce_nesting)
             waiting = [
                 c
                 for c in self.contenders(grid, slack)
@@ -232,8 +239,10 @@ class _Search(Exploration):
         found = replace(self.candidate(source, cell), final=False)
         if found.fit is None:
             return found
-        log_likelihood, doubt = estimates[cell].tolist()
-        fit = replace(found.fit, log_likelihood=log_likelihood, doubt=max(doubt, 0.0))
+        log_likelihood, icl_penalty = estimates[cell].tolist()
+        fit = replace(found.fit, log_likelihood=log_likelihood, icl_penalty=max(icl_penalty, 0.0))
         return replace(
-            found, fit=fit, criteria=criteria(log_likelihood, fit.doubt, found.n_parameters, grid.rows.total)
+            found,
+            fit=fit,
+            criteria=criteria(log_likelihood, fit.icl_penalty, found.n_parameters, grid.rows.total),
         )

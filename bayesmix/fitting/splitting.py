@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesmix.components.base import COUNT, REASONS, TOO_FEW_ROWS, WEIGHT
-from bayesmix.components.independent.layout import SECOND, SEEN
-from bayesmix.components.independent.model import Independent
 from bayesmix.data.sample import Sample
+from bayesmix.distributions.base import COUNT, REASONS, TOO_FEW_ROWS, WEIGHT
+from bayesmix.distributions.independent.layout import SECOND, SEEN
+from bayesmix.distributions.independent.model import Independent
 from bayesmix.fitting.criteria import criteria
-from bayesmix.fitting.em import Fit, Rules, race
+from bayesmix.fitting.em import Fit, Rules, multistart_em
 from bayesmix.fitting.exchanges import exchanges
 from bayesmix.fitting.leave_out import left_out, resamples
 from bayesmix.fitting.partitions import Partitions
@@ -103,7 +103,7 @@ def _children(model: Any, node: Node, rows: Rows, this: _Class) -> Iterator[_Cla
 
 
 def _summed(model: Any, rows: Rows) -> Floats:
-    return rows.tally(model, np.zeros(len(rows.values), np.int64), 1)
+    return rows.statistics_from_labels(model, np.zeros(len(rows.values), np.int64), 1)
 
 
 def _estimated(model: Any, statistics: Floats) -> tuple[Floats, float]:
@@ -129,7 +129,7 @@ def _examine(model: Any, rows: Rows, this: _Class, rule: SplitRule) -> Node:
     if isinstance(fit, str):
         return leaf._replace(status=fit)
 
-    scores = criteria(fit.log_likelihood, fit.doubt, level * (4 * model.n_features + 1), rows.total)
+    scores = criteria(fit.log_likelihood, fit.icl_penalty, level * (4 * model.n_features + 1), rows.total)
     bic_two = scores.icl if rule.criterion == "icl" else scores.bic
     if bic_two >= bic_one:
         return leaf._replace(bic_two=bic_two, status="one class fits better")
@@ -154,12 +154,14 @@ def _best_split(model: Any, rows: Rows, this: _Class, seed: int) -> Fit | str:
             starts = _likeliest(model, partitions.rows, sides) * (rows.total / partitions.rows.total)
         else:
             starts = partitions.statistics(model, sides, 2, rows.total)
-        found = race(model, rows, starts, rules)
+        found = multistart_em(model, rows, starts, rules)
     if isinstance(found, str):
         light = found == REASONS[TOO_FEW_ROWS]
         return "every split has too light a leaf" if light else f"in every split {found}"
     while moved := exchanges(found, rows):
-        if isinstance(better := race(model, rows, moved[0], rules, found.objective + rules.tolerance), str):
+        if isinstance(
+            better := multistart_em(model, rows, moved[0], rules, found.objective + rules.tolerance), str
+        ):
             break
         found = better
     return found

@@ -63,13 +63,13 @@ def standings(
 
     def projected(cell: Cell, unseen: Floats) -> tuple[Floats, float]:
         fit, n_parameters = grid.fits[cell], grid.space.n_parameters(*cell)
-        own = np.array([fit.log_likelihood, fit.doubt]) / grid.rows.total
+        own = np.array([fit.log_likelihood, fit.icl_penalty]) / grid.rows.total
         scores = n_rows * (own + np.average(unseen, 1, fresh.weights)) / 2 + [n_parameters / 2, 0]
         return scores, getattr(criteria(scores[0], scores[1], n_parameters, n_rows), criterion)
 
     def on_subset(cell: Cell) -> float:
         fit = grid.fits[cell]
-        found = criteria(fit.log_likelihood, fit.doubt, grid.space.n_parameters(*cell), grid.rows.total)
+        found = criteria(fit.log_likelihood, fit.icl_penalty, grid.space.n_parameters(*cell), grid.rows.total)
         return found.icl if criterion == "icl" else found.bic
 
     if not cells:
@@ -95,7 +95,7 @@ def estimates(last: Grid, earlier: list[dict[Cell, Standing]]) -> dict[Cell, Flo
 
     They are NaN where no fit beside it went on to more rows.
     """
-    found = {cell: np.array([fit.log_likelihood, fit.doubt]) for cell, fit in last.fits.items()}
+    found = {cell: np.array([fit.log_likelihood, fit.icl_penalty]) for cell, fit in last.fits.items()}
     for table in earlier[::-1]:
         anchor = min(
             (cell for cell in table if cell in found), key=lambda cell: abs(table[cell].behind), default=None

@@ -12,14 +12,14 @@ from numba.core import types
 from numba.extending import typeof_impl
 from scipy.special import softmax
 
-from bayesmix.components.independent.kernels import add_row, row_log_density
-from bayesmix.components.independent.layout import SECOND
-from bayesmix.components.independent.model import Independent
+from bayesmix.distributions.independent.kernels import add_row, row_log_density
+from bayesmix.distributions.independent.layout import SECOND
+from bayesmix.distributions.independent.model import Independent
 from bayesmix.fitting.dask_rows import as_rows
+from bayesmix.fitting.e_step import ROW_WEIGHT, clear, normalize_memberships
 from bayesmix.fitting.rows import Rows
-from bayesmix.fitting.sweep import ROW_WEIGHT, assign, clear
 from bayesmix.runtime.arrays import Floats, Ints
-from bayesmix.runtime.compiled import inner, kernel, pasted
+from bayesmix.runtime.compiled import inner, ir_inline, kernel
 from bayesmix.runtime.lanes import workspace
 
 WIDE_FEATURES = 32
@@ -27,7 +27,7 @@ WIDE_FEATURES = 32
 _NO_SHARE = 1e-18
 
 
-@pasted
+@ir_inline
 def new_cells(model: Independent) -> Floats:
     """Room for an encoded row. Its first line takes the values themselves."""
     cells = workspace(SECOND + 1, model.n_features)
@@ -45,30 +45,30 @@ def encode_row(model: Independent, values: Floats, cells: Floats) -> None:
 
 
 @kernel
-def sweep(
+def e_step(
     block: "WideBlock", model: Independent, parameters: Floats, hard: bool, statistics: Floats
 ) -> tuple[float, float]:
     cells, room = new_cells(model), workspace(len(parameters) + 3, 1)
-    membership, notes = room[3:], room[:3]
+    membership, row_buffers = room[3:], room[:3]
     clear(room)
     clear(statistics)
-    log_likelihood = doubt = 0.0
+    log_likelihood = icl_penalty = 0.0
     for row in range(len(block.values)):
         encode_row(model, block.values[row], cells)
         for k in range(len(parameters)):
             membership[k, 0] = row_log_density(parameters[k], cells)
-        notes[ROW_WEIGHT, 0] = weight = block.weights[row]
-        sums = assign(membership, 1, notes, hard)
+        row_buffers[ROW_WEIGHT, 0] = weight = block.weights[row]
+        sums = normalize_memberships(membership, 1, row_buffers, hard)
         log_likelihood += sums[0]
-        doubt += sums[1]
+        icl_penalty += sums[1]
         for k in range(len(parameters)):
             if membership[k, 0] > _NO_SHARE * weight:
                 add_row(statistics[k], membership[k, 0], cells, statistics[k])
-    return log_likelihood, doubt
+    return log_likelihood, icl_penalty
 
 
 @kernel
-def tally(block: "WideBlock", model: Independent, labels: Ints, statistics: Floats) -> None:
+def statistics_from_labels(block: "WideBlock", model: Independent, labels: Ints, statistics: Floats) -> None:
     cells = new_cells(model)
     for row in range(len(block.values)):
         if block.weights[row] > 0.0:
@@ -92,19 +92,19 @@ class _Fields(NamedTuple):
 
 
 class WideBlock(_Fields):
-    """As `bayesmix.fitting.sweep.Block`, for values that are stored row by row."""
+    """As `bayesmix.fitting.e_step.Block`, for values that are stored row by row."""
 
     __slots__ = ()
 
-    sweep = sweep
-    tally = tally
+    e_step = e_step
+    statistics_from_labels = statistics_from_labels
 
     def classify(self, model: Independent, parameters: Floats, *outputs: Any) -> None:
         logs = np.empty((len(self.values), len(parameters)))
         joint(self, model, parameters, logs)
         membership = softmax(logs, axis=1)
-        doubt = -np.log(membership.max(axis=1))
-        found = logs.argmax(axis=1), logs.max(axis=1) + doubt, doubt, membership
+        icl_penalty = -np.log(membership.max(axis=1))
+        found = logs.argmax(axis=1), logs.max(axis=1) + icl_penalty, icl_penalty, membership
         for out, result in zip(outputs, found, strict=True):
             out[:] = result[: len(out)]
 

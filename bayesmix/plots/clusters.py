@@ -11,7 +11,7 @@ from bayesmix.estimators import checks
 from bayesmix.estimators.hierarchy import ModelHierarchy
 from bayesmix.estimators.kmeans import KMeans
 from bayesmix.plots import marks, scenes, style, views
-from bayesmix.plots.scenes import Scene
+from bayesmix.plots.scenes import PlotData
 from bayesmix.plots.views import View
 from bayesmix.runtime.arrays import Floats
 
@@ -120,7 +120,7 @@ def _components(
     marks.stay_near(ax, points[:, pair], means[:, pair])
 
 
-def _histogram(ax: Axes, values: Floats, scene: Scene) -> None:
+def _histogram(ax: Axes, values: Floats, scene: PlotData) -> None:
     labels, edges = scene.labels, marks.bin_edges(values, scene.weights)
     below = np.zeros(len(edges) - 1)
     for k in np.unique(labels).tolist():
@@ -130,7 +130,7 @@ def _histogram(ax: Axes, values: Floats, scene: Scene) -> None:
     ax.locator_params(axis="y", integer=True)
 
 
-def _pairs(model: Any, scene: Scene, view: View, prob: float) -> Figure:
+def _pairs(model: Any, scene: PlotData, view: View, prob: float) -> Figure:
     """The lower triangle of scatter plots, with histograms on the diagonal."""
     m = len(view.names)
     if m > MAX_PAIRS:

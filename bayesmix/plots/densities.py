@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from bayesmix.estimators import checks
 from bayesmix.estimators.gaussian import GaussianMixture
 from bayesmix.plots import marks, scenes, style, views
-from bayesmix.plots.scenes import Scene
+from bayesmix.plots.scenes import PlotData
 from bayesmix.plots.views import View
 from bayesmix.runtime.arrays import Floats
 
@@ -81,7 +81,7 @@ def density(
 
 
 def _marginal(
-    model: Any, scene: Scene, view: View, points: Floats, covariances: Floats | None
+    model: Any, scene: PlotData, view: View, points: Floats, covariances: Floats | None
 ) -> tuple[Density, str]:
     """The model's density along the view's axes, and its title."""
     d, weights = len(model.columns_), np.asarray(model.weights_)[: model.n_components_]

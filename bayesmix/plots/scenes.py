@@ -22,7 +22,7 @@ MAX_CELLS = 10_000_000
 
 
 @dataclass(frozen=True)
-class Scene:
+class PlotData:
     """Up to `MAX_ROWS` random rows out of the `total` that have weight, and how the model classifies them."""
 
     table: Table
@@ -88,7 +88,7 @@ def weights_of(model: Any, table: Table, sample_weight: Any) -> Floats:
     return weighted_rows(fit.as_mixture() if isinstance(fit, RPMM) else fit, table, None)[1].weights
 
 
-def scene_of(model: Any, X: Any, sample_weight: Any = None) -> Scene:
+def scene_of(model: Any, X: Any, sample_weight: Any = None) -> PlotData:
     """The rows of `X` to draw."""
     table = features_of(model, X)
     weights = weights_of(model, table, sample_weight)
@@ -97,10 +97,10 @@ def scene_of(model: Any, X: Any, sample_weight: Any = None) -> Scene:
         table = part(table, rows)
     found = model.membership_table(table)
     labels, doubt = found["cluster"].to_numpy(), found["uncertainty"].to_numpy()
-    return Scene(table, weights[rows], labels, doubt, shares(found, model), int(np.count_nonzero(weights)))
+    return PlotData(table, weights[rows], labels, doubt, shares(found, model), int(np.count_nonzero(weights)))
 
 
-def hard_scene_of(model: Any, X: Any, sample_weight: Any) -> tuple[Centres, Scene]:
+def hard_scene_of(model: Any, X: Any, sample_weight: Any) -> tuple[Centres, PlotData]:
     """As `scene_of`, for a `KMeans` or a `ModelHierarchy`, which have labels but no memberships."""
     table = checks.matching_rows(model, X)
     if hasattr(model, "cluster_centers_"):
@@ -118,7 +118,7 @@ def hard_scene_of(model: Any, X: Any, sample_weight: Any) -> tuple[Centres, Scen
         means = np.column_stack(sums) / sizes[:, None]
     rows, total = _sampled(table, weights), int(np.count_nonzero(weights))
     # Only missing cells call for memberships, and these models take none.
-    scene = Scene(part(table, rows), weights[rows], labels[rows], np.zeros(len(rows)), np.empty(0), total)
+    scene = PlotData(part(table, rows), weights[rows], labels[rows], np.zeros(len(rows)), np.empty(0), total)
     return Centres(table.names, len(means), sizes / sizes.sum(), means), scene
 
 

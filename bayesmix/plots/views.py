@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from sklearn.utils.extmath import randomized_svd
 
 from bayesmix.plots import style
-from bayesmix.plots.scenes import Scene, fit_of
+from bayesmix.plots.scenes import PlotData, fit_of
 from bayesmix.runtime.arrays import Floats
 
 # Above this, d x d matrices are too large to form for a picture.
@@ -38,7 +38,7 @@ class View:
         """(..., d, d) to (..., m, m)."""
         return self.directions.T @ np.asarray(matrices) @ self.directions
 
-    def rows(self, model: Any, scene: Scene) -> Floats:
+    def rows(self, model: Any, scene: PlotData) -> Floats:
         """The scene's rows, (n, m). A projection puts a missing cell at the row's expected mean."""
         return self.points(scene.table.values if self.positions is not None else _filled(model, scene))
 
@@ -66,7 +66,7 @@ def column_view(model: Any, columns: Any) -> View:
     return View(tuple(names[j] for j in positions), np.zeros(len(names)), directions, positions)
 
 
-def panel_view(model: Any, scene: Scene, columns: Any = None) -> View:
+def panel_view(model: Any, scene: PlotData, columns: Any = None) -> View:
     """The view for one panel: the given columns, all if there are one or two, or else a projection."""
     d = len(model.columns_)
     if columns is None and d > 2:
@@ -77,7 +77,7 @@ def panel_view(model: Any, scene: Scene, columns: Any = None) -> View:
     return view
 
 
-def projection(model: Any, scene: Scene) -> View:
+def projection(model: Any, scene: PlotData) -> View:
     """The plane that best separates the means, in standard deviations within the clusters (Fisher).
 
     One or two components do not span a plane, so principal directions complete it.
@@ -104,7 +104,7 @@ def projection(model: Any, scene: Scene) -> View:
     return View(tuple(names), origin, directions * signs / np.where(scale > 0, scale, 1) / spread[:, None])
 
 
-def separating_columns(model: Any, scene: Scene, most: int) -> list[int]:
+def separating_columns(model: Any, scene: PlotData, most: int) -> list[int]:
     """The positions of the columns in which the means differ most, for the spread around them."""
     _, offsets, _, _ = _standardised(model, scene)
     return sorted(np.argsort(-(offsets**2).sum(axis=0), kind="stable")[:most].tolist())
@@ -115,13 +115,13 @@ def gaussian_covariances(model: Any) -> Floats | None:
     return getattr(model, "covariances_", None) if len(model.columns_) <= MAX_MATRIX_FEATURES else None
 
 
-def _filled(model: Any, scene: Scene) -> Floats:
+def _filled(model: Any, scene: PlotData) -> Floats:
     values = scene.table.values
     missing = np.isnan(values)
     return np.where(missing, scene.membership @ np.asarray(model.means_), values) if missing.any() else values
 
 
-def _standardised(model: Any, scene: Scene) -> tuple[Floats, Floats, Floats, Floats]:
+def _standardised(model: Any, scene: PlotData) -> tuple[Floats, Floats, Floats, Floats]:
     """The centre; the weighted means about it and the rows about their means, scaled; and that scale."""
     means, weights = np.asarray(model.means_), np.asarray(model.weights_)[: model.n_components_]
     origin = np.average(means, axis=0, weights=weights)

@@ -46,7 +46,7 @@ def inlined[F: Callable[..., Any]](function: F) -> F:
     return cast(F, _inner(forceinline=True)(function))
 
 
-def pasted[F: Callable[..., Any]](function: F) -> F:
+def ir_inline[F: Callable[..., Any]](function: F) -> F:
     """As `inner`, for a function that returns a view or `scratch`: it becomes part of its caller."""
     return cast(F, numba.njit(inline="always")(function))
 

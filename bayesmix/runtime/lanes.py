@@ -18,7 +18,7 @@ from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model
 
 from bayesmix.runtime.arrays import Floats
-from bayesmix.runtime.compiled import inlined, pasted
+from bayesmix.runtime.compiled import inlined, ir_inline
 from bayesmix.runtime.scratch import scratch
 
 type Lanes = Any
@@ -207,7 +207,7 @@ def padded(size: int) -> int:
     return (size + LANES - 1) // LANES * LANES
 
 
-@pasted
+@ir_inline
 def workspace(lines: int, size: int) -> Floats:
     """An uninitialised array of `lines` lines with room for `size` numbers, laid out for speed.
 

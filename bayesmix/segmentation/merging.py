@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from skimage.measure import label
 
-from bayesmix.fitting.sweep import Block
+from bayesmix.fitting.e_step import Block
 from bayesmix.runtime.arrays import Floats, Ints
 from bayesmix.runtime.compiled import inlined, kernel
 

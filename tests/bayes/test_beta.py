@@ -6,7 +6,7 @@ from arviz_stats.base import array_stats
 from scipy import optimize, special, stats
 
 import bayesmix as bm
-from bayesmix.components.beta.prior import BetaPrior
+from bayesmix.distributions.beta.prior import BetaPrior
 from models import shared_precision
 from tests.methylation import joint_log_densities, methylation
 

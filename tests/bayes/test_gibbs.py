@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import bayesmix as bm
-from bayesmix.components.gaussian.family import FAMILIES
+from bayesmix.distributions.gaussian.family import FAMILIES
 from tests.bayes.calibration import least_p_value
 from tests.bayes.support import assert_agree, exact_conjugate, sample
 from tests.support import blobs, obeys

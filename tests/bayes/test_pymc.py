@@ -9,7 +9,7 @@ from scipy.special import logsumexp
 import bayesmix as bm
 from bayesmix.bayes.gaussian_coordinates import Coordinates
 from bayesmix.bayes.targets import target_of
-from bayesmix.components.gaussian.family import FAMILIES, Family
+from bayesmix.distributions.gaussian.family import FAMILIES, Family
 from tests.bayes.support import SLOW, assert_agree, exact_conjugate, sample
 from tests.support import joint_log_densities, obeys
 
@@ -108,13 +108,15 @@ def test_map_and_the_pymc_model_share_one_density(family):
 
     # Points of the family: the EM's steps from a poor start, each with the objective that it raises.
     em, gaps = target.mode_model, []
-    statistics = target.rows.tally(em, np.where(np.arange(len(X)) % 5 == 0, 1 - labels, labels), 2)
+    statistics = target.rows.statistics_from_labels(
+        em, np.where(np.arange(len(X)) % 5 == 0, 1 - labels, labels), 2
+    )
     parameters = target.start.copy()
     for turn in range(4):
         log_prior = em.maximize(statistics, parameters)[1]
         weights = parameters[:, 0, 0] = np.array([0.5 + turn / 20, 0.5 - turn / 20])
         objective = (
-            target.rows.sweep(em, parameters, False, statistics)[0] + log_prior + 3 * np.log(weights).sum()
+            target.rows.e_step(em, parameters, False, statistics)[0] + log_prior + 3 * np.log(weights).sum()
         )
         variables, coordinates = target.variables(parameters), chart.of(parameters)
         # The mode is taken in the variances, which differ from their logarithms by a power of |Σ|.

@@ -48,9 +48,11 @@ def test_the_unstable_rows_are_those_between_clusters():
 def test_refits_whose_components_swap_are_matched(monkeypatch):
     X, y = blobs()
     fit = bm.GaussianMixture(family="VVI", init=y).fit(X)
-    plain, race = bm.bootstrap(fit, X, 50), resampling.race
+    plain, multistart_em = bm.bootstrap(fit, X, 50), resampling.multistart_em
     monkeypatch.setattr(
-        resampling, "race", lambda model, rows, starts, rules: race(model, rows, np.roll(starts, 1, 1), rules)
+        resampling,
+        "multistart_em",
+        lambda model, rows, starts, rules: multistart_em(model, rows, np.roll(starts, 1, 1), rules),
     )
     swapped = bm.bootstrap(fit, X, 50)
     np.testing.assert_allclose(swapped, plain, rtol=1e-6)

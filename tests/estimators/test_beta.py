@@ -7,7 +7,7 @@ from scipy import special, stats
 from sklearn.base import clone
 
 from bayesmix import RPMM, BetaMixture, beta_to_m
-from bayesmix.components.beta.prior import BetaPrior
+from bayesmix.distributions.beta.prior import BetaPrior
 from bayesmix.fitting.leave_out import resamples
 from tests.methylation import joint_log_densities, methylation, scipy_shapes
 from tests.support import same_partition

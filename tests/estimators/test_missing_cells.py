@@ -8,7 +8,7 @@ from scipy.special import softmax
 from sklearn.metrics import adjusted_rand_score
 
 import bayesmix as bm
-from bayesmix.components.gaussian.family import FAMILIES
+from bayesmix.distributions.gaussian.family import FAMILIES
 from tests.incomplete import completed, marginal_joint, marginal_log_densities, punched, with_outliers
 from tests.support import blobs, obeys, same_partition
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from bayesmix.fitting import lloyd
-from bayesmix.fitting.sweep import Block
+from bayesmix.fitting.e_step import Block
 from bayesmix.runtime.lanes import padded
 from tests.support import blobs, same_partition
 

@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 import bayesmix as bm
-from bayesmix.components.gaussian.family import Family
-from bayesmix.fitting import elbow
+from bayesmix.distributions.gaussian.family import Family
+from bayesmix.fitting import early_exit
 from tests.support import blobs
 
 NAMES = "acidity", "banknote", "diabetes", "faithful", "iris", "lecture"
@@ -89,11 +89,11 @@ def test_many_components_are_found():
 @pytest.mark.parametrize(("k", "short"), [(2, False), (3, False), (4, True), (5, False)])
 def test_the_short_way_is_taken_only_at_the_true_count_and_loses_nothing(k, short, monkeypatch):
     X, _ = blobs((150, 120, 90, 60), gap=9)
-    verdicts, judge = [], elbow.at_elbow
-    monkeypatch.setattr(elbow, "at_elbow", lambda *given: verdicts.append(judge(*given)) or verdicts[-1])
+    verdicts, judge = [], early_exit.at_elbow
+    monkeypatch.setattr(early_exit, "at_elbow", lambda *given: verdicts.append(judge(*given)) or verdicts[-1])
     quick = bm.GaussianMixture(k, family="VVV").fit(X)
     assert verdicts == [short]
-    monkeypatch.setattr(elbow, "at_elbow", lambda *_: False)
+    monkeypatch.setattr(early_exit, "at_elbow", lambda *_: False)
     assert quick.log_likelihood_ == pytest.approx(bm.GaussianMixture(k, family="VVV").fit(X).log_likelihood_)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 import bayesmix as bm
-from bayesmix.components.beta.prior import BetaPrior
+from bayesmix.distributions.beta.prior import BetaPrior
 from bayesmix.io.saving.files import FORMAT
 from tests.support import blobs
 

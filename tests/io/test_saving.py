@@ -15,7 +15,7 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 import bayesmix as bm
-from bayesmix.components.gaussian.family import FAMILIES
+from bayesmix.distributions.gaussian.family import FAMILIES
 from tests.io import make_saved
 from tests.io.make_saved import CASES, FOLDER, answers, measurements, proportions
 

@@ -4,17 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from bayesmix.components.base import WEIGHT
-from bayesmix.components.beta.model import Beta, BetaSpace, plain_model
-from bayesmix.components.beta.prior import with_prior
-from bayesmix.components.gaussian import prior as priors
-from bayesmix.components.gaussian.incomplete import Incomplete
-from bayesmix.components.gaussian.known import as_parameters
-from bayesmix.components.gaussian.layout import COVARIANCE, stored_matrices
-from bayesmix.components.gaussian.noise import Box, clusters_of
-from bayesmix.components.gaussian.space import GaussianSpace
-from bayesmix.components.independent.layout import SEEN
-from bayesmix.components.traits import n_noise
+from bayesmix.distributions.base import WEIGHT
+from bayesmix.distributions.beta.model import Beta, BetaSpace, plain_model
+from bayesmix.distributions.beta.prior import with_prior
+from bayesmix.distributions.gaussian import prior as priors
+from bayesmix.distributions.gaussian.incomplete import Incomplete
+from bayesmix.distributions.gaussian.known import as_parameters
+from bayesmix.distributions.gaussian.layout import COVARIANCE, stored_matrices
+from bayesmix.distributions.gaussian.noise import Box, clusters_of
+from bayesmix.distributions.gaussian.space import GaussianSpace
+from bayesmix.distributions.independent.layout import SEEN
+from bayesmix.distributions.traits import n_noise
 from bayesmix.estimators.beta import BetaMixture
 from bayesmix.estimators.gaussian import GaussianMixture
 from bayesmix.estimators.lazy import has_row_results
@@ -105,7 +105,7 @@ def write_gaussian(record: Record, fit: GaussianMixture, data: bool) -> None:
         record.put("cluster feature", variances=matrices[:, 0])
     else:
         record.put("cluster feature feature_bis", covariances=matrices)
-    record.put("feature", feature_scales=model.units, least_variances=model.floors)
+    record.put("feature", feature_scales=model.scales, least_variances=model.floors)
     record.facts["incomplete"] = int(isinstance(model, Incomplete))
     if n_noise(fit._model):
         record.put("feature", noise_centre=fit._model.box.centre, noise_log_widths=fit._model.box.log_widths)

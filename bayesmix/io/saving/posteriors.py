@@ -12,9 +12,9 @@ from bayesmix.bayes.posterior import Posterior
 from bayesmix.bayes.sampling import as_trace
 from bayesmix.bayes.target import Target
 from bayesmix.bayes.targets import target_of
-from bayesmix.components.gaussian.incomplete import Incomplete
-from bayesmix.components.gaussian.noise import clusters_of
 from bayesmix.data.table import Table
+from bayesmix.distributions.gaussian.incomplete import Incomplete
+from bayesmix.distributions.gaussian.noise import clusters_of
 from bayesmix.estimators.beta import BetaMixture
 from bayesmix.estimators.summary import Summary
 from bayesmix.io.saving.mixtures import checked, log_betas

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesmix.components.beta.prior import BetaPrior
-from bayesmix.components.gaussian.prior import FraleyRaftery, Prior
 from bayesmix.data.parts import is_dask
 from bayesmix.data.table import Table
+from bayesmix.distributions.beta.prior import BetaPrior
+from bayesmix.distributions.gaussian.prior import FraleyRaftery, Prior
 from bayesmix.estimators import checks
 
 _PRIORS: dict[str, Any] = {"gaussian": Prior, "fraley-raftery": FraleyRaftery, "beta": BetaPrior}

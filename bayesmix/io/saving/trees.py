@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from bayesmix.components.base import WEIGHT
-from bayesmix.components.independent.layout import FIRST, PRECISION, SECOND, SEEN, pad
-from bayesmix.components.independent.normal import normal_model
+from bayesmix.distributions.base import WEIGHT
+from bayesmix.distributions.independent.layout import FIRST, PRECISION, SECOND, SEEN, pad
+from bayesmix.distributions.independent.normal import normal_model
 from bayesmix.estimators.rpmm import RPMM
 from bayesmix.fitting.splitting import ROOT, SPLIT, Node, children_of
 from bayesmix.io.saving import mixtures

@@ -1,0 +1,75 @@
+"""The prior of a beta mixture.
+
+Both shapes of a feature are exponential with one rate, in every component. That is the same as a
+uniform mean α/(α + β) and, independent of it, a precision α + β that is Gamma(2, rate).
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayesmix.distributions.beta.model import Beta
+from bayesmix.distributions.independent.layout import pad
+from bayesmix.runtime.arrays import Floats
+
+# A cluster with fewer rows says too little about its own precision to widen the prior.
+_LEAST_ROWS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class BetaPrior:
+    """A prior for a beta mixture. What is left as None is set from the data.
+
+    Parameters
+    ----------
+    precision : (d,) array or number
+        The expected α + β. Default: that within clusters.
+    concentration : float
+        The Dirichlet parameter of each mixing weight. Default: 4.
+    """
+
+    precision: Any = None
+    concentration: float | None = None
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if value is not None and not np.all((np.asarray(value) > 0) & np.isfinite(value)):
+                raise ValueError(f"The prior's {name} is {value!r}. It must be positive and finite.")
+
+    def for_features(self, n_features: int) -> "BetaPrior":
+        """The prior with a precision for each feature, and its concentration filled in."""
+        if np.shape(self.precision) not in ((), (n_features,)):
+            raise ValueError(
+                f"The prior's precision has shape {np.shape(self.precision)}. "
+                f"Give one number, or one for each of the {n_features} features."
+            )
+        return BetaPrior(np.full(n_features, self.precision, float), float(self.concentration or 4))
+
+
+def as_prior(given: Any) -> BetaPrior:
+    """The prior that an argument stands for."""
+    if isinstance(given, str) and given.lower() == "auto":
+        return BetaPrior()
+    if not isinstance(given, BetaPrior):
+        raise ValueError(f"prior={given!r} is not known for beta components. Give 'auto' or a BetaPrior.")
+    return given
+
+
+def from_clusters(counts: Floats, precisions: Floats, given: BetaPrior) -> BetaPrior:
+    """Fill in the defaults from a mixture's counts of rows, (K,), and precisions, (K, d)."""
+    precision = given.precision
+    if precision is None:
+        # The pooled precision would swamp a much tighter cluster, so raise it wherever it would add
+        # more than a tenth to one's scatter.
+        shares = np.where(counts >= _LEAST_ROWS, 4 / np.maximum(counts / 10, 4), 0)
+        pooled = counts.sum() / (counts @ (1 / precisions))
+        precision = np.maximum(pooled, (shares[:, None] * precisions).max(axis=0))
+    return BetaPrior(precision, given.concentration).for_features(precisions.shape[1])
+
+
+def with_prior(model: Beta, prior: BetaPrior) -> Beta:
+    """The model under a prior whose defaults are filled in."""
+    assert prior.concentration is not None
+    rates, least_count = pad(2 / prior.precision, 0.0), max(0.5, 1.5 - prior.concentration)
+    return model._replace(rates=rates, concentration=prior.concentration, least_count=least_count)

@@ -1,0 +1,99 @@
+"""Metropolis moves that take a row to another component, and carry both components' shapes along.
+
+With many features the shapes drawn from a row's label hold that label in place, and plain Gibbs
+takes thousands of sweeps to move even a row that belongs to either side. A transfer keeps each
+pair of shapes at the same point of its proposal while the sums behind the proposal change, so it is
+accepted at about the odds of the two labels with the shapes integrated out.
+
+``model.held`` has the statistics of each row that gets such moves. The sweep leaves those rows out,
+and their labels are drawn here.
+"""
+
+# ruff: noqa: NPY002 (compiled code has only the generator that its thread was seeded with)
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayesmix.distributions.base import COUNT, WEIGHT
+from bayesmix.distributions.beta.draws import appraise, conditional, draw_shapes, shapes_at
+from bayesmix.distributions.beta.shapes import set_shapes
+from bayesmix.distributions.independent.kernels import add_row, row_log_density
+from bayesmix.distributions.independent.layout import FIRST, SECOND, SEEN
+from bayesmix.runtime.arrays import Floats
+from bayesmix.runtime.compiled import inner, kernel
+from bayesmix.runtime.lanes import LANES, load, repeat, total
+from bayesmix.runtime.scratch import scratch
+
+if TYPE_CHECKING:
+    from bayesmix.distributions.beta.model import Beta
+
+# Places in a held row's line of counts: its two components, and its chance of a try in each sweep.
+HOME, OTHER, CHANCE = range(1, 4)
+
+
+@inner
+def _carry(model: "Beta", statistics: Floats, change: float, row: Floats, old: Floats, new: Floats) -> float:
+    """Write a component's shapes once it gains or loses a row. Returns its part of the log odds."""
+    after, gain = scratch(statistics.shape), repeat(0.0)
+    add_row(statistics, change, row, after)
+    for j in range(0, statistics.shape[1], LANES):
+        sums, proposal = conditional(model, statistics, j)
+        before, of_root, of_u = appraise(
+            sums, proposal, load(old, FIRST, j) + 1.0, load(old, SECOND, j) + 1.0
+        )
+        sums, proposal = conditional(model, after, j)
+        a, b = shapes_at(proposal, of_root, of_u)
+        gain += appraise(sums, proposal, a, b)[0] - before
+        set_shapes(a, b, new, j)
+    return total(gain) + change * math.log(old[WEIGHT, 0])
+
+
+@kernel
+def transfer_odds(model: "Beta", statistics: Floats, parameters: Floats, out: Floats) -> None:
+    """Write the log odds of each held row's transfer from home, where `statistics` has it."""
+    moved = scratch(parameters.shape[1:])
+    for index in range(len(model.held)):
+        row = model.held[index]
+        out[index] = 0.0
+        for side in range(2):
+            k = int(row[COUNT, HOME + side])
+            out[index] += _carry(model, statistics[k], 2.0 * side - 1.0, row, parameters[k], moved)
+
+
+@kernel
+def draw(model: "Beta", statistics: Floats, parameters: Floats) -> None:
+    """Label and transfer the held rows, count them in `statistics`, and update the shapes."""
+    held, n_components = model.held, len(parameters)
+    sums, moved = scratch(statistics.shape), scratch((2,) + parameters.shape[1:])
+    labels = scratch((len(held),), np.int64)
+    for k in range(n_components):
+        add_row(statistics[k], 0.0, statistics[k], sums[k])
+    for index in range(len(held)):
+        best, labels[index] = -math.inf, 0
+        for k in range(n_components):
+            noisy = row_log_density(parameters[k], held[index]) - math.log(np.random.standard_exponential())
+            if noisy > best:
+                best, labels[index] = noisy, k
+        add_row(sums[labels[index]], 1.0, held[index], sums[labels[index]])
+
+    for index in range(len(held)):
+        row, here = held[index], labels[index]
+        home, other = int(row[COUNT, HOME]), int(row[COUNT, OTHER])
+        if (here != home and here != other) or np.random.random() >= row[COUNT, CHANCE]:
+            continue
+        pair, log_odds = (here, home + other - here), 0.0
+        for side in range(2):
+            k = pair[side]
+            log_odds += _carry(model, sums[k], 2.0 * side - 1.0, row, parameters[k], moved[side])
+        for side in range(2 if log_odds > -np.random.standard_exponential() else 0):
+            k = pair[side]
+            add_row(sums[k], 2.0 * side - 1.0, row, sums[k])
+            for line in range(SEEN, parameters.shape[1]):
+                for j in range(parameters.shape[2]):
+                    parameters[k, line, j] = moved[side, line, j]
+
+    for k in range(n_components):
+        draw_shapes(model, sums[k], parameters[k])
+        statistics[k, COUNT, 0] = sums[k, COUNT, 0]

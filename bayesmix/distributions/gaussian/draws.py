@@ -1,0 +1,243 @@
+"""A Gaussian mixture's means and covariances, drawn given its statistics (Bensmail et al. 1997).
+
+With the means integrated out, the covariances have the density Π |Σₖ|^(-countₖ/2) exp(-tr(scatterₖ
+Σₖ⁻¹)/2) over the family's invariant measure: the function that the M-step maximises.
+"""
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayesmix.distributions.base import COUNT
+from bayesmix.distributions.gaussian.estimates import add_prior, complete_component
+from bayesmix.distributions.gaussian.family import EQUAL, IDENTITY, VARYING
+from bayesmix.distributions.gaussian.layout import (
+    AXES,
+    COVARIANCE,
+    FACTOR,
+    MEAN,
+    SCATTER,
+    VARIANCES,
+    log_volume,
+    matrix_of,
+)
+from bayesmix.distributions.gaussian.matrices import (
+    add,
+    assign,
+    change_basis,
+    cholesky,
+    compose,
+    factorize,
+    set_identity,
+    trace,
+    turn,
+    turning_cost,
+    whitened_trace,
+)
+from bayesmix.runtime.arrays import Floats, Ints
+from bayesmix.runtime.compiled import inner, kernel
+from bayesmix.runtime.scratch import scratch
+
+if TYPE_CHECKING:
+    from bayesmix.distributions.gaussian.model import Gaussian
+
+
+@inner
+def _chi_squared(dof: float) -> float:
+    return 2.0 * np.random.standard_gamma(0.5 * dof)
+
+
+@inner
+def _inverse_wishart(dof: float, scale: Floats, out: Floats) -> None:
+    """By Bartlett's decomposition. For a diagonal, each entry is an inverse gamma."""
+    lines, d = scale.shape
+    if lines == 1:
+        for j in range(d):
+            out[0, j] = scale[0, j] / _chi_squared(dof)
+        return
+    # With scale = L Lᵀ and a Wishart draw BᵀB, B lower triangular, the draw is (L B⁻¹)(L B⁻¹)ᵀ.
+    root = scratch((d, d))
+    cholesky(scale, root)
+    for j in range(d):
+        root[j, j] = 1.0 / root[j, j]
+    for j in range(d - 1, -1, -1):
+        pivot = 1.0 / math.sqrt(_chi_squared(dof - (d - 1 - j)))
+        for m in range(j + 1, d):
+            entry = np.random.standard_normal()
+            for i in range(m, d):
+                root[i, j] -= root[i, m] * entry
+        for i in range(j, d):
+            root[i, j] *= pivot
+    for i in range(d):
+        for j in range(i + 1):
+            value = 0.0
+            for m in range(j + 1):
+                value += root[i, m] * root[j, m]
+            out[i, j] = out[j, i] = value
+
+
+@inner
+def _own_shape(scatter: Floats, volume: float, shape: Floats) -> float:
+    """A Metropolis step for a shape of determinant 1, given the volume. Returns tr(scatter shape⁻¹).
+
+    With t that trace, the target is exp(-t / 2 volume), and an inverse Wishart draw scaled to
+    determinant 1 has the density t^(-dof d / 2). The dof make the two agree where t is typical.
+    """
+    lines, d = scatter.shape
+    proposal, factor = scratch((lines, d)), scratch((lines, d))
+    free = d - 1 if lines == 1 else d * (d + 1) // 2 - 1
+    dof = math.exp(cholesky(scatter, factor) / d) / volume + free / d
+    if lines > 1 and dof < d:
+        dof = d
+    factorize(shape, factor)
+    current = whitened_trace(scatter, factor)
+    for _ in range(2):
+        _inverse_wishart(dof, scatter, proposal)
+        root = math.exp(factorize(proposal, factor) / d)
+        proposed = root * whitened_trace(scatter, factor)
+        odds = 0.5 * (dof * d * math.log(proposed / current) - (proposed - current) / volume)
+        if math.log(np.random.random()) < odds:
+            assign(shape, 1.0 / root, proposal)
+            current = proposed
+    return current
+
+
+@inner
+def _volumes_and_shapes(
+    model: "Gaussian", counts: Floats, scatters: Floats, volumes: Floats, matrices: Floats
+) -> None:
+    """Update `matrices`, which hold volume x shape."""
+    n_components, lines, d = scatters.shape
+    pooled, factor, traces = scratch((lines, d)), scratch((lines, d)), scratch((n_components,))
+    count = 0.0
+    for k in range(n_components):
+        count += counts[k]
+    if model.shape == VARYING and model.volume == VARYING:
+        for k in range(n_components):
+            _inverse_wishart(counts[k], scatters[k], matrices[k])
+        return
+    if model.shape == EQUAL:
+        # The shared matrix is drawn with a free scale, which the volumes then take up.
+        set_identity(pooled, 0.0)
+        for k in range(n_components):
+            add(pooled, 1.0 / volumes[k], scatters[k])
+        _inverse_wishart(count, pooled, matrices[0])
+        factorize(matrices[0], factor)
+
+    pooled_trace = 0.0
+    for k in range(n_components):
+        if model.shape == IDENTITY:
+            set_identity(matrices[k], 1.0)
+            traces[k] = trace(scatters[k])
+        elif model.shape == EQUAL:
+            assign(matrices[k], 1.0, matrices[0])
+            traces[k] = whitened_trace(scatters[k], factor)
+        else:
+            assign(matrices[k], 1.0 / volumes[k], matrices[k])
+            traces[k] = _own_shape(scatters[k], volumes[0], matrices[k])
+        pooled_trace += traces[k]
+    volume = pooled_trace / _chi_squared(count * d)
+    for k in range(n_components):
+        if model.volume == VARYING:
+            volume = traces[k] / _chi_squared(counts[k] * d)
+        assign(matrices[k], volume, matrices[k])
+
+
+@inner
+def _draw_axes(scatters: Floats, precisions: Floats, axes: Floats) -> None:
+    """Turn each pair of axes by an angle from its exact conditional: twice it is von Mises."""
+    for p in range(len(axes)):
+        for q in range(p + 1, len(axes)):
+            a, b = turning_cost(scatters, precisions, p, q)
+            sharpness = 0.5 * math.sqrt(a * a + b * b)
+            if sharpness < 1e6:
+                double = np.random.vonmises(0.0, sharpness)
+            else:
+                double = np.random.standard_normal() / math.sqrt(sharpness)
+            angle = 0.5 * (math.atan2(b, a) + double)
+            turn(scatters, axes, p, q, math.cos(angle), math.sin(angle))
+
+
+@inner
+def _draw_covariances(model: "Gaussian", counts: Floats, scatters: Floats, parameters: Floats) -> None:
+    n_components, lines, d = scatters.shape
+    direct = model.orientation == IDENTITY or model.orientation == model.shape
+    volumes, matrices = scratch((n_components,)), scratch((n_components, lines if direct else 1, d))
+    for k in range(n_components):
+        volumes[k] = math.exp(log_volume(parameters, k))
+        current = matrix_of(parameters, k, COVARIANCE) if direct else parameters[k, VARIANCES : VARIANCES + 1]
+        assign(matrices[k], 1.0, current)
+    if direct:
+        _volumes_and_shapes(model, counts, scatters, volumes, matrices)
+        for k in range(n_components):
+            assign(matrix_of(parameters, k, COVARIANCE), 1.0, matrices[k])
+        return
+
+    common = model.orientation == EQUAL
+    precisions, along, work = scratch((n_components, d)), scratch((n_components, 1, d)), scratch((d, d))
+    for k in range(n_components):
+        change_basis(scatters[k], matrix_of(parameters, 0 if common else k, AXES), work)
+        for j in range(d):
+            precisions[k, j] = 1.0 / matrices[k, 0, j]
+    for k in range(1 if common else n_components):
+        stop = n_components if common else k + 1
+        _draw_axes(scatters[k:stop], precisions[k:stop], matrix_of(parameters, k, AXES))
+    for k in range(n_components):
+        for j in range(d):
+            along[k, 0, j] = scatters[k, j, j]
+    _volumes_and_shapes(model, counts, along, volumes, matrices)
+    for k in range(n_components):
+        assign(parameters[k, VARIANCES : VARIANCES + 1], 1.0, matrices[k])
+        axes = matrix_of(parameters, 0 if common else k, AXES)
+        compose(matrices[k, 0], axes, matrix_of(parameters, k, COVARIANCE))
+
+
+@kernel
+def draw(model: "Gaussian", statistics: Floats, parameters: Floats) -> None:
+    n_components, lines, d = statistics.shape
+    counts, scatters = scratch((n_components,)), scratch((n_components, lines - SCATTER, d))
+    add_prior(model, statistics, counts, scatters, parameters)
+    _draw_covariances(model, counts, scatters, parameters)
+    noise = scratch((d,))
+    for k in range(n_components):
+        complete_component(parameters, k)
+        factor, spread = (
+            matrix_of(parameters, k, FACTOR),
+            1.0 / math.sqrt(statistics[k, COUNT, 0] + model.shrinkage),
+        )
+        for i in range(d):
+            line = i if len(factor) > 1 else 0
+            value = np.random.standard_normal()
+            for j in range(line):
+                value -= factor[i, j] * noise[j]
+            noise[i] = value / factor[line, i]
+            parameters[k, MEAN, i] += spread * noise[i]
+
+
+@inner
+def draw_copies(root: Floats, copies: float, columns: Ints, values: Floats, scatter: Floats) -> None:
+    """Draw some cells of `copies` equal rows, about `values` and with the covariance root · rootᵀ.
+
+    Their mean goes to `values`, and their scatter about it, a Wishart draw (Bartlett), to `scatter`.
+    """
+    width = len(values)
+    for b in range(width):
+        noise = np.random.standard_normal() / math.sqrt(copies)
+        for a in range(b, width):
+            values[a] += root[a, b] * noise
+    if copies < 2.0:
+        return
+    step = scratch((width,))
+    for line in range(min(width, int(copies) - 1)):
+        for a in range(width):
+            step[a] = 0.0
+        for b in range(line, width):
+            noise = np.random.standard_normal()
+            if b == line:
+                noise = math.sqrt(_chi_squared(copies - 1.0 - line))
+            for a in range(b, width):
+                step[a] += root[a, b] * noise
+        for a in range(width):
+            for b in range(width):
+                scatter[columns[a] if len(scatter) > 1 else 0, columns[b]] += step[a] * step[b]

@@ -1,0 +1,163 @@
+"""The Gaussian half of the pass: densities and statistics for a tile of rows."""
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayesmix.distributions.base import COUNT, WEIGHT
+from bayesmix.distributions.gaussian.layout import FACTOR, LOG_PEAK, MEAN, SCATTER, matrix_of
+from bayesmix.distributions.gaussian.matrices import add, add_outer
+from bayesmix.runtime.arrays import Floats
+from bayesmix.runtime.compiled import inlined, inner, kernel
+from bayesmix.runtime.lanes import LANES, Lanes, load, padded, repeat, store, total, workspace
+from bayesmix.runtime.scratch import scratch
+
+if TYPE_CHECKING:
+    from bayesmix.distributions.gaussian.model import Gaussian
+
+# With this many features, it pays to leave out of a scatter the rows that would be lost in its rounding.
+_SPARSE_FEATURES = 16
+_NEGLIGIBLE = 1e-18
+
+
+@inlined
+def squared_distance(tile: Floats, row: int, mean: Floats, factor: Floats) -> Lanes:
+    """|factor · (x - mean)|² for the rows of a tile that begin at `row`."""
+    d = len(mean)
+    distance = repeat(0.0)
+    # A full factor goes two lines at a time, which leaves its first over when d is odd.
+    alone = d if len(factor) == 1 else d % 2
+    for j in range(alone):
+        z = (load(tile, j, row) - mean[j]) * factor[0, j]
+        distance += z * z
+    for i in range(alone, d, 2):
+        upper = lower = repeat(0.0)
+        for j in range(i + 2):
+            gap = load(tile, j, row) - mean[j]
+            upper += gap * factor[i, j]
+            lower += gap * factor[i + 1, j]
+        distance += upper * upper
+        distance += lower * lower
+    return distance
+
+
+@kernel
+def log_densities(model: "Gaussian", parameters: Floats, tile: Floats, size: int, out: Floats) -> None:
+    peaks = scratch((len(parameters),))
+    for k in range(len(parameters)):
+        peaks[k] = math.log(parameters[k, WEIGHT, 0]) + parameters[k, LOG_PEAK, 0]
+    for row in range(0, size, LANES):
+        for k in range(len(parameters)):
+            mean, factor = parameters[k, MEAN], matrix_of(parameters, k, FACTOR)
+            store(peaks[k] - 0.5 * squared_distance(tile, row, mean, factor), out, k, row)
+
+
+@inner
+def merge_component(statistics: Floats, other: Floats) -> None:
+    """Pool two groups' counts, means and scatters into the first (Chan, Golub and LeVeque)."""
+    if other[COUNT, 0] == 0.0:
+        return
+    count = statistics[COUNT, 0] + other[COUNT, 0]
+    share = other[COUNT, 0] / count
+    add(statistics[SCATTER:], 1.0, other[SCATTER:])
+    add_outer(statistics[SCATTER:], share * statistics[COUNT, 0], statistics[MEAN], other[MEAN])
+    # Step from the heavier mean, so that a distant group of no weight costs it no digits.
+    for j in range(statistics.shape[1]):
+        gap = other[MEAN, j] - statistics[MEAN, j]
+        if share > 0.5:
+            statistics[MEAN, j] = other[MEAN, j] - statistics[COUNT, 0] / count * gap
+        else:
+            statistics[MEAN, j] += share * gap
+    statistics[COUNT, 0] = count
+
+
+@kernel
+def merge(model: "Gaussian", statistics: Floats, other: Floats) -> None:
+    for k in range(len(statistics)):
+        merge_component(statistics[k], other[k])
+
+
+@inlined
+def _full_scatter(tile: Floats, size: int, weights: Floats, part: Floats, work: Floats) -> None:
+    """The lower triangle in blocks of 2 x 2, which share their loads, mirrored into the upper."""
+    d = part.shape[1]
+    for i in range(d % 2, d, 2):
+        for row in range(0, size, LANES):
+            weight = load(weights, row)
+            store(weight * (load(tile, i, row) - part[MEAN, i]), work, 0, row)
+            store(weight * (load(tile, i + 1, row) - part[MEAN, i + 1]), work, 1, row)
+        for j in range(0, i + 2, 2):
+            n = j + 1 if j + 1 < d else j
+            a = b = c = e = repeat(0.0)
+            for row in range(0, size, LANES):
+                upper, lower = load(work, 0, row), load(work, 1, row)
+                left, right = load(tile, j, row) - part[MEAN, j], load(tile, n, row) - part[MEAN, n]
+                a += upper * left
+                b += upper * right
+                c += lower * left
+                e += lower * right
+            part[SCATTER + i, j] = part[SCATTER + j, i] = total(a)
+            part[SCATTER + i, n] = part[SCATTER + n, i] = total(b)
+            part[SCATTER + i + 1, j] = part[SCATTER + j, i + 1] = total(c)
+            part[SCATTER + i + 1, n] = part[SCATTER + n, i + 1] = total(e)
+
+
+@inner
+def _gather(tile: Floats, size: int, weights: Floats, least: float, out: Floats) -> int:
+    """Copy the rows of more than the `least` weight, with their weights last, if they are under half.
+
+    Returns how many there are, or 0.
+    """
+    picks, count = scratch((size + 1,), np.int64), 0
+    for row in range(size):
+        picks[count] = row
+        count += weights[row] > least
+    if 2 * padded(count) > size:
+        return 0
+    for j in range(len(out)):
+        source, target = tile[j] if j < len(out) - 1 else weights, out[j]
+        store(repeat(0.0), target, padded(count) - LANES)
+        for place in range(count):
+            target[place] = source[picks[place]]
+    return count
+
+
+@kernel
+def accumulate(model: "Gaussian", tile: Floats, size: int, membership: Floats, statistics: Floats) -> None:
+    # Each tile's scatter is taken about its own mean and then merged, so nothing cancels.
+    n_components, lines, d = statistics.shape
+    parts, work = scratch((n_components, lines, d)), workspace(2, size)
+    diagonal = lines == SCATTER + 1
+    sparse = not diagonal and d >= _SPARSE_FEATURES
+    few = workspace((d + 1) * sparse, size // 2)
+    for k in range(n_components):
+        sums = repeat(0.0)
+        for row in range(0, size, LANES):
+            sums += load(membership, k, row)
+        parts[k, COUNT, 0] = total(sums)
+    for j in range(d):
+        for k in range(n_components):
+            sums = repeat(0.0)
+            for row in range(0, size, LANES):
+                sums += load(membership, k, row) * load(tile, j, row)
+            parts[k, MEAN, j] = total(sums) / parts[k, COUNT, 0]
+        for k in range(n_components if diagonal or j < d % 2 else 0):
+            sums, mean = repeat(0.0), parts[k, MEAN, j]
+            for row in range(0, size, LANES):
+                gap = load(tile, j, row) - mean
+                sums += load(membership, k, row) * gap * gap
+            parts[k, SCATTER, j] = total(sums)
+    for k in range(n_components):
+        if parts[k, COUNT, 0] > 1e-200:
+            if not diagonal:
+                least = _NEGLIGIBLE * parts[k, COUNT, 0]
+                kept = _gather(tile, size, membership[k], least, few) if sparse else 0
+                rows, weights = (few, few[d]) if kept else (tile, membership[k])
+                _full_scatter(rows, kept or size, weights, parts[k], work)
+            merge_component(statistics[k], parts[k])
+
+
+@kernel
+def add_missing(model: "Gaussian", terms: Floats, tile: Floats, out: Floats) -> None:
+    """Add to each row's sum the `terms` of the columns that it lacks: here, none."""
