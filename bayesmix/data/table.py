@@ -1,6 +1,7 @@
 """Turn what users pass into checked arrays, keeping the names of rows and columns."""
 
 import numbers
+import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -12,9 +13,11 @@ from sklearn.utils import check_array
 
 from bayesmix.data.parts import each_part, is_dask, refuse_dask
 from bayesmix.runtime.arrays import Floats
+from bayesmix.runtime.messages import Field, Message
 
 # Squares and their sums must stay inside float64.
 LARGEST_VALUE = 1e140
+_X = Field("X")
 NO_ROWS = "X has no rows (0 samples). Check the file or filter that made it."
 ALL_EQUAL = "All rows of X are equal (1 distinct row), so there is nothing to cluster."
 
@@ -54,7 +57,7 @@ class Table:
         return replace(self, values=self.values[:, positions], columns=columns)
 
     def weights(self, sample_weight: Any) -> Any:
-        """See `as_weights`."""
+        """The checked weights of these rows, as `as_weights` describes."""
         n_rows = len(self.values)
         if sample_weight is None or isinstance(sample_weight, numbers.Real):
             weights = np.broadcast_to(np.float64(1 if sample_weight is None else sample_weight), n_rows)
@@ -85,18 +88,32 @@ def has_missing(values: Floats) -> bool:
     return bool(np.isnan(values.min(initial=0.0)))
 
 
+def as_frame(X: Any) -> Any:
+    """An AnnData, an Arrow table or a DataArray with column names as a pandas frame; any other `X` as it is.
+
+    These are recognised by their methods, so that none of their libraries is imported.
+    """
+    if hasattr(X, "var_names") and hasattr(X, "to_df"):
+        return X.to_df()
+    if hasattr(X, "column_names") and hasattr(X, "to_pandas"):
+        return X.to_pandas()
+    if hasattr(type(X), "to_masked_array"):
+        return X.to_pandas() if X.ndim == 2 and X.dims[1] in X.indexes else X.to_numpy()
+    return X
+
+
 def column_names(X: Any) -> tuple[Any, ...] | None:
-    """The column names of a pandas or Polars frame or Series."""
+    """The column names of a frame, or the name of a Series. An array has none, even if it is named."""
+    X = as_frame(X)
     if hasattr(X, "columns"):
         return tuple(X.columns)
-    if is_dask(X) and not hasattr(X, "index"):
-        return None  # An array's name is that of its tasks.
-    return (X.name,) if getattr(X, "name", None) not in (None, "") else None
+    return (X.name,) if hasattr(X, "to_frame") and getattr(X, "name", None) not in (None, "") else None
 
 
 def as_table(X: Any, allow_missing: bool = False) -> Table:
     """Check `X`, copying it only if it is not float64 already. A 1-D `X` is one feature."""
     refuse_dask(X)
+    X = as_frame(X)
     columns = column_names(X)
     index = getattr(X, "index", None) if hasattr(X, "iloc") else None
     repeated = [name for name, count in Counter(columns).items() if count > 1]
@@ -123,7 +140,7 @@ def as_table(X: Any, allow_missing: bool = False) -> Table:
             if np.isinf(value)
             else (f"{value:g}", f"Rescale the data to lie within ±{LARGEST_VALUE:g}.")
         )
-        raise ValueError(f"X has {what} at {table.place(row, column)}. {remedy}")
+        raise ValueError(Message(_X, f" has {what} at {table.place(row, column)}. {remedy}"))
     return table
 
 
@@ -136,6 +153,10 @@ def _as_floats(X: Any, columns: tuple[Any, ...] | None, index: Any) -> Floats:
     _refuse_times(kinds, columns)
     if np.ma.isMaskedArray(X):
         X = np.ma.filled(X.astype(float), np.nan)
+    elif "pandas" in sys.modules and any(isinstance(kind, np.dtype) and kind.kind == "O" for kind in kinds):
+        # float() refuses pandas' NA.
+        X = np.array(X, object)
+        X[sys.modules["pandas"].isna(X)] = np.nan
     try:
         return check_array(
             X, dtype=np.float64, ensure_2d=False, allow_nd=True, ensure_all_finite=False, ensure_min_samples=0
@@ -183,8 +204,11 @@ def refuse_empty_columns(table: Table, weights: Floats) -> None:
         listed = ", ".join(map(repr, names[:10])) + (f" and {len(names) - 10:,} more" * (len(names) > 10))
         rows = "" if all(all_count) else " in rows of positive weight"
         raise ValueError(
-            f"X has no values{rows} in column{'s' * (len(names) > 1)} {listed}: every cell is missing. "
-            "Drop such columns."
+            Message(
+                _X,
+                f" has no values{rows} in column{'s' * (len(names) > 1)} {listed}: every cell is "
+                "missing. Drop such columns.",
+            )
         )
 
 
@@ -201,8 +225,10 @@ def checked_weights(weights: Floats) -> Floats:
     bad = np.flatnonzero(~((weights >= 0) & (weights < LARGEST_VALUE)))
     if len(bad):
         raise ValueError(
-            f"sample_weight is {weights[bad[0]]} at position {bad[0]}. "
-            "Weights must be finite and not negative."
+            Message(
+                Field("sample_weight"),
+                f" is {weights[bad[0]]} at position {bad[0]}. Weights must be finite and not negative.",
+            )
         )
     return weights
 

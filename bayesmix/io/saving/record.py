@@ -1,6 +1,7 @@
 """One group of a saved file, and the parts that all kinds of model have."""
 
 import dataclasses
+import datetime
 import json
 from collections.abc import Iterable
 from typing import Any
@@ -16,6 +17,14 @@ from bayesmix.distributions.gaussian.prior import FraleyRaftery, Prior
 from bayesmix.estimators import checks
 
 _PRIORS: dict[str, Any] = {"gaussian": Prior, "fraley-raftery": FraleyRaftery, "beta": BetaPrior}
+# For each tag in a file, the types that get it and what reads their text.
+_TIMES: dict[str, tuple[Any, Any]] = {
+    "period": (pd.Period, pd.Period),
+    "timestamp": (datetime.datetime | np.datetime64, pd.Timestamp),
+    "duration": (datetime.timedelta | np.timedelta64, pd.Timedelta),
+    "date": (datetime.date, datetime.date.fromisoformat),
+    "time": (datetime.time, datetime.time.fromisoformat),
+}
 
 
 class Record:
@@ -59,14 +68,15 @@ class Record:
         elif all(isinstance(label, str) for label in index.tolist()):
             self.put_text(dim, name, index.tolist())
         else:
-            self.put_text(dim, name, (json.dumps(label, default=_plain) for label in index.tolist()))
+            self.put_text(dim, name, (json.dumps(label, default=_tagged) for label in index.tolist()))
             self.dataset[name].attrs["encoded"] = "json"
         self.dataset[name].attrs["titles"] = json.dumps(list(index.names), default=_plain)
 
     def get_labels(self, dim: str, name: str) -> pd.Index:
         labels, facts = self.get(dim, name, None), self.dataset[name].attrs
         if "encoded" in facts:
-            labels = [tuple(label) if isinstance(label, list) else label for label in map(json.loads, labels)]
+            labels = [json.loads(label, object_hook=_untagged) for label in labels]
+            labels = [tuple(label) if isinstance(label, list) else label for label in labels]
         titles = json.loads(facts["titles"])
         if len(titles) > 1:
             return pd.MultiIndex.from_tuples(labels, names=titles)
@@ -96,6 +106,19 @@ def _plain(value: Any) -> Any:
     if hasattr(value, "tolist"):
         return value.tolist()
     return list(value) if isinstance(value, Iterable) else str(value)
+
+
+def _tagged(label: Any) -> Any:
+    """A label for JSON. A time keeps its type, or it would no longer equal the name of its column."""
+    if isinstance(label, pd.Period):
+        return {"period": [str(label), label.freqstr]}
+    kind = next((name for name, (types, _) in _TIMES.items() if isinstance(label, types)), None)
+    return _plain(label) if kind is None else {kind: [str(label)]}
+
+
+def _untagged(found: dict[str, Any]) -> Any:
+    ((kind, arguments),) = found.items()
+    return _TIMES[kind][1](*arguments)
 
 
 def _as_range(found: dict[str, Any]) -> Any:
