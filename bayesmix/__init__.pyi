@@ -3,8 +3,6 @@ from . import plots as plots
 from .bayes.posterior import Posterior as Posterior
 from .bayes.pymc_model import to_pymc as to_pymc
 from .bayes.sampling import sample_posterior as sample_posterior
-from .components.beta.prior import BetaPrior as BetaPrior
-from .components.gaussian.prior import Prior as Prior
 from .data.proportions import beta_to_m as beta_to_m
 from .data.proportions import m_to_beta as m_to_beta
 from .diagnostics.association import associate as associate
@@ -15,6 +13,8 @@ from .diagnostics.likelihood_ratio import bootstrap_lrt as bootstrap_lrt
 from .diagnostics.resampling import bootstrap as bootstrap
 from .diagnostics.separation import separating_probes as separating_probes
 from .dissimilarities import dissimilarity as dissimilarity
+from .distributions.beta.prior import BetaPrior as BetaPrior
+from .distributions.gaussian.prior import Prior as Prior
 from .estimators.beta import BetaMixture as BetaMixture
 from .estimators.gaussian import GaussianMixture as GaussianMixture
 from .estimators.hierarchy import ModelHierarchy as ModelHierarchy

@@ -5,8 +5,10 @@ Their inputs are a mixture's free parameters, as `bayesmix.bayes.gradients` desc
 
 import hashlib
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
+import numba
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.gradient import DisconnectedType, grad_not_implemented
@@ -17,8 +19,7 @@ from pytensor.tensor.rewriting.basic import register_specialize
 from bayesmix.bayes.gradients import row_densities, row_gradient, statistics_term
 from bayesmix.fitting.e_step import Block
 from bayesmix.runtime.arrays import Floats
-from bayesmix.runtime.cache import source_stamp
-from bayesmix.runtime.linking import by_address
+from bayesmix.runtime.compiled import by_address
 
 # Examples of arguments, by number of axes: outputs are contiguous, and inputs have any layout.
 _OUT = [np.empty((2,) * axes) for axes in (1, 2, 3)]
@@ -43,7 +44,7 @@ class _Compiled(Op):
         self.model = model
         self.at = first, second, model.new_parameters(1).shape[1], model.new_statistics(1).shape[1]
         fields = _described(model)
-        sources = source_stamp(type(model).__module__), source_stamp(__name__)
+        sources = numba.typeof(model), Path(__file__).read_bytes()
         self.key = hashlib.sha256(f"{type(self).__name__}{sources}{fields}{self.at}".encode()).hexdigest()
 
     def __str__(self) -> str:

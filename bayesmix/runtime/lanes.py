@@ -104,7 +104,7 @@ _arithmetic("fdiv", operator.truediv)
 
 
 def load(array: Floats, *index: int) -> Lanes:
-    """The `LANES` numbers of a contiguous array that begin at an index. Bounds are not checked."""
+    """The `LANES` numbers of a contiguous array that begin at an index."""
     raise TypeError("Lanes exist only inside kernels.")
 
 
@@ -115,7 +115,11 @@ def store(value: Lanes, array: Floats, *index: int) -> None:
 
 def _address(context: Any, builder: Any, kinds: Any, values: Any) -> Any:
     array = context.make_array(kinds[0])(context, builder, values[0])
-    pointer = cgutils.get_item_pointer(context, builder, kinds[0], array, values[1:])
+    index = [context.cast(builder, *pair, types.intp) for pair in zip(values[1:], kinds[1:], strict=True)]
+    if context.enable_boundscheck:
+        for last in index[-1], builder.add(index[-1], index[-1].type(LANES - 1)):
+            cgutils.get_item_pointer(context, builder, kinds[0], array, [*index[:-1], last], boundscheck=True)
+    pointer = cgutils.get_item_pointer(context, builder, kinds[0], array, index)
     return builder.bitcast(pointer, _FLOATS.as_pointer())
 
 

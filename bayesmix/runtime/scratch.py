@@ -10,10 +10,6 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.core.compiler import CompilerBase, DefaultPassBuilder
-from numba.core.compiler_machinery import register_pass
-from numba.core.lowering import Lower
-from numba.core.typed_passes import NativeLowering
 from numba.extending import lower_builtin, type_callable
 from numba.np.arrayobj import populate_array
 
@@ -64,30 +60,11 @@ def _lower_scratch(context: Any, builder: Any, signature: Any, values: Any) -> A
     return array._getvalue()
 
 
-class _FreeingLower(Lower):
-    def post_lower(self) -> None:
-        super().post_lower()
-        for block in self.function.blocks:
-            if isinstance(block.terminator, ir.Ret):
-                builder = ir.IRBuilder(block)
-                builder.position_before(block.terminator)
-                for slot in vars(self.function).get("scratch_slots", []):
-                    _free(builder, slot)
-
-
-@register_pass(mutates_CFG=True, analysis_only=False)
-class _FreeingLowering(NativeLowering):
-    _name = "bayesmix_lowering"
-    lowering_class = _FreeingLower
-
-
-class ScratchCompiler(CompilerBase):
-    """Numba's compiler, with `scratch` freed on every way out of a function."""
-
-    def define_pipelines(self) -> list[Any]:
-        pipeline = DefaultPassBuilder.define_nopython_pipeline(self.state)
-        pipeline.passes = [
-            (_FreeingLowering if step is NativeLowering else step, name) for step, name in pipeline.passes
-        ]
-        pipeline.finalize()
-        return [pipeline]
+def free_on_return(function: Any) -> None:
+    """Free an LLVM function's `scratch` on every way out of it."""
+    for block in function.blocks:
+        if isinstance(block.terminator, ir.Ret):
+            builder = ir.IRBuilder(block)
+            builder.position_before(block.terminator)
+            for slot in vars(function).get("scratch_slots", []):
+                _free(builder, slot)

@@ -9,15 +9,24 @@ from functools import cache
 from typing import Any
 
 from joblib import cpu_count
+from threadpoolctl import ThreadpoolController
 
 _local = threading.local()
 _cores = cache(cpu_count)
 
 
+@cache
+def _openmp() -> list[Any]:
+    import sklearn  # noqa: F401 (it brings an OpenMP library, which holds the limit)
+
+    return ThreadpoolController().select(user_api="openmp").lib_controllers
+
+
 def thread_count() -> int:
-    """The cores that this process may use, or ``OMP_NUM_THREADS`` where that is set."""
+    """The cores that this process may use, within ``OMP_NUM_THREADS`` and threadpoolctl's limit."""
     wanted = os.environ.get("OMP_NUM_THREADS", "")
-    return max(1, int(wanted)) if wanted.isdecimal() else _cores()
+    limits = [library.num_threads for library in _openmp()]
+    return max(1, min([int(wanted) if wanted.isdecimal() else _cores(), *limits]))
 
 
 @cache
@@ -46,8 +55,7 @@ def one_thread(wanted: bool = True) -> Iterator[None]:
 
 def parallel_map[T, R](function: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """``list(map(function, items))`` on threads, the caller's among them. Nested calls are serial."""
-    helpers = thread_count() - 1
-    if helpers == 0 or len(items) < 2 or getattr(_local, "stop", None) is not None:
+    if len(items) < 2 or getattr(_local, "stop", None) is not None or not (helpers := thread_count() - 1):
         return [function(item) for item in items]
 
     results: list[Any] = [None] * len(items)

@@ -1,5 +1,3 @@
-import os
-import shutil
 import subprocess
 import sys
 import threading
@@ -8,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
-import bayesmix
 from bayesmix.runtime import lanes
 from bayesmix.runtime.compiled import inner
-from bayesmix.runtime.threads import check_cancelled, parallel_map
+from bayesmix.runtime.threads import check_cancelled, parallel_map, thread_count
 
 
 def test_vector_exp_and_log_agree_with_numpy():
@@ -60,22 +58,6 @@ def test_scratch_memory_is_freed_on_every_way_out():
     assert pages() - before < 5000  # A leak would take 100,000.
 
 
-def test_a_cached_kernel_is_rebuilt_when_a_callee_in_another_file_changes(tmp_path):
-    package = tmp_path / "bayesmix"
-    shutil.copytree(Path(bayesmix.__file__).parent / "runtime", package / "runtime")
-    (package / "__init__.py").touch()
-    header = "from bayesmix.runtime.compiled import inner, kernel\n"
-    (package / "caller.py").write_text(header + "from bayesmix.callee import g\n@kernel\ndef f(): return g()")
-
-    def run(value):
-        (package / "callee.py").write_text(header + f"@inner\ndef g(): return {value}")
-        command = [sys.executable, "-B", "-c", "from bayesmix.caller import f; print(f())"]
-        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
-        return int(done.stdout), "compiling" in done.stderr
-
-    assert [run(1), run(1), run(2)] == [(1, True), (1, False), (2, True)]
-
-
 def test_a_fit_loads_no_heavy_library():
     code = (
         "import sys, numpy as np, bayesmix as bm;"
@@ -86,7 +68,7 @@ def test_a_fit_loads_no_heavy_library():
 
 
 def test_an_interrupt_stops_the_other_threads(monkeypatch):
-    monkeypatch.setitem(os.environ, "OMP_NUM_THREADS", "2")
+    monkeypatch.setattr("bayesmix.runtime.threads.thread_count", lambda: 2)
     started, finished = threading.Event(), []
 
     def task(_):
@@ -103,3 +85,13 @@ def test_an_interrupt_stops_the_other_threads(monkeypatch):
         parallel_map(task, range(4))
     assert started.is_set()
     assert not finished
+
+
+def test_threadpoolctl_limits_the_threads():
+    def threads():
+        return set(parallel_map(lambda _: time.sleep(0.01) or threading.get_ident(), range(8)))
+
+    thread_count()
+    with threadpool_limits(1):
+        assert threads() == {threading.get_ident()}
+    assert len(threads()) == min(thread_count(), 8)

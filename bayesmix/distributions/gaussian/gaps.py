@@ -158,6 +158,9 @@ def find_gaps(model: Any, parameters: Floats, tile: Floats, size: int, drawn: bo
     )
 
 
+vars(find_gaps)["is_inlined"] = True
+
+
 @inlined
 def correlated(parameters: Floats) -> bool:
     """Whether the covariances are stored whole, so that observed cells say something of missing ones."""
