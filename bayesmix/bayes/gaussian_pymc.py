@@ -8,7 +8,7 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayesmix.bayes.gaussian_coordinates import Coordinates
-from bayesmix.bayes.gibbs import draw_parameters, seed_thread
+from bayesmix.bayes.gibbs import draw_parameters
 from bayesmix.bayes.likelihood import RowDensities, StatisticsTerm
 from bayesmix.bayes.target import Target
 from bayesmix.bayes.variables import Around, core, seeded
@@ -25,6 +25,7 @@ from bayesmix.distributions.gaussian.layout import (
 from bayesmix.distributions.gaussian.noise import Box, allowing_missing, clusters_of, with_noise
 from bayesmix.distributions.gaussian.space import plain_model
 from bayesmix.runtime.arrays import Floats
+from bayesmix.runtime.random import random_state
 
 # Most families' priors have no direct draw, and the sampler forgets its start within this many steps.
 _PRIOR_STEPS = 100
@@ -154,10 +155,9 @@ def declare_components(target: Target) -> tuple[Any, Any]:
         return prior.sum() + chart.log_measure(point)
 
     def from_prior(seed: int) -> Floats:
-        seed_thread(seed)
-        state, nothing = start.copy(), model.new_statistics(k)
+        state, nothing, random = start.copy(), model.new_statistics(k), random_state(seed)
         for _ in range(_PRIOR_STEPS):
-            draw_parameters(model, nothing, state)
+            draw_parameters(model, nothing, state, random)
         return chart.of(state)
 
     pm.modelcontext(None).add_coord("covariance_parameter", chart.names)

@@ -21,6 +21,7 @@ from bayesmix.fitting.em import copy
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.compiled import inner, kernel
 from bayesmix.runtime.lanes import LANES, if_less, load, padded, store
+from bayesmix.runtime.random import RandomState, binomial, gamma, random_state, uniform
 from bayesmix.runtime.threads import check_cancelled, parallel_map
 
 # The multiplications in one compiled call, which Ctrl-C has to wait for.
@@ -30,12 +31,12 @@ _START_SHARE = 1 / 9
 
 
 @inner
-def _draw_labels(membership: Floats, size: int, row_buffers: Floats) -> None:
+def _draw_labels(membership: Floats, size: int, row_buffers: Floats, random: RandomState) -> None:
     """Replace memberships by a draw. A row of whole weight w is w rows, each with its own label."""
     last = len(membership) - 1
     uniforms, single = row_buffers[TOP], True
     for row in range(padded(size)):
-        uniforms[row] = np.random.random()
+        uniforms[row] = uniform(random)
         single = single and row_buffers[ROW_WEIGHT, row] <= 1.0
     if single:
         for row in range(0, size, LANES):
@@ -51,26 +52,28 @@ def _draw_labels(membership: Floats, size: int, row_buffers: Floats) -> None:
         copies = mass = row_buffers[ROW_WEIGHT, row]
         for k in range(last):
             share = membership[k, row]
-            count = copies if share >= mass else float(np.random.binomial(int(copies), share / mass))
+            count = copies if share >= mass else binomial(random, copies, share / mass)
             membership[k, row], copies, mass = count, copies - count, mass - share
         membership[last, row] = copies
 
 
 @kernel
-def draw_parameters(model: BayesianModel, statistics: Floats, parameters: Floats) -> None:
+def draw_parameters(
+    model: BayesianModel, statistics: Floats, parameters: Floats, random: RandomState
+) -> None:
     """Update the components and the mixing weights, given the statistics of the drawn labels."""
-    model.draw(statistics, parameters)
+    model.draw(statistics, parameters, random)
     n_clusters = len(parameters) - n_noise(model)
     if model.equal_weights and n_clusters == len(parameters):
         return
     clustered = noise = 0.0
     for k in range(n_clusters):
         # A sparse prior can give a draw too small for float64, whose logarithm must stay finite.
-        weight = np.random.standard_gamma(model.concentration + statistics[k, COUNT, 0]) + 1e-300
+        weight = gamma(random, model.concentration + statistics[k, COUNT, 0]) + 1e-300
         parameters[k, WEIGHT, 0] = weight
         clustered += weight
     if n_clusters < len(parameters):
-        parameters[-1, WEIGHT, 0] = noise = np.random.standard_gamma(1.0 + statistics[-1, COUNT, 0]) + 1e-300
+        parameters[-1, WEIGHT, 0] = noise = gamma(random, 1.0 + statistics[-1, COUNT, 0]) + 1e-300
     for k in range(len(parameters)):
         if model.equal_weights and k < n_clusters:
             parameters[k, WEIGHT, 0] = clustered / n_clusters
@@ -78,14 +81,14 @@ def draw_parameters(model: BayesianModel, statistics: Floats, parameters: Floats
 
 
 @kernel
-def seed_thread(seed: Any) -> None:
-    """Seed the generator of the compiled code on the calling thread."""
-    np.random.seed(seed)
-
-
-@kernel
 def _run(
-    block: Block, model: BayesianModel, parameters: Floats, statistics: Floats, thin: int, out: Floats
+    block: Block,
+    model: BayesianModel,
+    parameters: Floats,
+    statistics: Floats,
+    thin: int,
+    random: RandomState,
+    out: Floats,
 ) -> None:
     """Fill `out` with the parameters after every `thin` sweeps."""
     tile, membership, row_buffers = new_tile(block, len(parameters))
@@ -94,12 +97,12 @@ def _run(
             clear(statistics)
             for start in range(0, len(block.values), TILE):
                 size = fill_tile(block, start, tile, row_buffers)
-                ready = prepared(model, parameters, tile, size, True)
+                ready = prepared(model, parameters, tile, size, random)
                 model.log_densities(parameters, ready, size, membership)
                 normalize_memberships(membership, size, row_buffers, False)
-                _draw_labels(membership, size, row_buffers)
+                _draw_labels(membership, size, row_buffers, random)
                 model.accumulate(ready, size, membership, statistics)
-            draw_parameters(model, statistics, parameters)
+            draw_parameters(model, statistics, parameters, random)
         copy(out[index], parameters)
 
 
@@ -108,7 +111,7 @@ class Chains:
 
     def __init__(self, target: Target, n_chains: int, seed: int) -> None:
         self._target = target
-        self._randoms = np.random.default_rng(seed).spawn(n_chains)
+        self._randoms = [random_state(child) for child in np.random.SeedSequence(seed).spawn(n_chains)]
         model, k = target.model, len(target.start)
         # A sweep also draws the parameters, which costs about as much as this many rows.
         self.sweep_work = target.rows.work(model, k) + 150 * k * model.pass_cost()
@@ -118,9 +121,8 @@ class Chains:
         weakened = model.rescaled(statistics, float(np.clip(enough, _START_SHARE, 1)))
         self.states = np.repeat(target.start[None], n_chains, axis=0)
         for state, random in zip(self.states, self._randoms, strict=True):
-            seed_thread(random.integers(2**32))
             for _ in range(3):
-                draw_parameters(model, weakened, state)
+                draw_parameters(model, weakened, state, random)
 
     def advance(self, draws: int, thin: int, bar: Any) -> Floats:
         """(chains, draws, ...) parameters, each `thin` sweeps after the one before."""
@@ -130,13 +132,14 @@ class Chains:
 
         def run(chain: int) -> None:
             statistics = target.model.new_statistics(len(target.start))
-            seed_thread(self._randoms[chain].integers(2**32))
             for start in range(0, draws, step := max(1, sweeps // thin)):
                 part = out[chain, start : start + step]
                 for done in range(0, thin, sweeps):
                     check_cancelled()
                     size = min(sweeps, thin - done)
-                    _run(block, target.model, self.states[chain], statistics, size, part)
+                    _run(
+                        block, target.model, self.states[chain], statistics, size, self._randoms[chain], part
+                    )
                     bar.update(size * len(part))
 
         parallel_map(run, range(len(out)))

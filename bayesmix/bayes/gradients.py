@@ -77,7 +77,7 @@ def row_densities(
     tile, membership, row_buffers = new_tile(block, len(weights))
     for start in range(0, len(out), TILE):
         size = fill_tile(block, start, tile, row_buffers)
-        model.log_densities(parameters, prepared(model, parameters, tile, size, False), size, membership)
+        model.log_densities(parameters, prepared(model, parameters, tile, size, None), size, membership)
         normalize_memberships(membership, size, row_buffers, False)
         for row in range(size):
             out[start + row] = row_buffers[TOP, row] + row_buffers[EXCESS, row] if valid else -np.inf
@@ -119,7 +119,7 @@ def row_gradient(
                 weight = sign * row_buffers[ROW_WEIGHT, row]
                 negative |= weight < 0.0
                 row_buffers[ROW_WEIGHT, row] = 0.0 if weight < 0.0 else weight
-            ready = prepared(model, parameters, tile, size, False)
+            ready = prepared(model, parameters, tile, size, None)
             model.log_densities(parameters, ready, size, membership)
             normalize_memberships(membership, size, row_buffers, False)
             model.accumulate(ready, size, membership, statistics)

@@ -43,7 +43,7 @@ def _evaluate(block: Block, model: Model, draws: Floats, step: int, log_density:
         first = index % step * n_components
         if first == 0:
             parameters = components[index * n_components : (index + step) * n_components]
-            model.log_densities(parameters, prepared(model, parameters, tile, size, False), size, terms)
+            model.log_densities(parameters, prepared(model, parameters, tile, size, None), size, terms)
         membership = terms[first : first + n_components]
         normalize_memberships(membership, size, row_buffers, False)
         for row in range(size):

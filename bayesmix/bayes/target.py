@@ -14,12 +14,13 @@ from bayesmix.estimators.mixture import Mixture
 from bayesmix.fitting.e_step import Block
 from bayesmix.fitting.rows import Rows
 from bayesmix.runtime.arrays import Floats, Ints
+from bayesmix.runtime.random import RandomState
 
 
 class BayesianModel(Model, Protocol):
     """A `Model` with the three further kernels that sampling needs."""
 
-    def draw(self, statistics: Floats, parameters: Floats, /) -> None:
+    def draw(self, statistics: Floats, parameters: Floats, random: RandomState, /) -> None:
         """Update the parameters, less the mixing weights, by a move that keeps their conditional."""
 
     def complete(self, parameters: Floats, /) -> bool:

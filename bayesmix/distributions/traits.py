@@ -5,6 +5,7 @@ from typing import Any
 from numba.extending import overload
 
 from bayesmix.runtime.arrays import Floats
+from bayesmix.runtime.random import RandomState
 
 _OPTIONS = {"_nrt": False}
 
@@ -20,16 +21,16 @@ def _n_noise(model):  # type: ignore[no-untyped-def]
     return lambda model: count
 
 
-def prepared(model: Any, parameters: Floats, tile: Floats, size: int, drawn: bool) -> Any:
+def prepared(model: Any, parameters: Floats, tile: Floats, size: int, random: RandomState | None) -> Any:
     """The tile as the model's kernels take it: itself, unless the model has a `prepare` of its own.
 
     A model that fills in missing cells does so from `parameters`, which is empty before there are
-    any, and at random if `drawn`. The result is valid until the call is repeated.
+    any, and by draws if `random` is given. The result is valid until the call is repeated.
     """
     raise TypeError("Tiles are prepared only inside kernels.")
 
 
 @overload(prepared, inline="always", jit_options=_OPTIONS, strict=False)
-def _prepared(model, parameters, tile, size, drawn):  # type: ignore[no-untyped-def]
+def _prepared(model, parameters, tile, size, random):  # type: ignore[no-untyped-def]
     clusters = model[0] if hasattr(model.instance_class, "N_NOISE") else model
-    return getattr(clusters.instance_class, "prepare", lambda model, parameters, tile, size, drawn: tile)
+    return getattr(clusters.instance_class, "prepare", lambda model, parameters, tile, size, random: tile)

@@ -118,7 +118,7 @@ def e_step(
     log_likelihood = icl_penalty = 0.0
     for start in range(0, len(block.values), TILE):
         size = fill_tile(block, start, tile, row_buffers)
-        ready = prepared(model, parameters, tile, size, False)
+        ready = prepared(model, parameters, tile, size, None)
         model.log_densities(parameters, ready, size, membership)
         sums = normalize_memberships(membership, size, row_buffers, hard)
         log_likelihood += sums[0]
@@ -138,7 +138,7 @@ def statistics_from_labels(block: "Block", model: Model, labels: Ints, statistic
                 store(repeat(0.0), membership, k, row)
         for row in range(size):
             membership[labels[start + row], row] = row_buffers[ROW_WEIGHT, row]
-        model.accumulate(prepared(model, statistics[:0], tile, size, False), size, membership, statistics)
+        model.accumulate(prepared(model, statistics[:0], tile, size, None), size, membership, statistics)
 
 
 @kernel
@@ -160,7 +160,7 @@ def classify(
         size = fill_tile(block, start, tile, row_buffers)
         for row in range(0, size, LANES):
             store(repeat(1.0), row_buffers, ROW_WEIGHT, row)
-        model.log_densities(parameters, prepared(model, parameters, tile, size, False), size, membership)
+        model.log_densities(parameters, prepared(model, parameters, tile, size, None), size, membership)
         normalize_memberships(membership, size, row_buffers, False)
         for row in range(size if len(log_density) else 0):
             log_density[start + row] = row_buffers[TOP, row] + row_buffers[EXCESS, row]

@@ -20,7 +20,7 @@ def _impute(block: Block, model: Any, parameters: Floats, means: Floats, varianc
         size = fill_tile(block, start, tile, row_buffers)
         for row in range(0, size, LANES):
             store(repeat(1.0), row_buffers, ROW_WEIGHT, row)
-        gaps = prepared(model, parameters, tile, size, False)
+        gaps = prepared(model, parameters, tile, size, None)
         model.log_densities(parameters, gaps, size, membership)
         normalize_memberships(membership, size, row_buffers, False)
         own, pooled = scratch((2, len(gaps.rows))), scratch((3, len(gaps.rows)))

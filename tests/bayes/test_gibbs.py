@@ -1,5 +1,6 @@
 import warnings
 
+import numba
 import numpy as np
 import pytest
 from scipy import stats
@@ -88,3 +89,19 @@ def test_distant_groups_keep_their_spread_and_their_rows(centres, family):
     wanted = [X[labels == k].std(axis=0, ddof=1) for k in range(len(centres))]
     np.testing.assert_allclose(spreads[np.argsort(posterior.means_[:, 0])], wanted, rtol=0.15)
     assert (posterior.trace.posterior["weights"].min("component") > 0.05).mean() >= 0.9
+
+
+def test_the_callers_own_compiled_random_numbers_are_untouched():
+    @numba.njit
+    def next_number(seed):
+        if seed:
+            np.random.seed(seed)  # noqa: NPY002
+        return np.random.random()  # noqa: NPY002
+
+    X, labels = blobs(gap=4)
+    fit = bm.GaussianMixture(family="EVE", init=labels).fit(X)
+    next_number(7)
+    wanted = next_number(0)
+    next_number(7)
+    sample(fit, X, draws=25, chains=1)
+    assert next_number(0) == wanted

@@ -6,7 +6,7 @@ from bayesmix.distributions.beta.model import plain_model
 from bayesmix.distributions.beta.prior import BetaPrior, with_prior
 from bayesmix.fitting.rows import Rows
 from bayesmix.fitting.wide import WideRows
-from bayesmix.runtime.compiled import kernel
+from bayesmix.runtime.random import random_state
 from tests.methylation import joint_log_densities, methylation
 
 
@@ -63,11 +63,6 @@ def test_both_passes_agree_with_scipy_on_weighted_rows_with_holes(kind, d):
     )
 
 
-@kernel
-def seed(value):
-    np.random.seed(value)  # noqa: NPY002
-
-
 @pytest.mark.parametrize("n", [0, 1, 2, 5, 40, 3000])
 @pytest.mark.parametrize("shapes", [(0.3, 0.5), (0.6, 40), (30, 70)])
 def test_metropolis_draws_follow_the_posterior_found_by_quadrature(n, shapes):
@@ -77,10 +72,10 @@ def test_metropolis_draws_follow_the_posterior_found_by_quadrature(n, shapes):
     statistics = model.new_statistics(1)
     statistics[0, 1:] = sums[:, None]
     parameters = model.parameters_of(np.ones(1), *np.multiply.outer(shapes, np.ones((1, chains))))
-    seed(0)
+    random = random_state(0)
     for _ in range(30):
         before = parameters.copy()
-        model.draw(statistics, parameters)
+        model.draw(statistics, parameters, random)
     assert (parameters != before)[0, 2].mean() > 0.8
 
     logs = np.log(model.shapes(parameters))[:, 0]

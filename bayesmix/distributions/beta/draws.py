@@ -9,8 +9,6 @@ both normals, since the proposal's tails must be the heavier.
 import math
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from bayesmix.distributions.beta.shapes import set_shapes, solve
 from bayesmix.distributions.beta.special import digamma_trigamma, log_beta
 from bayesmix.distributions.independent.kernels import cell_log_densities
@@ -18,6 +16,7 @@ from bayesmix.distributions.independent.layout import FIRST, PRECISION, SECOND, 
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.compiled import inner, kernel
 from bayesmix.runtime.lanes import LANES, Lanes, exp, if_less, load, log, maximum, repeat, store, total
+from bayesmix.runtime.random import RandomState, uniform
 from bayesmix.runtime.scratch import scratch
 
 if TYPE_CHECKING:
@@ -103,7 +102,7 @@ def appraise(sums: Sums, proposal: Proposal, a: Lanes, b: Lanes) -> tuple[Lanes,
 
 
 @inner
-def draw_shapes(model: "Beta", statistics: Floats, parameters: Floats) -> None:
+def draw_shapes(model: "Beta", statistics: Floats, parameters: Floats, random: RandomState) -> None:
     """Update one component."""
     uniforms = scratch((3, LANES))
     for j in range(0, statistics.shape[1], LANES):
@@ -113,7 +112,7 @@ def draw_shapes(model: "Beta", statistics: Floats, parameters: Floats) -> None:
         for _ in range(_PROPOSALS):
             for lane in range(LANES):
                 for line in range(3):
-                    uniforms[line, lane] = np.random.random() + 1e-300 if j + lane < model.n_features else 0.5
+                    uniforms[line, lane] = uniform(random) if j + lane < model.n_features else 0.5
             p, q = load(uniforms, 0, 0), load(uniforms, 1, 0)
             new_a, new_b = shapes_at(proposal, log(p / (1.0 - p)), log(q / (1.0 - q)))
             ratio, bar = appraise(sums, proposal, new_a, new_b)[0], standing + log(load(uniforms, 2, 0))

@@ -9,8 +9,6 @@ accepted at about the odds of the two labels with the shapes integrated out.
 and their labels are drawn here.
 """
 
-# ruff: noqa: NPY002 (compiled code has only the generator that its thread was seeded with)
-
 import math
 from typing import TYPE_CHECKING
 
@@ -24,6 +22,7 @@ from bayesmix.distributions.independent.layout import FIRST, SECOND, SEEN
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.compiled import inner, kernel
 from bayesmix.runtime.lanes import LANES, load, repeat, total
+from bayesmix.runtime.random import RandomState, exponential, uniform
 from bayesmix.runtime.scratch import scratch
 
 if TYPE_CHECKING:
@@ -63,7 +62,7 @@ def transfer_odds(model: "Beta", statistics: Floats, parameters: Floats, out: Fl
 
 
 @kernel
-def draw(model: "Beta", statistics: Floats, parameters: Floats) -> None:
+def draw(model: "Beta", statistics: Floats, parameters: Floats, random: RandomState) -> None:
     """Label and transfer the held rows, count them in `statistics`, and update the shapes."""
     held, n_components = model.held, len(parameters)
     sums, moved = scratch(statistics.shape), scratch((2,) + parameters.shape[1:])
@@ -73,7 +72,7 @@ def draw(model: "Beta", statistics: Floats, parameters: Floats) -> None:
     for index in range(len(held)):
         best, labels[index] = -math.inf, 0
         for k in range(n_components):
-            noisy = row_log_density(parameters[k], held[index]) - math.log(np.random.standard_exponential())
+            noisy = row_log_density(parameters[k], held[index]) - math.log(exponential(random))
             if noisy > best:
                 best, labels[index] = noisy, k
         add_row(sums[labels[index]], 1.0, held[index], sums[labels[index]])
@@ -81,13 +80,13 @@ def draw(model: "Beta", statistics: Floats, parameters: Floats) -> None:
     for index in range(len(held)):
         row, here = held[index], labels[index]
         home, other = int(row[COUNT, HOME]), int(row[COUNT, OTHER])
-        if (here != home and here != other) or np.random.random() >= row[COUNT, CHANCE]:
+        if (here != home and here != other) or uniform(random) >= row[COUNT, CHANCE]:
             continue
         pair, log_odds = (here, home + other - here), 0.0
         for side in range(2):
             k = pair[side]
             log_odds += _carry(model, sums[k], 2.0 * side - 1.0, row, parameters[k], moved[side])
-        for side in range(2 if log_odds > -np.random.standard_exponential() else 0):
+        for side in range(2 if log_odds > -exponential(random) else 0):
             k = pair[side]
             add_row(sums[k], 2.0 * side - 1.0, row, sums[k])
             for line in range(SEEN, parameters.shape[1]):
@@ -95,5 +94,5 @@ def draw(model: "Beta", statistics: Floats, parameters: Floats) -> None:
                     parameters[k, line, j] = moved[side, line, j]
 
     for k in range(n_components):
-        draw_shapes(model, sums[k], parameters[k])
+        draw_shapes(model, sums[k], parameters[k], random)
         statistics[k, COUNT, 0] = sums[k, COUNT, 0]

@@ -7,8 +7,6 @@ With the means integrated out, the covariances have the density Π |Σₖ|^(-cou
 import math
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from bayesmix.distributions.base import COUNT
 from bayesmix.distributions.gaussian.estimates import add_prior, complete_component
 from bayesmix.distributions.gaussian.family import EQUAL, IDENTITY, VARYING
@@ -37,6 +35,7 @@ from bayesmix.distributions.gaussian.matrices import (
 )
 from bayesmix.runtime.arrays import Floats, Ints
 from bayesmix.runtime.compiled import inner, kernel
+from bayesmix.runtime.random import RandomState, gamma, normal, uniform, von_mises
 from bayesmix.runtime.scratch import scratch
 
 if TYPE_CHECKING:
@@ -44,17 +43,17 @@ if TYPE_CHECKING:
 
 
 @inner
-def _chi_squared(dof: float) -> float:
-    return 2.0 * np.random.standard_gamma(0.5 * dof)
+def _chi_squared(random: RandomState, dof: float) -> float:
+    return 2.0 * gamma(random, 0.5 * dof)
 
 
 @inner
-def _inverse_wishart(dof: float, scale: Floats, out: Floats) -> None:
+def _inverse_wishart(random: RandomState, dof: float, scale: Floats, out: Floats) -> None:
     """By Bartlett's decomposition. For a diagonal, each entry is an inverse gamma."""
     lines, d = scale.shape
     if lines == 1:
         for j in range(d):
-            out[0, j] = scale[0, j] / _chi_squared(dof)
+            out[0, j] = scale[0, j] / _chi_squared(random, dof)
         return
     # With scale = L Lᵀ and a Wishart draw BᵀB, B lower triangular, the draw is (L B⁻¹)(L B⁻¹)ᵀ.
     root = scratch((d, d))
@@ -62,9 +61,9 @@ def _inverse_wishart(dof: float, scale: Floats, out: Floats) -> None:
     for j in range(d):
         root[j, j] = 1.0 / root[j, j]
     for j in range(d - 1, -1, -1):
-        pivot = 1.0 / math.sqrt(_chi_squared(dof - (d - 1 - j)))
+        pivot = 1.0 / math.sqrt(_chi_squared(random, dof - (d - 1 - j)))
         for m in range(j + 1, d):
-            entry = np.random.standard_normal()
+            entry = normal(random)
             for i in range(m, d):
                 root[i, j] -= root[i, m] * entry
         for i in range(j, d):
@@ -78,7 +77,7 @@ def _inverse_wishart(dof: float, scale: Floats, out: Floats) -> None:
 
 
 @inner
-def _own_shape(scatter: Floats, volume: float, shape: Floats) -> float:
+def _own_shape(random: RandomState, scatter: Floats, volume: float, shape: Floats) -> float:
     """A Metropolis step for a shape of determinant 1, given the volume. Returns tr(scatter shape⁻¹).
 
     With t that trace, the target is exp(-t / 2 volume), and an inverse Wishart draw scaled to
@@ -93,11 +92,11 @@ def _own_shape(scatter: Floats, volume: float, shape: Floats) -> float:
     factorize(shape, factor)
     current = whitened_trace(scatter, factor)
     for _ in range(2):
-        _inverse_wishart(dof, scatter, proposal)
+        _inverse_wishart(random, dof, scatter, proposal)
         root = math.exp(factorize(proposal, factor) / d)
         proposed = root * whitened_trace(scatter, factor)
         odds = 0.5 * (dof * d * math.log(proposed / current) - (proposed - current) / volume)
-        if math.log(np.random.random()) < odds:
+        if math.log(uniform(random)) < odds:
             assign(shape, 1.0 / root, proposal)
             current = proposed
     return current
@@ -105,7 +104,12 @@ def _own_shape(scatter: Floats, volume: float, shape: Floats) -> float:
 
 @inner
 def _volumes_and_shapes(
-    model: "Gaussian", counts: Floats, scatters: Floats, volumes: Floats, matrices: Floats
+    random: RandomState,
+    model: "Gaussian",
+    counts: Floats,
+    scatters: Floats,
+    volumes: Floats,
+    matrices: Floats,
 ) -> None:
     """Update `matrices`, which hold volume x shape."""
     n_components, lines, d = scatters.shape
@@ -115,14 +119,14 @@ def _volumes_and_shapes(
         count += counts[k]
     if model.shape == VARYING and model.volume == VARYING:
         for k in range(n_components):
-            _inverse_wishart(counts[k], scatters[k], matrices[k])
+            _inverse_wishart(random, counts[k], scatters[k], matrices[k])
         return
     if model.shape == EQUAL:
         # The shared matrix is drawn with a free scale, which the volumes then take up.
         set_identity(pooled, 0.0)
         for k in range(n_components):
             add(pooled, 1.0 / volumes[k], scatters[k])
-        _inverse_wishart(count, pooled, matrices[0])
+        _inverse_wishart(random, count, pooled, matrices[0])
         factorize(matrices[0], factor)
 
     pooled_trace = 0.0
@@ -135,32 +139,30 @@ def _volumes_and_shapes(
             traces[k] = whitened_trace(scatters[k], factor)
         else:
             assign(matrices[k], 1.0 / volumes[k], matrices[k])
-            traces[k] = _own_shape(scatters[k], volumes[0], matrices[k])
+            traces[k] = _own_shape(random, scatters[k], volumes[0], matrices[k])
         pooled_trace += traces[k]
-    volume = pooled_trace / _chi_squared(count * d)
+    volume = pooled_trace / _chi_squared(random, count * d)
     for k in range(n_components):
         if model.volume == VARYING:
-            volume = traces[k] / _chi_squared(counts[k] * d)
+            volume = traces[k] / _chi_squared(random, counts[k] * d)
         assign(matrices[k], volume, matrices[k])
 
 
 @inner
-def _draw_axes(scatters: Floats, precisions: Floats, axes: Floats) -> None:
+def _draw_axes(random: RandomState, scatters: Floats, precisions: Floats, axes: Floats) -> None:
     """Turn each pair of axes by an angle from its exact conditional: twice it is von Mises."""
     for p in range(len(axes)):
         for q in range(p + 1, len(axes)):
             a, b = turning_cost(scatters, precisions, p, q)
-            sharpness = 0.5 * math.sqrt(a * a + b * b)
-            if sharpness < 1e6:
-                double = np.random.vonmises(0.0, sharpness)
-            else:
-                double = np.random.standard_normal() / math.sqrt(sharpness)
+            double = von_mises(random, 0.5 * math.sqrt(a * a + b * b))
             angle = 0.5 * (math.atan2(b, a) + double)
             turn(scatters, axes, p, q, math.cos(angle), math.sin(angle))
 
 
 @inner
-def _draw_covariances(model: "Gaussian", counts: Floats, scatters: Floats, parameters: Floats) -> None:
+def _draw_covariances(
+    random: RandomState, model: "Gaussian", counts: Floats, scatters: Floats, parameters: Floats
+) -> None:
     n_components, lines, d = scatters.shape
     direct = model.orientation == IDENTITY or model.orientation == model.shape
     volumes, matrices = scratch((n_components,)), scratch((n_components, lines if direct else 1, d))
@@ -169,7 +171,7 @@ def _draw_covariances(model: "Gaussian", counts: Floats, scatters: Floats, param
         current = matrix_of(parameters, k, COVARIANCE) if direct else parameters[k, VARIANCES : VARIANCES + 1]
         assign(matrices[k], 1.0, current)
     if direct:
-        _volumes_and_shapes(model, counts, scatters, volumes, matrices)
+        _volumes_and_shapes(random, model, counts, scatters, volumes, matrices)
         for k in range(n_components):
             assign(matrix_of(parameters, k, COVARIANCE), 1.0, matrices[k])
         return
@@ -182,11 +184,11 @@ def _draw_covariances(model: "Gaussian", counts: Floats, scatters: Floats, param
             precisions[k, j] = 1.0 / matrices[k, 0, j]
     for k in range(1 if common else n_components):
         stop = n_components if common else k + 1
-        _draw_axes(scatters[k:stop], precisions[k:stop], matrix_of(parameters, k, AXES))
+        _draw_axes(random, scatters[k:stop], precisions[k:stop], matrix_of(parameters, k, AXES))
     for k in range(n_components):
         for j in range(d):
             along[k, 0, j] = scatters[k, j, j]
-    _volumes_and_shapes(model, counts, along, volumes, matrices)
+    _volumes_and_shapes(random, model, counts, along, volumes, matrices)
     for k in range(n_components):
         assign(parameters[k, VARIANCES : VARIANCES + 1], 1.0, matrices[k])
         axes = matrix_of(parameters, 0 if common else k, AXES)
@@ -194,11 +196,11 @@ def _draw_covariances(model: "Gaussian", counts: Floats, scatters: Floats, param
 
 
 @kernel
-def draw(model: "Gaussian", statistics: Floats, parameters: Floats) -> None:
+def draw(model: "Gaussian", statistics: Floats, parameters: Floats, random: RandomState) -> None:
     n_components, lines, d = statistics.shape
     counts, scatters = scratch((n_components,)), scratch((n_components, lines - SCATTER, d))
     add_prior(model, statistics, counts, scatters, parameters)
-    _draw_covariances(model, counts, scatters, parameters)
+    _draw_covariances(random, model, counts, scatters, parameters)
     noise = scratch((d,))
     for k in range(n_components):
         complete_component(parameters, k)
@@ -208,7 +210,7 @@ def draw(model: "Gaussian", statistics: Floats, parameters: Floats) -> None:
         )
         for i in range(d):
             line = i if len(factor) > 1 else 0
-            value = np.random.standard_normal()
+            value = normal(random)
             for j in range(line):
                 value -= factor[i, j] * noise[j]
             noise[i] = value / factor[line, i]
@@ -216,14 +218,16 @@ def draw(model: "Gaussian", statistics: Floats, parameters: Floats) -> None:
 
 
 @inner
-def draw_copies(root: Floats, copies: float, columns: Ints, values: Floats, scatter: Floats) -> None:
+def draw_copies(
+    random: RandomState, root: Floats, copies: float, columns: Ints, values: Floats, scatter: Floats
+) -> None:
     """Draw some cells of `copies` equal rows, about `values` and with the covariance root · rootᵀ.
 
     Their mean goes to `values`, and their scatter about it, a Wishart draw (Bartlett), to `scatter`.
     """
     width = len(values)
     for b in range(width):
-        noise = np.random.standard_normal() / math.sqrt(copies)
+        noise = normal(random) / math.sqrt(copies)
         for a in range(b, width):
             values[a] += root[a, b] * noise
     if copies < 2.0:
@@ -233,9 +237,9 @@ def draw_copies(root: Floats, copies: float, columns: Ints, values: Floats, scat
         for a in range(width):
             step[a] = 0.0
         for b in range(line, width):
-            noise = np.random.standard_normal()
+            noise = normal(random)
             if b == line:
-                noise = math.sqrt(_chi_squared(copies - 1.0 - line))
+                noise = math.sqrt(_chi_squared(random, copies - 1.0 - line))
             for a in range(b, width):
                 step[a] += root[a, b] * noise
         for a in range(width):

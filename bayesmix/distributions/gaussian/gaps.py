@@ -13,6 +13,7 @@ from bayesmix.distributions.gaussian.layout import MATRICES
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.compiled import inlined, inner, kernel
 from bayesmix.runtime.lanes import LANES, if_less, load, padded, repeat, store, workspace
+from bayesmix.runtime.random import RandomState, state_or_empty
 from bayesmix.runtime.scratch import scratch
 
 # The columns whose flags fit in one float64.
@@ -25,7 +26,7 @@ class Gaps(NamedTuple):
 
     tile: Floats
     parameters: Floats
-    drawn: bool
+    random: RandomState  # Draws the missing cells. Where it is empty, they take their expectations.
     patterns: Any  # (patterns, 3): `WIDTH`, `FIRST` and `END`.
     batches: Any  # Where each batch of `LANES` patterns begins in `covariances`, and where the last ends.
     rows: Any  # For each cell, its row,
@@ -136,7 +137,7 @@ def _list_cells(tile: Floats, patterns: Any, order: Any, rows: Any, columns: Any
             position += 1
 
 
-def find_gaps(model: Any, parameters: Floats, tile: Floats, size: int, drawn: bool) -> Gaps:
+def find_gaps(model: Any, parameters: Floats, tile: Floats, size: int, random: RandomState | None) -> Gaps:
     """As `bayesmix.distributions.traits.prepared`, which makes it a part of the calling kernel."""
     whole = padded(size)  # The padding repeats a row, missing cells and all.
     patterns, batches = scratch((whole, 3), np.int64), scratch((whole // LANES + 1,), np.int64)
@@ -147,7 +148,7 @@ def find_gaps(model: Any, parameters: Floats, tile: Floats, size: int, drawn: bo
     return Gaps(
         tile,
         parameters,
-        bool(drawn),
+        state_or_empty(random),
         patterns[:n_patterns],
         batches,
         cells[0],

@@ -89,7 +89,9 @@ def _draw_independent(gaps: Gaps, k: int, copies: Floats, scatter: Floats) -> No
         values[cell] = gaps.parameters[k, MEAN, j]
         if count > 0.0:
             root[0, 0] = math.sqrt(variances[0, j])
-            draw_copies(root, count, gaps.columns[cell : cell + 1], values[cell : cell + 1], scatter)
+            draw_copies(
+                gaps.random, root, count, gaps.columns[cell : cell + 1], values[cell : cell + 1], scatter
+            )
 
 
 @inner
@@ -117,7 +119,7 @@ def _draw_correlated(gaps: Gaps, k: int, copies: Floats, scatter: Floats) -> Non
                 if not factored:
                     _conditional_root(gaps, k, p, root)
                     factored = True
-                draw_copies(root, count, gaps.columns[first:end], values[first:end], scatter)
+                draw_copies(gaps.random, root, count, gaps.columns[first:end], values[first:end], scatter)
 
 
 @kernel
@@ -125,7 +127,7 @@ def accumulate(model: "Incomplete", gaps: Gaps, size: int, membership: Floats, s
     started, moments = len(gaps.parameters) > 0, scratch((2, len(gaps.tile)))
     for k in range(len(statistics)):
         weights, scatter = membership[k], statistics[k, SCATTER:]
-        if gaps.drawn:
+        if len(gaps.random):
             if len(scatter) > 1:
                 _draw_correlated(gaps, k, weights, scatter)
             else:

@@ -17,6 +17,7 @@ from bayesmix.distributions.gaussian.model import Gaussian
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.compiled import kernel
 from bayesmix.runtime.lanes import LANES, load, repeat, store, total
+from bayesmix.runtime.random import RandomState
 from bayesmix.runtime.scratch import scratch
 
 # The noise's share of a start that comes without any.
@@ -109,8 +110,8 @@ def complete(model: "Noisy", parameters: Floats) -> bool:
 
 
 @kernel
-def draw(model: "Noisy", statistics: Floats, parameters: Floats) -> None:
-    model.clusters.draw(statistics[:-1], parameters[:-1])
+def draw(model: "Noisy", statistics: Floats, parameters: Floats, random: RandomState) -> None:
+    model.clusters.draw(statistics[:-1], parameters[:-1], random)
 
 
 @kernel
