@@ -5,6 +5,7 @@ from .bayes.pymc_model import to_pymc as to_pymc
 from .bayes.sampling import sample_posterior as sample_posterior
 from .data.proportions import beta_to_m as beta_to_m
 from .data.proportions import m_to_beta as m_to_beta
+from .data.survey import survey_weights as survey_weights
 from .diagnostics.association import associate as associate
 from .diagnostics.cluster_counts import choose_k as choose_k
 from .diagnostics.comparison import compare as compare

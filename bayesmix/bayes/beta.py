@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from bayesmix.bayes.gaussian import gaussian_target
 from bayesmix.bayes.pointwise import over_draws
 from bayesmix.bayes.target import Target, weighted_rows
 from bayesmix.distributions.base import COUNT
@@ -14,7 +13,6 @@ from bayesmix.distributions.beta.prior import as_prior, from_clusters, with_prio
 from bayesmix.distributions.beta.transfers import CHANCE, HOME, OTHER, transfer_odds
 from bayesmix.distributions.independent.model import Independent
 from bayesmix.estimators.beta import BetaMixture
-from bayesmix.estimators.rpmm import RPMM
 from bayesmix.fitting.exchanges import closest_calls
 from bayesmix.fitting.leave_out import cross_check
 from bayesmix.fitting.rows import Rows
@@ -88,13 +86,6 @@ def _doubtful(model: Any, rows: Rows, parameters: Floats) -> tuple[Ints, Floats]
     chances = np.clip(30 * np.exp(log_odds[kept].clip(max=0) / 2), 0.02, 1)
     held[kept, COUNT, CHANCE] = chances / max(1, chances.sum() / (2 * len(parameters)))
     return tried[kept], held[kept]
-
-
-def rpmm_target(fit: RPMM, X: Any, prior: Any, sample_weight: Any) -> Target:
-    mixture = fit.as_mixture()
-    if isinstance(mixture, BetaMixture):
-        return beta_target(mixture, X, prior, sample_weight)
-    return gaussian_target(mixture, X, prior, sample_weight)
 
 
 def reassignment_notes(target: Target, draws: Floats) -> list[str]:

@@ -15,6 +15,7 @@ from bayesmix.bayes.pointwise import memberships, over_draws
 from bayesmix.bayes.target import Target
 from bayesmix.data.table import Table
 from bayesmix.estimators import checks
+from bayesmix.estimators.refitting import refit_notes
 from bayesmix.estimators.summary import Summary
 from bayesmix.runtime.arrays import Floats, Ints
 from bayesmix.runtime.notices import warn
@@ -259,5 +260,8 @@ class Posterior:
         }
         tables["Weights"] = tables["Weights"].droplevel(1)
         return Summary(
-            f"Posterior of a {self.fit._title().removesuffix(', posterior mode')}", facts, tables, self.notes
+            f"Posterior of a {self.fit._title().removesuffix(', posterior mode')}",
+            facts,
+            tables,
+            refit_notes(self.fit) + self.notes,
         )

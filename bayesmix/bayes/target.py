@@ -10,6 +10,7 @@ import numpy as np
 from bayesmix.data.table import Table
 from bayesmix.distributions.base import WEIGHT, Model
 from bayesmix.distributions.traits import n_noise
+from bayesmix.estimators.checks import weights_for
 from bayesmix.estimators.mixture import Mixture
 from bayesmix.fitting.e_step import Block
 from bayesmix.fitting.rows import Rows
@@ -108,9 +109,4 @@ class Target(ABC):
 def weighted_rows(fit: Any, X: Any, sample_weight: Any) -> tuple[Table, Rows]:
     """The fit's columns of `X`, with the given weights or else those that it was fitted with."""
     table = fit._features(X)
-    if sample_weight is None and fit._sample_weight is not None:
-        sample_weight = fit._sample_weight
-        same = table.index is None or fit.row_names_ is None or table.index.equals(fit.row_names_)
-        if len(sample_weight) != len(table.values) or not same:
-            raise ValueError("The fit has weights for other rows than those of X. Pass sample_weight too.")
-    return table, fit._rows(table, sample_weight)
+    return table, fit._rows(table, weights_for(fit, table, sample_weight))

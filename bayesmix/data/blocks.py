@@ -1,5 +1,7 @@
 """An array whose blocks of rows Dask makes when they are read. Importing this loads Dask."""
 
+import re
+import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -15,12 +17,19 @@ from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 
+from bayesmix.data.fingerprint import fingerprint
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.progress import progress
 from bayesmix.runtime.threads import one_thread
 
 # Results merge so many at a time, in a tree that depends on the blocks alone and so fixes every sum.
 _FAN_IN = 32
+# The inner tasks of Dask's shuffles of a frame: on disk, by tasks, and between workers.
+_SHUFFLE = re.compile(r"zpartd-|group-\w*shuffle-|shuffle-transfer-|hash-join-transfer-")
+_ROWS_WATCHED = 200
+_PERSIST = (
+    "Call persist() on the whole table before taking columns from it, or write it to Parquet and read that."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +53,14 @@ class Blocks:
         else:
             pieces = X.to_delayed(optimize)
             lengths, held = (np.nan,) * len(pieces), {}
-        return cls(held | dict(pieces[0].dask), [TaskRef(piece.key) for piece in pieces], lengths)
+        graph = held | dict(pieces[0].dask)
+        # Two readings can agree by luck, and each choice of columns is shuffled on its own.
+        if any(_SHUFFLE.search(str(key)) for key in graph):
+            raise ValueError(
+                "These Dask rows come from a shuffle, such as merge, set_index or sort_values, which can "
+                f"order them anew at each reading. Weights and labels would fall on other rows. {_PERSIST}"
+            )
+        return cls(graph, [TaskRef(piece.key) for piece in pieces], lengths)
 
     def __len__(self) -> int:
         return sum(self.lengths)
@@ -85,9 +101,10 @@ class Blocks:
         arguments = zip(self.recipes, *(other.recipes for other in beside), strict=True)
         return Blocks(graph, [Task(None, step, *recipes) for recipes in arguments], self.lengths, tail)
 
-    def counted(self, lengths: Sequence[int]) -> "Blocks":
-        """The same blocks, which must have these lengths whenever they are read."""
-        return replace(self.map(_of_length, self.given(lengths), tail=self.tail), lengths=tuple(lengths))
+    def counted(self, marks: Sequence["Mark"]) -> "Blocks":
+        """The same blocks, which must have these marks whenever they are read."""
+        lengths = tuple(mark.length for mark in marks)
+        return replace(self.map(_unchanged, self.given(marks), tail=self.tail), lengths=lengths)
 
     def cut_like(self, other: "Blocks") -> "Blocks":
         """The same rows in the blocks of `other`. Both must have been counted."""
@@ -145,6 +162,25 @@ class Blocks:
         return dd.from_delayed([Delayed(key, graph, layer=name) for key in keys], like[:0], verify_meta=False)
 
 
+@dataclass(frozen=True)
+class Mark:
+    """What a block is known by at the next reading: its length, and a checksum of evenly spread rows."""
+
+    length: int
+    checksum: int
+
+    @classmethod
+    def of(cls, block: Any) -> "Mark":
+        rows = getattr(block, "iloc", block)[:: 1 + len(block) // _ROWS_WATCHED]
+        try:
+            # The last digits of computed values may differ between workers.
+            digits, powers = np.frexp(np.asarray(rows, np.float64))
+            checksum = fingerprint(np.ldexp(digits.round(9), powers))
+        except (TypeError, ValueError):
+            checksum = zlib.crc32(repr(np.asarray(rows).tolist()).encode())
+        return cls(len(block), checksum)
+
+
 def _new_name(kind: str) -> str:
     return f"bayesmix-{kind}-{uuid4().hex}"
 
@@ -172,11 +208,12 @@ def _sum_and_count(weights: Floats) -> tuple[float, int]:
     return weights.sum(), int(np.count_nonzero(weights))
 
 
-def _of_length(block: Any, length: int) -> Any:
-    if len(block) != length:
+def _unchanged(block: Any, mark: Mark) -> Any:
+    if Mark.of(block) != mark:
+        now = "other values, or another order" if len(block) == mark.length else f"{len(block):,}"
         raise ValueError(
-            f"A block that had {length:,} rows now has {len(block):,}. The data must stay the same between "
-            "readings: leave the files alone, and give any random step a seed."
+            f"A block that had {mark.length:,} rows now has {now}. The data must stay the same between "
+            f"readings: leave the files alone, and give any random step a seed. {_PERSIST}"
         )
     return block
 

@@ -10,7 +10,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from bayesmix.data.blocks import Blocks
+from bayesmix.data.blocks import Blocks, Mark
 from bayesmix.data.parts import is_dask
 from bayesmix.data.table import NO_ROWS, Table, aligned, as_table, as_weights, checked_weights, column_names
 from bayesmix.runtime.arrays import Floats
@@ -50,15 +50,15 @@ class DaskTable(Table):
 
     def per_row(self, column: Any, name: str, item: str) -> Blocks:
         """One `item` for each row, from memory or from Dask, in the table's blocks."""
-        if not is_dask(column):
+        if not (lazy := is_dask(column)):
             column = np.asarray(column)
             if column.shape == (len(self.values),):
                 # A cluster is sent the column once, and not with every reading.
                 chunks = (tuple(filter(None, self.values.lengths)),)
                 column = da.from_array(column, chunks, name=False).persist()
         blocks = Blocks.of(column) if is_dask(column) and column.ndim == 1 else None
-        if blocks is not None and np.isnan(blocks.lengths).any():
-            blocks = blocks.counted(blocks.each(len, empty=True))
+        if blocks is not None and lazy:
+            blocks = blocks.counted(blocks.each(Mark.of, empty=True))
         if blocks is None or len(blocks) != len(self.values):
             found = f"{column.ndim} dimensions" if column.ndim != 1 else f"{len(blocks or column):,} values"
             raise ValueError(
@@ -72,10 +72,10 @@ def dask_table(X: Any, allow_missing: bool = False) -> DaskTable:
     d = as_table(stand_in(X)).values.shape[1]
     source = Blocks.of(X)
     surveys = source.each(partial(_located, partial(_survey, allow_missing)), _places(source), empty=True)
-    lengths, gaps = zip(*surveys, strict=True)
-    if not any(lengths):
+    marks, gaps = zip(*surveys, strict=True)
+    if not any(mark.length for mark in marks):
         raise ValueError(NO_ROWS)
-    source = source.counted(lengths)
+    source = source.counted(marks)
     values = source.map(partial(_floats, d), tail=(d,))
     return DaskTable(values, column_names(X), source=source, gaps=sum(gaps, np.zeros(d, np.int64)))
 
@@ -128,11 +128,11 @@ def _located[R](task: Callable[..., R], block: Any, place: str, *beside: Any) ->
         raise ValueError(f"{error} {place}") from None
 
 
-def _survey(allow_missing: bool, block: Any) -> tuple[int, Any]:
+def _survey(allow_missing: bool, block: Any) -> tuple[Mark, Any]:
     if not len(block):
-        return 0, 0
+        return Mark.of(block), 0
     table = as_table(block, allow_missing)
-    return len(block), np.isnan(table.values).sum(axis=0) if table.n_missing else 0
+    return Mark.of(block), np.isnan(table.values).sum(axis=0) if table.n_missing else 0
 
 
 def _checked(check: Callable[[Table], object], block: Any) -> None:

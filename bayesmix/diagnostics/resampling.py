@@ -18,6 +18,7 @@ from bayesmix.estimators import checks
 from bayesmix.estimators.beta import BetaMixture
 from bayesmix.estimators.checks import tails
 from bayesmix.estimators.mixture import Mixture
+from bayesmix.estimators.refitting import fitted_to, refit_notes
 from bayesmix.fitting.em import Fit, Rules, multistart_em
 from bayesmix.fitting.rows import Rows
 from bayesmix.runtime.arrays import Floats, Ints
@@ -88,7 +89,8 @@ def bootstrap(
     Parameters
     ----------
     fit : a fitted GaussianMixture or BetaMixture
-    X : (n, d) array or frame, the fitted rows
+    X : (n, d) array or frame
+        The fitted rows. On any others, or with other weights, EM is first run afresh from the fit.
     n_resamples : int
     prob : float
         The intervals' coverage.
@@ -101,6 +103,7 @@ def bootstrap(
     A frame of `estimate`, `se`, `lower` and `upper`, indexed by `variable`, `cluster` and `feature`.
     Its attribute `stability` is, for each row, the share of refits that leave it in its cluster.
     ``attrs["n_failed"]`` counts the refits that degenerated and are left out. Over half is an error.
+    ``attrs["notes"]`` says if EM was run afresh.
     """
     if not isinstance(fit, Mixture):
         raise TypeError(
@@ -111,6 +114,7 @@ def bootstrap(
     ends = tails(prob)
     table, given = weighted_rows(fit, X, sample_weight)
     checks.require_two_rows(given.weights)
+    fit = fitted_to(fit, table, given.weights)
     estimates = _estimates(fit, fit._parameters[None])[0]
     if 8 * n_resamples * len(estimates) > MAX_ESTIMATE_BYTES:
         raise ValueError(
@@ -149,7 +153,7 @@ def bootstrap(
     errors = found.std(axis=0, ddof=1)
     lower, upper = np.quantile(found, ends, axis=0, overwrite_input=True)
     frame = Bootstrap({"estimate": estimates, "se": errors, "lower": lower, "upper": upper}, _names(fit))
-    frame.attrs["n_failed"] = len(failures)
+    frame.attrs.update(n_failed=len(failures), notes=refit_notes(fit))
     frame.stability = pd.Series(kept[places] / len(found), table.index, name="stability")
     return frame
 

@@ -11,6 +11,7 @@ from bayesmix.distributions.base import COUNT
 from bayesmix.distributions.beta.model import LEAST_MARGIN, MOST_PRECISION, Beta, BetaSpace, plain_model
 from bayesmix.distributions.beta.prior import BetaPrior, as_prior, from_clusters, with_prior
 from bayesmix.estimators import checks, methylation
+from bayesmix.estimators.fitted import Parameter
 from bayesmix.estimators.lazy import per_row
 from bayesmix.estimators.methylation import CrossChecked
 from bayesmix.estimators.mixture import Mixture
@@ -57,7 +58,8 @@ class BetaMixture(CrossChecked, Mixture):
 
     _allows_missing = True
     prior_: BetaPrior | None
-    _sample_weight: Floats | None
+    alpha_ = Parameter()
+    beta_ = Parameter()
 
     def __init__(
         self,
@@ -108,7 +110,6 @@ class BetaMixture(CrossChecked, Mixture):
     def _known(self, model: Beta, parameters: Floats, table: Table) -> Self:
         """Become this mixture, of the table's columns."""
         self._set_components(model, parameters)
-        self._sample_weight = None
         checks.remember_columns(self, table)
         self.prior_, self.columns_, self._used = None, table.names, list(range(model.n_features))
         self.n_parameters_ = BetaSpace(model, 0).n_parameters("beta", len(parameters))
@@ -122,7 +123,7 @@ class BetaMixture(CrossChecked, Mixture):
         methylation.refuse_equal_rows(sample)
         model = methylation.beta_model_for(rows, sample, self.margin)
         space = BetaSpace(model._replace(equal_weights=bool(self.equal_weights)), rows.total)
-        prior = self._filled_prior(space, rows, sample, settings)
+        prior = self._filled_prior(table, space, rows, sample, settings)
         if prior is not None:
             space = replace(space, base=with_prior(space.base, prior))
         candidates = search(space, rows, sample, settings)
@@ -132,15 +133,13 @@ class BetaMixture(CrossChecked, Mixture):
         self.loo_membership_, self.stability_ = cross_check(
             self._model, rows, self._parameters, settings.hard, settings.seed
         )
-        if table.source is None:
-            self._fingerprint = methylation.fingerprint(rows.values)
 
     def _filled_prior(
-        self, space: BetaSpace, rows: Rows, sample: Sample, settings: Settings
+        self, table: Table, space: BetaSpace, rows: Rows, sample: Sample, settings: Settings
     ) -> BetaPrior | None:
         if self.prior is None:
             return None
-        given = as_prior(self.prior)
+        given = checks.prior_by_name(as_prior(self.prior), table.columns, range(space.base.n_features))
         if given.precision is not None:
             return given.for_features(space.base.n_features)
         # The default takes its scale from the best fit by maximum likelihood.
@@ -157,14 +156,16 @@ class BetaMixture(CrossChecked, Mixture):
     def _for_features(self, picks: Ints) -> Any:
         copy = super()._for_features(picks)
         if isinstance(self.prior, BetaPrior) and np.ndim(self.prior.precision):
-            copy.prior = replace(self.prior, precision=np.asarray(self.prior.precision)[picks])
+            prior = checks.prior_by_name(self.prior, self._columns, self._used)
+            copy.prior = replace(prior, precision=np.asarray(prior.precision)[picks])
         return copy
 
     def _set_components(self, model: Any, parameters: Floats) -> None:
         super()._set_components(model, parameters)
-        self.alpha_, self.beta_ = model.shapes(parameters)
-        self.means_, self.margin_, self.family_ = model.means(parameters), model.margin, "beta"
-        for name in "loo_membership_", "stability_", "_fingerprint":
+        alpha, beta = model.shapes(parameters)
+        self.__dict__.update(alpha_=alpha, beta_=beta, means_=model.means(parameters))
+        self.margin_, self.family_ = model.margin, "beta"
+        for name in "loo_membership_", "stability_":
             self.__dict__.pop(name, None)  # They describe the components that were here before.
 
     def _features(self, X: Any) -> Table:

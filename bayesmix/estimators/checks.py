@@ -2,13 +2,15 @@
 
 import numbers
 from collections.abc import Iterable, Sequence
+from dataclasses import is_dataclass, replace
 from typing import Any
 
 import numpy as np
 from sklearn.utils import check_random_state, get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from bayesmix.data.parts import is_dask
+from bayesmix.data.fingerprint import fingerprint
+from bayesmix.data.parts import in_memory, is_dask
 from bayesmix.data.table import Table, as_table, as_weights, column_names, refuse_empty_columns
 from bayesmix.runtime.arrays import Floats
 
@@ -102,6 +104,62 @@ def remember_columns(estimator: Any, table: Table) -> None:
     estimator._columns = table.columns
     if table.columns is not None and all(isinstance(name, str) for name in table.columns):
         estimator.feature_names_in_ = np.array(table.columns, dtype=object)
+
+
+def remember_rows(estimator: Any, features: Table, weights: Floats | None = None) -> None:
+    """Keep the fingerprint of the columns that were used, and any weights other than 1.
+
+    Rows on Dask leave no fingerprint. Their weights are kept as an empty array, which fits no table, so
+    that they are asked for and not dropped.
+    """
+    estimator._fingerprint = fingerprint(features.values) if in_memory(features.values) else None
+    if weights is not None and not in_memory(weights):
+        estimator._sample_weight = np.empty(0)
+    else:
+        estimator._sample_weight = None if weights is None or (weights == 1).all() else np.array(weights)
+
+
+def has_fitted_values(estimator: Any, features: Table) -> bool | None:
+    """Whether these are the fitted rows in their order, or None if the fit has no fingerprint."""
+    known = estimator._fingerprint
+    return None if known is None else known == fingerprint(features.values)
+
+
+def weights_for(estimator: Any, features: Table, sample_weight: Any) -> Floats:
+    """The given weights, or else the fit's own, which serve for the fitted rows alone."""
+    own = estimator._sample_weight
+    if sample_weight is not None or own is None:
+        return as_weights(sample_weight, features)
+    if len(own) == len(features.values):
+        same = has_fitted_values(estimator, features)
+        if estimator._has_fitted_likelihood(features, own) if same is None else same:
+            return own
+    raise ValueError("The fit has weights for other rows than those of X. Pass sample_weight too.")
+
+
+def prior_by_name(prior: Any, columns: Sequence[Any] | None, used: Iterable[int]) -> Any:
+    """The prior with its pandas Series and frames in the order of the `used` columns, if those have names."""
+    if columns is None or not is_dataclass(prior) or isinstance(prior, type):
+        return prior
+    names = [columns[j] for j in used]
+
+    def places(field: str, axis: Any) -> Any:
+        if axis.is_unique and (found := axis.get_indexer(names)).min() >= 0:
+            return found
+        if axis.tolist() == list(range(len(axis))):  # These are pandas's own numbers, and no names.
+            return np.arange(len(axis))
+        raise ValueError(
+            f"The prior's {field} names {axis.tolist()[:10]}, but the fit has the columns {names[:10]}. "
+            "Name each of them once, or give an array to match by position."
+        )
+
+    def ordered(field: str, value: Any) -> Floats:
+        value = value.iloc[0] if value.ndim == 2 and len(value) == 1 else value
+        return value.to_numpy(np.float64)[np.ix_(*(places(field, axis) for axis in value.axes))]
+
+    return replace(
+        prior, **{f: ordered(f, value) for f, value in vars(prior).items() if hasattr(value, "iloc")}
+    )
 
 
 def matching_rows(estimator: Any, X: Any, allow_dask: bool = False) -> Table:

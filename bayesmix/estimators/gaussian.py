@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from bayesmix.data.columns import column_ranges, left_out_note, recording_steps, redundant_columns
+from bayesmix.data.parts import in_memory
 from bayesmix.data.sample import Sample, standard_sample
 from bayesmix.data.table import ALL_EQUAL, Table
 from bayesmix.distributions.base import COUNT, WEIGHT
@@ -26,6 +27,7 @@ from bayesmix.distributions.gaussian.space import (
 )
 from bayesmix.distributions.traits import n_noise
 from bayesmix.estimators import checks
+from bayesmix.estimators.fitted import read_only
 from bayesmix.estimators.lazy import per_row
 from bayesmix.estimators.mixture import Mixture
 from bayesmix.fitting.dask_rows import as_rows
@@ -138,7 +140,6 @@ class GaussianMixture(Mixture):
         mixture._set_components(model, parameters)
         table = Table(mixture.means_)
         checks.remember_columns(mixture, table)
-        mixture._sample_weight = None
         mixture.family_, mixture.prior_, mixture.columns_, mixture._used = (
             name,
             None,
@@ -170,11 +171,14 @@ class GaussianMixture(Mixture):
         space = replace(space, equal_weights=bool(self.equal_weights))
         if self.noise:
             space = replace(space, box=Box.between(*column_ranges(rows.values, weights), self.noise_volume))
-        space = replace(space, prior=self._prior_rule(space, rows, sample, settings, used, n_features))
+        prior = checks.prior_by_name(self.prior, table.columns, used)
+        space = replace(space, prior=self._prior_rule(prior, space, rows, sample, settings, used, n_features))
         candidates = search(space, rows, sample, replace(settings, nested=space.prior is None))
         remedies = ["fewer components", "a simpler family such as 'EII'"]
         remedies += ["prior='auto'"] * (self.prior is None) + ["noise=False"] * bool(self.noise)
         advice = f"Try {', '.join(remedies)}, or leaving out columns that are nearly constant."
+        if all(candidate.fit is None for candidate in candidates):
+            advice = _far_row(kept, rows, space) or advice
         winner = self._adopt(candidates, rows, settings, advice)
 
         self.family_ = winner.family
@@ -200,6 +204,7 @@ class GaussianMixture(Mixture):
 
     def _prior_rule(
         self,
+        given: Any,
         space: GaussianSpace,
         rows: Rows,
         sample: Sample,
@@ -208,9 +213,8 @@ class GaussianMixture(Mixture):
         n_features: int,
     ) -> Callable[[Family, int], Prior] | None:
         """The prior of each family and number of components."""
-        if self.prior is None:
+        if given is None:
             return None
-        given = self.prior
         if not isinstance(given, Prior):
             if checks.one_of("prior", given, priors.NAMES) == "auto":
                 given = Prior()
@@ -249,7 +253,7 @@ class GaussianMixture(Mixture):
 
     def _set_components(self, model: Any, parameters: Floats) -> None:
         super()._set_components(model, parameters)
-        self.means_ = parameters[: self.n_components_, MEAN].copy()
+        self.__dict__.update(means_=parameters[: self.n_components_, MEAN].copy())
 
     def _model_for(self, table: Table, model: Any = None) -> Any:
         model = super()._model_for(table, model)
@@ -258,12 +262,14 @@ class GaussianMixture(Mixture):
     @property
     def covariances_(self) -> Floats:
         """(K, d, d). Diagonal families build it on demand, since d can be very large there."""
-        return np.array(as_square(stored_matrices(self._parameters[: self.n_components_], COVARIANCE)))
+        return read_only(
+            np.array(as_square(stored_matrices(self._parameters[: self.n_components_], COVARIANCE)))
+        )
 
     @property
     def noise_box_(self) -> Floats | None:
         """The lowest and the highest corner of the noise's box, (2, d)."""
-        return self._model.box.corners if n_noise(self._model) else None
+        return read_only(self._model.box.corners) if n_noise(self._model) else None
 
     @property
     def noise_volume_(self) -> float | None:
@@ -305,6 +311,20 @@ class GaussianMixture(Mixture):
         count = f"{self.n_components_} component{'s' * (self.n_components_ > 1)}"
         count += " and noise" * n_noise(self._model)
         return f"Gaussian mixture {self.family_} ({words}) with {count}{method}"
+
+
+def _far_row(table: Table, rows: Rows, space: GaussianSpace) -> str | None:
+    """Advice that names a cell which holds nearly all of its column's variance, if there is one."""
+    if not in_memory(rows.values) or space.centre is None:
+        return None
+    shares = rows.weights[:, None] * ((rows.values - space.centre) / space.scales) ** 2 / rows.total
+    row, column = divmod(int(np.nanargmax(shares)), shares.shape[1])
+    if shares[row, column] < 0.9:
+        return None
+    return (
+        f"The value {rows.values[row, column]:.10g} at {table.place(row, column)} lies far from the rest. "
+        "Correct it, or set it to NaN if it stands for a missing value."
+    )
 
 
 def clusters_prior(clusters: Floats, n_rows: float, given: Prior) -> Prior:

@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 from bayesmix.data.sample import group_equal_rows
 from bayesmix.data.table import ALL_EQUAL
 from bayesmix.estimators import checks
+from bayesmix.estimators.fitted import all_or_nothing
 from bayesmix.fitting.agglomeration import HIERARCHY_FAMILIES, agglomerate, cut
 from bayesmix.runtime.arrays import Floats, Ints
 
@@ -42,6 +43,7 @@ class ModelHierarchy(ClusterMixin, BaseEstimator):
         self.family = family
         self.n_clusters = n_clusters
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Build the tree of `X`, (n, d). A row's weight counts as that many copies of it."""
         family = checks.one_of("family", self.family, HIERARCHY_FAMILIES)
@@ -58,7 +60,14 @@ class ModelHierarchy(ClusterMixin, BaseEstimator):
         if len(leaves) == 1:
             raise ValueError(ALL_EQUAL)
         _check_level("n_clusters", self.n_clusters, len(leaves))
-        merges, costs = agglomerate(table.values[leaves], pooled, family)
+        distinct = table.values[leaves]
+        if (spread := float(np.ptp(distinct, axis=0).max())) < 1e-140:
+            raise ValueError("X varies by less than 1e-140. Rescale it.")
+        if not (1e-290 < float(pooled.max()) * spread**2 < 1e290 and pooled.max() > 1e-140):
+            raise ValueError(
+                "The weighted squares of X leave the range of float64. Rescale X or the weights."
+            )
+        merges, costs = agglomerate(distinct, pooled, family)
 
         # The rows that joined another first take the first merges, at no cost.
         nodes, pairs = np.arange(n), np.empty((n - 1, 2), np.int64)
@@ -69,6 +78,7 @@ class ModelHierarchy(ClusterMixin, BaseEstimator):
         self.linkage_ = _linkage(np.sort(pairs, axis=1), self.merge_costs_, len(early))
         self._weights, self._n_distinct = np.array(weights), len(leaves)
         checks.remember_columns(self, table)
+        checks.remember_rows(self, table)
         self.labels_ = self.cut(self.n_clusters)
         return self
 
@@ -76,8 +86,13 @@ class ModelHierarchy(ClusterMixin, BaseEstimator):
         """Each row's cluster, (n,), when there are k of them, numbered from 0 by falling weight."""
         check_is_fitted(self)
         k = _check_level("k", k, self._n_distinct)
-        labels = np.empty(len(self._weights), np.int64)
-        cut(self.linkage_[:, :2].astype(np.int64, order="C"), k, labels)
+        n, merges = len(self._weights), self.linkage_[:, :2].astype(np.int64, order="C")
+        # Each node but the root is merged once, after it is made.
+        once = len(merges) == n - 1 and np.array_equal(np.sort(merges, None), np.arange(2 * n - 2))
+        if not (once and (merges.max(axis=1) < np.arange(n, 2 * n - 1)).all()):
+            raise ValueError("linkage_ was edited, and is no longer a tree of the fitted rows. Fit again.")
+        labels = np.empty(n, np.int64)
+        cut(merges, k, labels)
         return np.argsort(np.argsort(-np.bincount(labels, self._weights), kind="stable"))[labels]
 
 

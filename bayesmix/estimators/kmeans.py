@@ -1,6 +1,5 @@
 """k-means."""
 
-import warnings
 from dataclasses import replace
 from typing import Any, Self
 
@@ -10,11 +9,13 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Cluster
 from bayesmix.data.columns import column_ranges
 from bayesmix.data.table import ALL_EQUAL, Table, as_table, as_weights
 from bayesmix.estimators import checks
+from bayesmix.estimators.fitted import Parameter, all_or_nothing
 from bayesmix.estimators.lazy import lazily, per_row
 from bayesmix.fitting import kmeans
 from bayesmix.fitting.dask_rows import as_rows
 from bayesmix.fitting.rows import Rows
 from bayesmix.runtime.arrays import Floats, Ints
+from bayesmix.runtime.notices import warn
 from bayesmix.runtime.progress import progress
 
 MAX_CLUSTERS = 100_000
@@ -55,7 +56,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
     n_iter_, converged_ : of the winning start
     """
 
-    cluster_centers_: Floats
+    cluster_centers_ = Parameter()
+    cluster_sizes_ = Parameter()
     labels_: Ints
 
     def __init__(
@@ -75,6 +77,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         self.tol = tol
         self.random_state = random_state
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster `X`, (n, d). A row's `sample_weight`, (n,), counts as that many copies of it."""
         n_clusters = checks.whole_number("n_clusters", self.n_clusters, 1, MAX_CLUSTERS)
@@ -108,15 +111,14 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
 
         if (found := len(best.centres)) < n_clusters:
             message = f"X has only {found} distinct rows, so there are {found} clusters, not {n_clusters}."
-            warnings.warn(message, FewDistinctRowsWarning, stacklevel=2)
-        self.cluster_centers_, self.cluster_sizes_, self.labels_ = (
-            best.centres,
-            best.sizes.copy(),
-            best.labels,
+            warn(message, FewDistinctRowsWarning)
+        self.__dict__.update(
+            cluster_centers_=best.centres, cluster_sizes_=best.sizes.copy(), labels_=best.labels
         )
         self.inertia_, self.inertias_ = best.inertia, inertias
         self.n_iter_, self.converged_ = best.steps, best.converged
         checks.remember_columns(self, table)
+        checks.remember_rows(self, table)
         if table.source is not None:
             self.labels_ = lazily(self, "predict", X, table.source)
         return self

@@ -11,9 +11,7 @@ import numpy as np
 from bayesmix.data.parts import is_dask
 
 # What an estimator keeps for each fitted row, which no block needs.
-_PER_ROW = (
-    "labels_ uncertainty_ membership_ loo_membership_ stability_ row_names_ _sample_weight _fingerprint init"
-)
+_PER_ROW = "labels_ uncertainty_ membership_ loo_membership_ stability_ row_names_ _sample_weight init"
 
 
 def per_row[F: Callable[..., Any]](method: F) -> F:

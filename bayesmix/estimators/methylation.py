@@ -2,7 +2,6 @@
 
 import numbers
 import warnings
-import zlib
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from bayesmix.data.parts import each_part
 from bayesmix.data.proportions import check_proportions, look_like_probes
 from bayesmix.data.sample import Sample
-from bayesmix.data.table import ALL_EQUAL, Table, as_weights
+from bayesmix.data.table import ALL_EQUAL, Table
 from bayesmix.distributions.beta.model import Beta, beta_model, edges
 from bayesmix.estimators import checks
 from bayesmix.estimators.lazy import has_row_results, per_row, summed
@@ -53,7 +52,8 @@ def _check_proportions(table: Table) -> None:
 
 
 def refuse_equal_rows(sample: Sample) -> None:
-    if len(sample.values) == 1:
+    """Rows that differ only in which cells they lack are equal too."""
+    if not (np.fmin.reduce(sample.values) < np.fmax.reduce(sample.values)).any():
         raise ValueError(ALL_EQUAL)
 
 
@@ -65,20 +65,6 @@ def beta_model_for(rows: Rows, sample: Sample, margin: Any) -> Beta:
         each_part(edges, rows.values, rows.weights), sample, None if margin is None else float(margin)
     )
     return model.with_overall(rows.statistics_from_labels(model, None, 1)[0])
-
-
-def unequal(weights: Floats) -> Floats | None:
-    """A copy of the weights for a posterior to use, or None if all are 1."""
-    return np.array(weights) if (weights != 1).any() else None
-
-
-def fingerprint(values: Floats) -> int:
-    """A number by which to know the fitted rows again, since no copy of them is kept."""
-    step = max(1, 1_000_000 // values.shape[1])
-    checksum = 0
-    for start in range(0, len(values), step):
-        checksum = zlib.crc32(np.ascontiguousarray(values[start : start + step]).data, checksum)
-    return checksum
 
 
 def _certainty_counts(labels: Ints, membership: Floats, left_out: Floats, stability: Floats) -> Floats:
@@ -97,7 +83,6 @@ class CrossChecked:
     stability_: Floats
     row_names_: Any
     random_state: Any
-    _fingerprint: int
     _features: Callable[[Any], Table]
     predict_proba: Callable[[Any], Floats]
 
@@ -112,7 +97,7 @@ class CrossChecked:
 
         check_is_fitted(self)
         table = None if X is None and has_row_results(self) else self._features(X)
-        fitted = table is None or fingerprint(table.values) == getattr(self, "_fingerprint", None)
+        fitted = table is None or (has_row_results(self) and checks.has_fitted_values(self, table))
         membership = self.membership_ if fitted else self.predict_proba(table)
         labels = self.labels_ if fitted else membership.argmax(axis=1)
         columns = {"cluster": labels, "uncertainty": 1 - membership.max(axis=1)}
@@ -128,12 +113,13 @@ class CrossChecked:
 
         It is the mean Jaccard overlap between the row's class here and in each refit. Unlike
         `stability_`, which holds the classes fixed, it also shows classes that are themselves chance.
+        `sample_weight` defaults to the weights of the fit.
         """
         import pandas as pd
 
         n_resamples = checks.whole_number("n_resamples", n_resamples)
         table = self._features(X)
-        weights, d = as_weights(sample_weight, table), table.values.shape[1]
+        weights, d = checks.weights_for(self, table, sample_weight), table.values.shape[1]
         labels, overlaps = self.predict_proba(table).argmax(axis=1), np.zeros(len(weights))
         random = np.random.default_rng(checks.as_seed(self.random_state))
         with progress("Refitting", n_resamples, "fits") as bar, warnings.catch_warnings(action="ignore"):

@@ -10,11 +10,12 @@ from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from bayesmix.data.parts import in_memory, is_dask
+from bayesmix.data.parts import each_part, in_memory, is_dask
 from bayesmix.data.table import Table, as_weights
 from bayesmix.distributions.base import WEIGHT
 from bayesmix.distributions.traits import n_noise
 from bayesmix.estimators import checks
+from bayesmix.estimators.fitted import Parameter, all_or_nothing
 from bayesmix.estimators.labels import coded_labels
 from bayesmix.estimators.lazy import lazily, per_row, summed
 from bayesmix.estimators.summary import Summary, format_number, missing_cells
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 
 MAX_COMPONENTS = 1000
 DEFAULT_COUNTS = range(1, 10)
+_HEAVY = 5  # A mean weight from which survey weights, taken as counts, mislead badly.
 
 
 class Mixture(DensityMixin, BaseEstimator, ABC):
@@ -48,7 +50,14 @@ class Mixture(DensityMixin, BaseEstimator, ABC):
     _model: Any
     _parameters: Floats
     _used: list[int]
-    _notes: tuple[str, ...]
+    _columns: tuple[Any, ...] | None
+    _notes: tuple[str, ...] = ()
+    _fingerprint: int | None = None
+    _sample_weight: Floats | None = None
+    _keeps_order = False  # Whether components are numbered as in `init`, and not by falling weight.
+
+    weights_ = Parameter()
+    means_ = Parameter()
 
     @abstractmethod
     def _fit(self, table: Table, weights: Floats, settings: Settings) -> None:
@@ -67,26 +76,24 @@ class Mixture(DensityMixin, BaseEstimator, ABC):
         tags.input_tags.allow_nan = self._allows_missing
         return tags
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit every candidate to `X`, (n, d), and keep the best.
 
-        A row's `sample_weight`, (n,), counts as that many copies of it. `y` is ignored. With a Dask
-        array or frame, the results per row are lazy Dask arrays.
+        A row's `sample_weight`, (n,), counts as that many copies of it; pass a survey's weights through
+        `survey_weights` first. `y` is ignored. With a Dask array or frame, the results per row are lazy
+        Dask arrays.
         """
         table, weights = checks.training_rows(X, y, sample_weight, self._allows_missing, allow_dask=True)
         checks.require_two_rows(weights)
         self._fit(table, weights, self._settings(table))
         checks.remember_columns(self, table)
         self.n_missing_ = table.n_missing
-        self._sample_weight = None
+        checks.remember_rows(self, table.select(self._used), None if sample_weight is None else weights)
         if (source := table.source) is not None:
             self.labels_ = lazily(self, "predict", X, source)
             self.uncertainty_ = lazily(self, "_uncertainty", X, source)
             self.membership_ = lazily(self, "predict_proba", X, source)
-            # Weights that fit no table make a posterior ask for them, where None would drop them.
-            self._sample_weight = None if sample_weight is None else np.empty(0)
-        elif (weights != 1).any():
-            self._sample_weight = np.array(weights)
         return self
 
     def _settings(self, table: Table) -> Settings:
@@ -122,9 +129,9 @@ class Mixture(DensityMixin, BaseEstimator, ABC):
             raise ValueError(f"No model could be fitted: {'; '.join(reasons)}. {advice}")
         fit = winner.fit
         order = np.arange(len(fit.parameters))
-        order[: winner.n_components] = np.argsort(
-            -fit.parameters[: winner.n_components, WEIGHT, 0], kind="stable"
-        )
+        if not self._keeps_order:
+            k = winner.n_components
+            order[:k] = np.argsort(-fit.parameters[:k, WEIGHT, 0], kind="stable")
         self._set_components(fit.model, fit.parameters[order])
         if in_memory(rows.values):
             results = rows.classify(fit.model, self._parameters, "labels", "uncertainty", "membership")
@@ -140,15 +147,25 @@ class Mixture(DensityMixin, BaseEstimator, ABC):
 
         self._notes = ()
         counts, k = settings.counts, winner.n_components
-        if len(counts) > 1 and (k == counts[-1] or k == counts[0] > 1):
+        most = len(counts) > 1 and k == counts[-1]
+        # Whole weights may well be counts, which many components can be right for.
+        surveyed = rows.total > _HEAVY * self.n_rows_ and (most or any(each_part(_fractional, rows.weights)))
+        if surveyed:
+            self._note(
+                f"The weights add up to {rows.total:,.0f} on {self.n_rows_:,} rows, and each counts as "
+                "that many copies of its row. If they are survey weights, that gives too many components and "
+                "too much certainty: pass sample_weight=survey_weights(w)."
+            )
+        if most or (len(counts) > 1 and k == counts[0] > 1):
             side, wider = (
                 ("most", range(counts[0], 2 * k + 1))
                 if k == counts[-1]
                 else ("fewest", range(1, counts[-1] + 1))
             )
+            advise = "If the weights are counts, try" if surveyed else "Try"
             self._note(
                 f"The best model has {k} components, the {side} that were tried, so a better one "
-                f"may lie beyond. Try n_components={wider}."
+                f"may lie beyond. {advise} n_components={wider}."
             )
         if not self.converged_ and settings.tol > 0:
             self._note(f"EM had not converged after {fit.passes} passes. Raise max_iter.", ConvergenceWarning)
@@ -157,7 +174,7 @@ class Mixture(DensityMixin, BaseEstimator, ABC):
     def _set_components(self, model: Any, parameters: Floats) -> None:
         self._model, self._parameters = model, parameters
         self.n_components_ = len(parameters) - n_noise(model)
-        self.weights_ = parameters[:, WEIGHT, 0].copy()
+        self.__dict__.update(weights_=parameters[:, WEIGHT, 0].copy())
 
     def _as_labels(self, places: Ints) -> Ints:
         """Turn positions among the components into labels, in place: the noise's is -1."""
@@ -261,6 +278,13 @@ class Mixture(DensityMixin, BaseEstimator, ABC):
             model, self._parameters, False, model.new_statistics(len(self._parameters))
         ), rows.total
 
+    def _has_fitted_likelihood(self, table: Table, weights: Floats) -> bool:
+        """How the fitted rows are known where a fingerprint or the weights were not kept."""
+        if not hasattr(self, "log_likelihood_"):  # It was built from parameters, and serves any rows.
+            return True
+        gap = self._sums(table, weights)[0] - self.log_likelihood_
+        return len(weights) == self.n_rows_ and abs(gap) <= 1e-8 * self._n_rows
+
     def _criteria(self, X: Any, sample_weight: Any) -> Criteria:
         log_likelihood, icl_penalty, n_rows = self._sums(X, sample_weight)
         return criteria(log_likelihood, icl_penalty, self.n_parameters_, n_rows)
@@ -360,6 +384,10 @@ class Mixture(DensityMixin, BaseEstimator, ABC):
             best.insert(1, "behind", (best[criterion] - best[criterion].min()).round(2))
             tables[f"Best by {criterion.upper()}"] = best
         return Summary(self._title(), facts, tables, self._notes)
+
+
+def _fractional(weights: Floats) -> bool:
+    return bool((weights % 1).any())
 
 
 def _selection_row(candidate: Candidate) -> tuple[Any, ...]:

@@ -19,6 +19,7 @@ from bayesmix.distributions.independent.layout import PRECISION
 from bayesmix.distributions.independent.normal import normal_model
 from bayesmix.estimators import checks, methylation
 from bayesmix.estimators.beta import BetaMixture
+from bayesmix.estimators.fitted import Parameter, all_or_nothing
 from bayesmix.estimators.gaussian import GaussianMixture
 from bayesmix.estimators.methylation import CrossChecked
 from bayesmix.estimators.summary import Summary, missing_cells
@@ -65,6 +66,14 @@ class RPMM(CrossChecked, ClusterMixin, BaseEstimator):
     columns_, row_names_, n_missing_, n_components_
     """
 
+    weights_ = Parameter()
+    means_ = Parameter()
+    alpha_ = Parameter()
+    beta_ = Parameter()
+    variances_ = Parameter()
+    _fingerprint: int
+    _sample_weight: Floats | None
+
     def __init__(
         self,
         distribution: str = "beta",
@@ -101,6 +110,7 @@ class RPMM(CrossChecked, ClusterMixin, BaseEstimator):
             checks.as_seed(self.random_state),
         )
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Grow the tree on `X`, samples x features.
 
@@ -119,8 +129,8 @@ class RPMM(CrossChecked, ClusterMixin, BaseEstimator):
         if distribution == "gaussian":
             used, scaling, model = _standardizing(table.values[weights > 0], weights[weights > 0])
             notes += _warn_of_constant_columns(table, used)
-        features = table.select(used).values
-        rows = independent_rows(_scaled(features, scaling), weights)
+        features = table.select(used)
+        rows = independent_rows(_scaled(features.values, scaling), weights)
         sample = _distinct_rows(rows.values, weights)
         methylation.refuse_equal_rows(sample)
         if distribution == "beta":
@@ -130,10 +140,7 @@ class RPMM(CrossChecked, ClusterMixin, BaseEstimator):
         shares = splitting.descend(model, nodes, rows.values)
         self._shares = (shares, *splitting.descend_left_out(model, nodes, rows, shares, rule.seed))
         self._model, self._scaling, self._used, self._notes = model, scaling, used, notes
-        self._fingerprint, self._sample_weight = (
-            methylation.fingerprint(features),
-            methylation.unequal(weights),
-        )
+        checks.remember_rows(self, features, weights)
         self.columns_, self.n_missing_ = tuple(np.array(table.names, object)[used]), table.n_missing
         checks.remember_columns(self, table)
         self._set_tree(nodes)
@@ -146,21 +153,21 @@ class RPMM(CrossChecked, ClusterMixin, BaseEstimator):
         self.leaves_ = [nodes[at].name for at in self._ends]
         self.n_components_ = len(ends)
         weights = np.array([nodes[at].weight for at in self._ends])
-        self.weights_ = weights / weights.sum()
+        self.__dict__.update(weights_=weights / weights.sum())
         self._parameters = np.stack([nodes[at].component for at in self._ends])
         self._parameters[:, WEIGHT, 0] = self.weights_
 
         for name in "alpha_", "beta_", "margin_", "variances_":
             self.__dict__.pop(name, None)
         model: Any = self._model
-        self.means_ = model.means(self._parameters)
+        means = model.means(self._parameters)
         if self._scaling is None:
-            self.alpha_, self.beta_ = model.shapes(self._parameters)
-            self.margin_ = model.margin
+            alpha, beta = model.shapes(self._parameters)
+            self.__dict__.update(means_=means, alpha_=alpha, beta_=beta, margin_=model.margin)
         else:
             centres, scales = self._scaling
-            self.means_ = centres + scales * self.means_
-            self.variances_ = scales**2 / self._parameters[:, PRECISION, : len(scales)]
+            variances = scales**2 / self._parameters[:, PRECISION, : len(scales)]
+            self.__dict__.update(means_=centres + scales * means, variances_=variances)
 
         shares, without, stability = self._shares
         self.membership_, self.loo_membership_ = self._of_leaves(shares), self._of_leaves(without)
@@ -205,7 +212,7 @@ class RPMM(CrossChecked, ClusterMixin, BaseEstimator):
         for name in "n_features_in_", "feature_names_in_", "row_names_", "columns_", "_columns", "_used":
             if hasattr(self, name):
                 setattr(mixture, name, getattr(self, name))
-        mixture._sample_weight = self._sample_weight
+        mixture._sample_weight, mixture._fingerprint = self._sample_weight, self._fingerprint
         return mixture
 
     @property

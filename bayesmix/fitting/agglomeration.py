@@ -105,7 +105,7 @@ def _find_partner(forest: Forest, a: int, live: int, whitened: bool) -> None:
 
     costs = facts[lines + _COST]
     costs[a] = best = np.inf
-    partner = 0
+    partner = 1 if a == 0 else 0  # Never itself, even if no cost is finite.
     for b in range(live):
         cost = costs[b]
         if cost < best:
@@ -200,8 +200,9 @@ def agglomerate(values: Floats, weights: Floats, family: str) -> tuple[Ints, Flo
     n, d = values.shape
     code = HIERARCHY_FAMILIES.index(family)
     values = values - np.average(values, axis=0, weights=weights)
-    total_trace = float(weights @ (values**2).sum(axis=1))
-    offset = total_trace / (weights.sum() * d)
+    # Equal rows have no spread, and any positive offset serves them.
+    total_trace = float(weights @ (values**2).sum(axis=1)) or 1.0
+    offset = max(total_trace / (weights.sum() * d), 1e-300)
 
     facts = np.ones((d + 5, padded(n) + 8))
     facts[:d, :n], facts[_COUNT, :n], facts[_TRACE] = values.T, weights, 0.0

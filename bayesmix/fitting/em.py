@@ -19,6 +19,8 @@ from bayesmix.runtime.scratch import scratch
 
 # Ctrl-C cannot stop compiled code, so a compiled race may take this many multiplications at most.
 _COMPILED_WORK = 5e10
+# A noise weight of 0 would leave any row, however far, to a cluster. This one changes no sum of weights.
+LEAST_NOISE_WEIGHT = 1e-16
 
 _RUN = np.dtype(
     [
@@ -72,7 +74,7 @@ def set_weights(model: Model, statistics: Floats, parameters: Floats) -> float:
     whole = pooled
     if n_components < len(statistics):
         whole += statistics[-1, COUNT, 0]
-        parameters[-1, WEIGHT, 0] = statistics[-1, COUNT, 0] / whole
+        parameters[-1, WEIGHT, 0] = max(statistics[-1, COUNT, 0] / whole, LEAST_NOISE_WEIGHT)
     for k in range(n_components):
         weight = (
             pooled / whole / n_components

@@ -161,6 +161,8 @@ class Exploration:
     def rescue(self, grid: Grid, cell: Cell, rules: Rules) -> None:
         """Race new starts on all the rows for a cell whose fit degenerated late."""
         k, random = cell.n_components, grid.random(cell)
+        if k == 1:  # It has one start, which has been tried.
+            return
         labels = self.partitions.standard(k, random) + self.partitions.drawn(k, 6, random)
         starts = [self.partitions.statistics(grid.model(cell), labels, k, grid.rows.total)]
         grid.try_starts(cell, starts, rules)

@@ -22,7 +22,7 @@ from bayesmix.fitting.rows import Rows
 from bayesmix.fitting.wide import encode_row, new_cells
 from bayesmix.runtime.arrays import Floats, Ints
 from bayesmix.runtime.compiled import kernel
-from bayesmix.runtime.lanes import LANES, load, padded, store
+from bayesmix.runtime.lanes import LANES, load, store
 from bayesmix.runtime.progress import progress
 from bayesmix.runtime.scratch import scratch
 from bayesmix.runtime.threads import parallel_map
@@ -57,7 +57,7 @@ def _bundled_log_densities(
     model: Independent, values: Floats, own: Floats, statistics: Floats, parameters: Floats, out: Floats
 ) -> None:
     """Write (rows, K, bundles) log densities, each without the row's `own` weight in that component."""
-    cells, sums = new_cells(model), scratch((padded(out.shape[2]),))
+    cells, sums = new_cells(model), scratch((_BUNDLES,))
     rest, refitted = scratch(statistics.shape[1:]), scratch(parameters.shape[1:])
     for row in range(len(values)):
         encode_row(model, values[row], cells)

@@ -30,7 +30,7 @@ _NO_SHARE = 1e-18
 @ir_inline
 def new_cells(model: Independent) -> Floats:
     """Room for an encoded row. Its first line takes the values themselves."""
-    cells = workspace(SECOND + 1, model.n_features)
+    cells = workspace(SECOND + 1, len(model.ceilings))
     for j in range(model.n_features, cells.shape[1]):
         cells[0, j] = math.nan
     return cells
@@ -41,7 +41,7 @@ def encode_row(model: Independent, values: Floats, cells: Floats) -> None:
     line = cells[0]
     for j in range(len(values)):
         line[j] = values[j]
-    model.encode(line, len(values), cells)
+    model.encode(line, len(model.ceilings), cells)
 
 
 @kernel

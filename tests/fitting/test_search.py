@@ -7,7 +7,8 @@ import pytest
 
 import bayesmix as bm
 from bayesmix.distributions.gaussian.family import Family
-from bayesmix.fitting import early_exit
+from bayesmix.fitting import early_exit, grid
+from bayesmix.fitting.em import Rules
 from tests.support import blobs
 
 NAMES = "acidity", "banknote", "diabetes", "faithful", "iris", "lecture"
@@ -101,3 +102,24 @@ def test_a_shared_axis_cannot_turn_to_a_component_of_fewer_rows_than_features():
     X, _ = blobs((100, 100, 8), d=10, gap=9)
     for family in "EVE", "VVE":
         assert bm.GaussianMixture(3, family=family).fit(X).weights_.min() * len(X) > 10.5
+
+
+def test_a_fit_that_degenerates_only_under_tight_rules_does_not_come_back_for_ever(monkeypatch):
+    refinements = []
+
+    def fails_when_tight(run):
+        def patched(first, rows, *rest):
+            model, rules = getattr(first, "model", first), next(r for r in rest if isinstance(r, Rules))
+            if model.lines == 1 or rules.tolerance > 0.01:
+                return run(first, rows, *rest)
+            refinements.append(rules)
+            assert len(refinements) < 50, "The search goes round in circles."
+            return "a covariance became singular"
+
+        return patched
+
+    monkeypatch.setattr(grid, "multistart_em", fails_when_tight(grid.multistart_em))
+    monkeypatch.setattr(grid, "resume", fails_when_tight(grid.resume))
+    fit = bm.GaussianMixture(3, family=["VVI", "VVV"]).fit(blobs()[0])
+    assert refinements
+    assert fit.family_ == "VVI"

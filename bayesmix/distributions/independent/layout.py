@@ -8,19 +8,21 @@ statistics count, and for each feature the sums of the three numbers
 parameters weight, the three numbers' coefficients, and a precision for each feature
 ========== ====================================================================================
 
-The axis of features is padded to a multiple of `LANES`, with features that are always missing.
+The axis of features is padded with features that are always missing. Its length is a multiple of `LANES`
+on every CPU, so that a model can be pickled on one and used on another.
 """
 
 import numpy as np
 
 from bayesmix.runtime.arrays import Floats
-from bayesmix.runtime.lanes import padded
 
 SEEN, FIRST, SECOND, PRECISION = range(1, 5)
+_MOST_LANES = 32
 
 
 def pad(per_feature: Floats, fill: float) -> Floats:
     """The array with its last axis as long as that of the statistics."""
-    out = np.full((*per_feature.shape[:-1], padded(per_feature.shape[-1])), fill)
-    out[..., : per_feature.shape[-1]] = per_feature
+    *leading, d = per_feature.shape
+    out = np.full((*leading, d + -d % _MOST_LANES), fill)
+    out[..., :d] = per_feature
     return out

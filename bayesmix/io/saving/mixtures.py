@@ -18,6 +18,7 @@ from bayesmix.distributions.traits import n_noise
 from bayesmix.estimators.beta import BetaMixture
 from bayesmix.estimators.gaussian import GaussianMixture
 from bayesmix.estimators.lazy import has_row_results
+from bayesmix.fitting.em import LEAST_NOISE_WEIGHT
 from bayesmix.io.saving.record import Record, read_common, read_features, write_common, write_features
 from bayesmix.runtime.arrays import Floats
 
@@ -47,11 +48,11 @@ def _write_mixture(record: Record, fit: Any, data: bool) -> None:
     record.put("component", weights=fit.weights_)
     record.put_prior("prior", fit.prior_)
     record.facts.update(family=fit.family_, n_parameters=fit.n_parameters_)
+    record.put_json("notes", fit._notes)
     if not hasattr(fit, "_selection"):
         return
     record.facts.update({name: getattr(fit, f"{name}_") + 0 for name in _SCORES})
     record.facts.update(total_weight=fit._n_rows, n_missing=fit.n_missing_)
-    record.put_json("notes", fit._notes)
     if has_row_results(fit):
         record.put("row", labels=fit.labels_, uncertainty=fit.uncertainty_)
         record.put("row component", membership=fit.membership_)
@@ -71,12 +72,12 @@ def _read_mixture(record: Record, kind: type) -> Any:
     read_features(record, fit)
     fit.prior_, fit.family_ = record.get_prior("prior"), str(facts["family"])
     fit.n_parameters_ = int(facts["n_parameters"])
+    fit._notes = tuple(record.get_json("notes")) if "notes" in facts else ()
     if "total_weight" not in facts:
         return fit
     for name, convert in _SCORES.items():
         setattr(fit, f"{name}_", convert(facts[name]))
     fit._n_rows, fit.n_missing_ = float(facts["total_weight"]), int(facts["n_missing"])
-    fit._notes = tuple(record.get_json("notes"))
     if "n_rows" in facts:
         fit.n_rows_ = int(facts["n_rows"])
     else:
@@ -136,6 +137,7 @@ def read_gaussian(record: Record) -> GaussianMixture:
     parameters = model.new_parameters(k + n_noise(model))
     parameters[:k] = as_parameters(clusters_of(model), weights[:k], means, covariances)
     parameters[:, WEIGHT, 0] = weights.reshape(len(parameters))
+    parameters[k:, WEIGHT, 0] = weights[k:].clip(LEAST_NOISE_WEIGHT)
     fit._set_components(model, checked(parameters))
     return fit
 
@@ -153,7 +155,6 @@ def write_beta(record: Record, fit: BetaMixture, data: bool) -> None:
     if hasattr(fit, "stability_") and has_row_results(fit):
         record.put("row component", loo_membership=fit.loo_membership_)
         record.put("row", stability=fit.stability_)
-        record.facts["checksum"] = fit._fingerprint
 
 
 def read_beta(record: Record) -> BetaMixture:
@@ -165,7 +166,7 @@ def read_beta(record: Record) -> BetaMixture:
     )
     if "stability" in record:
         fit.loo_membership_ = record.get("row component", "loo_membership")
-        fit.stability_, fit._fingerprint = record.get("row", "stability"), int(record.facts["checksum"])
+        fit.stability_ = record.get("row", "stability")
     return fit
 
 

@@ -23,9 +23,9 @@ def write_kmeans(record: Record, fit: Any, data: bool) -> None:
 
 def read_kmeans(record: Record) -> KMeans:
     fit, facts = read_common(record, KMeans), record.facts
-    fit.cluster_centers_, fit.cluster_sizes_ = (
-        record.get("cluster column", "centres"),
-        record.get("cluster", "sizes"),
+    vars(fit).update(
+        cluster_centers_=record.get("cluster column", "centres"),
+        cluster_sizes_=record.get("cluster", "sizes"),
     )
     if fit.cluster_centers_.shape[1] != fit.n_features_in_:
         raise ValueError("its centres do not match its columns")

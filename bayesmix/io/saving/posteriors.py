@@ -1,6 +1,5 @@
 """A posterior in a saved file, with or without its data."""
 
-import zlib
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +11,7 @@ from bayesmix.bayes.posterior import Posterior
 from bayesmix.bayes.sampling import as_trace
 from bayesmix.bayes.target import Target
 from bayesmix.bayes.targets import target_of
+from bayesmix.data.fingerprint import fingerprint
 from bayesmix.data.table import Table
 from bayesmix.distributions.gaussian.incomplete import Incomplete
 from bayesmix.distributions.gaussian.noise import clusters_of
@@ -40,7 +40,9 @@ class DetachedPosterior(Posterior):
         """The whole posterior again, given the rows and the weights that it was sampled on."""
         if X is None:
             raise ValueError(_NO_DATA)
-        target = target_of(self.fit, X, self.prior, 1 if sample_weight is None else sample_weight)
+        target = target_of(
+            self.fit, X, self.prior, 1 if sample_weight is None else sample_weight, refit=False
+        )
         values, weights = _checksums(target)
         if values != self._checksums[0]:
             raise ValueError(
@@ -72,7 +74,7 @@ class DetachedPosterior(Posterior):
 
 def _checksums(target: Target) -> tuple[int, int]:
     values, weights = (
-        zlib.crc32(np.ascontiguousarray(np.nan_to_num(part, nan=np.inf) + 0.0, "<f8").data)
+        fingerprint(np.nan_to_num(part, nan=np.inf) + 0.0)
         for part in (target.rows.values, target.rows.weights)
     )
     return values, weights
@@ -125,7 +127,9 @@ def read_posterior(groups: dict[str, xr.Dataset], fit: Any) -> Posterior:
     facts = record.facts
     # The prior is whole, so the components' means can stand in for the rows.
     rows = np.vstack([fit.means_, fit.means_[:1] * (np.nan if "incomplete" in facts else 1)])
-    target = target_of(fit, Table(rows), record.get_prior("prior"), getattr(fit, "_n_rows", 1000))
+    target = target_of(
+        fit, Table(rows), record.get_prior("prior"), getattr(fit, "_n_rows", 1000), refit=False
+    )
     variables = {
         name: sampled.get(" ".join(("chain", "draw", *dims)), name) for name, dims in target.dims.items()
     }

@@ -131,7 +131,9 @@ def write_common(record: Record, estimator: Any, data: bool) -> None:
     if not isinstance(options.get("random_state"), int | np.integer | None):
         options["random_state"] = None
     if not isinstance(options.get("prior"), str | None):
-        record.put_prior("given_prior", options.pop("prior"))
+        record.put_prior(
+            "given_prior", checks.prior_by_name(options.pop("prior"), estimator._columns, estimator._used)
+        )
     if not isinstance(options.get("init", ""), str):
         init = options.pop("init")
         options |= {"init": np.asarray(init)} if data and not is_dask(init) else {}
@@ -145,6 +147,8 @@ def write_common(record: Record, estimator: Any, data: bool) -> None:
         record.facts["n_named_rows"] = len(names)
         if data or isinstance(names, pd.RangeIndex):
             record.put_labels("row", "row_names", names)
+    if estimator._fingerprint is not None:
+        record.facts["checksum"] = estimator._fingerprint
     record.facts["weighted"] = int(weights is not None)
     if data and weights is not None and len(weights):
         record.put("row", row_weights=weights)
@@ -167,6 +171,7 @@ def read_common(record: Record, kind: type) -> Any:
         # With no names at all, a table of covariates would be matched by position, and wrongly.
         names = "unsaved name " + pd.RangeIndex(int(record.facts["n_named_rows"])).astype(str)
     checks.remember_columns(estimator, Table(np.empty((0, int(record.facts["n_columns"]))), columns, names))
+    estimator._fingerprint = int(record.facts["checksum"]) if "checksum" in record.facts else None
     # Weights that fit no table make a posterior ask for them, where None would drop them unnoticed.
     unsaved = np.empty(0) if record.facts["weighted"] else None
     estimator._sample_weight = record.get("row", "row_weights") if "row_weights" in record else unsaved

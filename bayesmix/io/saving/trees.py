@@ -25,7 +25,7 @@ def write_rpmm(record: Record, tree: RPMM, data: bool) -> None:
     record.put_text("node", "node_status", (node.status for node in nodes))
     record.put("node", **{f"node_{name}": [getattr(node, name) for node in nodes] for name in _NUMBERS})
     record.put("row node", **dict(zip(_SHARES, tree._shares, strict=True)))
-    record.facts.update(n_missing=tree.n_missing_, checksum=tree._fingerprint)
+    record.facts.update(n_missing=tree.n_missing_)
     record.put_json("notes", tree._notes)
 
     write: Any
@@ -66,7 +66,7 @@ def read_rpmm(record: Record) -> RPMM:
     components = read(record, "node", "node_", tree._model, np.ones(len(names)))
     lines = zip(names, weights, ones, twos, statuses, components, map(pairs.get, names), strict=True)
     tree._shares = tuple(record.get("row node", name) for name in _SHARES)
-    tree.n_missing_, tree._fingerprint = int(record.facts["n_missing"]), int(record.facts["checksum"])
+    tree.n_missing_ = int(record.facts["n_missing"])
     tree._notes = tuple(record.get_json("notes"))
     tree._set_tree([Node(*line) for line in lines])
     return tree
