@@ -373,6 +373,8 @@ class Mixture(DensityMixin, BaseEstimator, ABC):
             "AIC": format_number(self.aic_),
             **unsure,
         }
+        if self._n_rows > _HEAVY * n:
+            facts["weights"] = "counted as copies of rows; pass a survey's through survey_weights"
         selection, criterion = self.selection_, self.criterion.lower()
         fitted = selection[selection["status"] == "ok"]
         if len(selection) > 1:

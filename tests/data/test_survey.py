@@ -22,6 +22,11 @@ def test_the_note_names_survey_weights():
         bm.GaussianMixture(3, family="EEE").fit(X, sample_weight=RAW + 0.5)
 
 
+def test_whole_weights_may_be_counts_so_only_the_summary_names_survey_weights():
+    fit = bm.GaussianMixture(3, family="EEE").fit(X, sample_weight=RAW)
+    assert "survey_weights" in fit.summary().facts["weights"]
+
+
 def test_three_groups_are_found_with_the_effective_sample_size_as_n(tmp_path):
     fit = bm.GaussianMixture().fit(X, sample_weight=bm.survey_weights(RAW))
     np.testing.assert_allclose(fit.weights_, SHARES, atol=1e-3)
