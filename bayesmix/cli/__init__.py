@@ -6,7 +6,8 @@ import pkgutil
 import signal
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Annotated, Any
 
@@ -28,7 +29,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings(action="default", category=UserWarning):
             warnings.showwarning = _show_warning
             status = _application()(list(arguments) or ["--help"], "bayesmix", standalone_mode=False)
-    except (KeyboardInterrupt, typer.Abort):
+    except KeyboardInterrupt:
         status = INTERRUPTED
     except typer.TyperException as error:
         _tell("Error", f"{error.format_message()} See --help.")
@@ -49,8 +50,18 @@ def _application() -> typer.Typer:
     application = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
     application.callback()(_root)
     for module in pkgutil.iter_modules(commands.__path__):
-        application.command()(getattr(import_module(f"{commands.__name__}.{module.name}"), module.name))
+        command = getattr(import_module(f"{commands.__name__}.{module.name}"), module.name)
+        application.command()(_reporting_cut_files()(command))
     return application
+
+
+@contextmanager
+def _reporting_cut_files() -> Iterator[None]:
+    """Typer takes an EOFError for a user who pressed Ctrl-D, but no command reads from the keyboard."""
+    try:
+        yield
+    except EOFError as error:
+        raise ValueError(f"A file is cut short ({error}). Set BAYESMIX_TRACEBACK=1 to see where.") from error
 
 
 def _print_version(asked: bool) -> None:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from bayesmix.cli.codes import warn_of_codes
 from bayesmix.io.results import write_csv
 from bayesmix.io.tables import listed, positions_of, read_table
 
@@ -61,6 +62,9 @@ class Dataset:
             "Not used": [*self.unused, *left_out],
         }
         return "\n".join(f"{role}: {listed(names)}" for role, names in roles.items() if names)
+
+    def warn_of_codes(self) -> None:
+        warn_of_codes(self.features)
 
     def write_membership(self, classify: Classify, folder: Path) -> Written:
         self.write_beside(results := classify(self.features), folder / "membership.csv")

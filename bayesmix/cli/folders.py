@@ -57,6 +57,9 @@ class Folder:
     def describe(self, used: Any) -> str:
         return f"Files: {len({piece.name for piece in self.pieces}):,}\n{self.roles.describe(used)}"
 
+    def warn_of_codes(self) -> None:
+        self.roles.warn_of_codes()
+
     def write_membership(self, classify: Classify, folder: Path) -> Written:
         """Write each row's file, number, carried columns and results, a few pieces at a time."""
         n_rows = sum(len(piece.rows) for piece in self.pieces)
@@ -128,7 +131,9 @@ def _read_folder(
     pieces, schema = survey(path)
     head = pieces[0].head(max(100, _HEAD_CELLS // len(schema))).replace_schema_metadata()
     index = (schema.pandas_metadata or {}).get("index_columns", [])
-    names = [name for name in index if name in schema.names and name not in [*columns, weights]]
+    names = [
+        name for name in [*index, *pieces[0].keys] if name in schema.names and name not in [*columns, weights]
+    ]
     with TemporaryDirectory() as scratch:
         pq.write_table(head, first := Path(scratch, pieces[0].path.name))
         roles = read_dataset(first, columns, exclude + names, weights, whole=False)

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 import pandas as pd
@@ -28,14 +29,21 @@ class Piece:
     name: str  # The file's path inside the folder.
     groups: range
     rows: range  # Numbered from 1 in each file.
+    keys: dict[str, str | None]  # The columns that the names of the file's folders hold.
 
     def read(self, columns: Sequence[str]) -> pa.Table:
         with _naming(self.name), pq.ParquetFile(self.path, pre_buffer=False) as file:
-            return file.read_row_groups(self.groups, list(columns), use_threads=False)
+            stored = [name for name in columns if name not in self.keys]
+            return self._with_keys(file.read_row_groups(self.groups, stored, use_threads=False))
 
     def head(self, size: int) -> pa.Table:
         with _naming(self.name), pq.ParquetFile(self.path) as file:
-            return pa.table(next(file.iter_batches(size, self.groups)))
+            return self._with_keys(pa.table(next(file.iter_batches(size, self.groups))))
+
+    def _with_keys(self, table: pa.Table) -> pa.Table:
+        for name, value in self.keys.items():
+            table = table.append_column(name, pa.repeat(pa.scalar(value, pa.string()), len(table)))
+        return table
 
     def numbers(self, columns: Sequence[str]) -> pd.DataFrame:
         """The columns as float64, with NaN for null."""
@@ -67,12 +75,12 @@ def _naming(name: str) -> Iterator[None]:
 
 
 def _in_natural_order(name: str) -> list[Any]:
-    """So that part.10 follows part.9."""
+    """A sort key by which part.10 follows part.9."""
     return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"([0-9]+)", name))]
 
 
 def _file_names(folder: Path) -> list[str]:
-    """Those in subfolders too. Writers mark unfinished work and metadata by a leading . or _."""
+    """The Parquet files at any depth. Writers mark unfinished work and metadata by a leading . or _."""
     names = []
     for parent, folders, files in folder.walk(on_error=_raise, follow_symlinks=True):
         folders[:] = [name for name in folders if name[0] not in "._"]
@@ -88,6 +96,12 @@ def _file_names(folder: Path) -> list[str]:
     return sorted(names, key=_in_natural_order)
 
 
+def _partition_keys(name: str) -> dict[str, str | None]:
+    """The columns in a path such as site=a/year=2024/0.parquet, which is Hive's way of partitioning."""
+    pairs = [map(unquote, part.split("=", 1)) for part in name.split("/")[:-1] if "=" in part]
+    return {key: None if value == "__HIVE_DEFAULT_PARTITION__" else value for key, value in pairs}
+
+
 def _raise(error: OSError) -> None:
     raise error
 
@@ -96,26 +110,29 @@ def survey(folder: Path) -> tuple[list[Piece], pa.Schema]:
     """The pieces that have rows, and a schema that holds them all. Only the files' footers are read."""
     pieces: list[Piece] = []
     names, schema = _file_names(folder), None
+    common = set.intersection(*(set(_partition_keys(name)) for name in names))
     with progress("Listing", len(names), "files") as bar:
         for name in names:
             with _naming(name), pq.ParquetFile(path := (folder / name).absolute()) as file:
                 footer, own = file.metadata, file.schema_arrow
             if footer.num_rows:
+                keys = {k: v for k, v in _partition_keys(name).items() if k in common and k not in own.names}
+                own = pa.schema([*own, *((key, pa.string()) for key in keys)], own.metadata)
                 schema = _widened(schema, own, name, pieces[0].name if pieces else name)
-                pieces += _pieces(path, name, footer)
+                pieces += _pieces(path, name, footer, keys)
             bar.update()
     if schema is None:
         raise ValueError(f"The files in {folder} have no rows. Export them again.")
     return pieces, schema
 
 
-def _pieces(path: Path, name: str, footer: Any) -> Iterator[Piece]:
+def _pieces(path: Path, name: str, footer: Any, keys: dict[str, str | None]) -> Iterator[Piece]:
     sizes = [footer.row_group(group).num_rows for group in range(footer.num_row_groups)]
     first, start, size = 0, 1, 0
     for group, following in enumerate([*sizes[1:], None]):
         size += sizes[group]
         if size and (following is None or (size + following) * footer.num_columns > _PIECE_CELLS):
-            yield Piece(path, name, range(first, group + 1), range(start, start + size))
+            yield Piece(path, name, range(first, group + 1), range(start, start + size), keys)
             first, start, size = group + 1, start + size, 0
 
 

@@ -1,21 +1,18 @@
-"""Images from files, and to files."""
+"""Read and write image files."""
 
 import warnings
-import zlib
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import imagecodecs
 import numpy as np
 import tifffile
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
+from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
 from bayesmix.runtime.arrays import Bools
 from bayesmix.runtime.notices import warn
 from bayesmix.segmentation.pictures import MAX_PIXELS, channels, refuse_excess
-
-_FORMATS = "PNG", "JPEG", "TIFF"
-# Pillow's modes whose numbers are grey or RGB levels as they stand.
-_PLAIN_MODES = "L", "LA", "RGB", "RGBA", "I", "F", "I;16", "I;16B", "I;16L"
 
 
 def read_image(path: str | Path) -> Any:
@@ -25,8 +22,7 @@ def read_image(path: str | Path) -> Any:
         warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
     ):
         try:
-            deep = _deep_tiff(file) if Path(path).suffix.lower() in (".tif", ".tiff") else None
-            return _by_pillow(file) if deep is None else deep
+            pixels, turn = _tiff(file) if Path(path).suffix.lower() in (".tif", ".tiff") else _photo(file)
         except UnidentifiedImageError:
             raise ValueError(
                 f"{path} is not a PNG, JPEG or TIFF image of a kind that can be read. Save it as a PNG."
@@ -36,40 +32,49 @@ def read_image(path: str | Path) -> Any:
                 f"{path} has over {MAX_PIXELS // 10**6} million pixels, the limit. "
                 "Shrink it, or cut it into tiles."
             ) from None
-        except (OSError, ValueError, SyntaxError, IndexError, zlib.error) as error:
+        except (OSError, ValueError, SyntaxError, IndexError, RuntimeError) as error:
             raise ValueError(f"{path} cannot be read: {str(error).rstrip('.')}.") from error
+    pixels = pixels.swapaxes(0, 1) if turn > 4 else pixels
+    return pixels[:: -1 if turn in (3, 4, 7, 8) else 1, :: -1 if turn in (2, 3, 6, 7) else 1]
 
 
-def _by_pillow(file: BinaryIO) -> Any:
-    with Image.open(file, formats=_FORMATS) as opened:
-        refuse_excess(opened.height, opened.width)
-        if opened.mode in ("RGB", "RGBA") and ";16" in str(opened.tile[0].args):
-            warn(
-                "This image's 16 bits a channel are cut to 8, which loses faint contrast. "
-                "To keep them, save it as a TIFF with deflate or no compression."
-            )
-        image = ImageOps.exif_transpose(opened)
-        keyed = "transparency" in image.info and image.mode in ("L", "RGB")
-        if keyed or image.mode not in _PLAIN_MODES:
-            image = image.convert("RGBA" if image.has_transparency_data else "RGB")
-        return np.asarray(image)
+def _photo(file: BinaryIO) -> tuple[Any, int]:
+    """The pixels and the orientation tag. Pillow converts colour spaces, but would cut a PNG to 8 bits."""
+    with Image.open(file, formats=("PNG", "JPEG", "TIFF")) as image:
+        refuse_excess(image.height, image.width)
+        if image.format == "PNG":
+            file.seek(0)
+            pixels = imagecodecs.png_decode(file.read())
+        else:
+            plain = image.mode in ("L", "LA", "RGB", "I", "F", "I;16", "I;16B")
+            mode = "RGBA" if image.has_transparency_data else "RGB"
+            pixels = np.asarray(image if plain else image.convert(mode))
+        return pixels, image.getexif().get(ExifTags.Base.Orientation, 1)
 
 
-def _deep_tiff(file: BinaryIO) -> Any:
-    """A TIFF of over 8 bits a channel, whose colour Pillow would cut to 8 or misread. Otherwise None."""
+def _tiff(file: BinaryIO) -> tuple[Any, int]:
+    """As `_photo`, at any depth and compression. A last channel is kept only if it is alpha or a colour."""
     with tifffile.TiffFile(file) as tiff:
         if sum(not page.aspage().is_reduced for page in tiff.pages[:3]) > 1:
             raise ValueError("it holds several pages. Save the one to segment by itself")
         page = tiff.pages.first
-        plain = page.photometric in (tifffile.PHOTOMETRIC.RGB, tifffile.PHOTOMETRIC.MINISBLACK)
-        decodable = page.compression in tifffile.TIFF.DECOMPRESSORS and page.predictor < 3
-        if not (plain and decodable and page.bitspersample in (16, 32, 64)):
-            return None
+        if page.photometric not in (PHOTOMETRIC.RGB, PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE):
+            return _photo(file)
         refuse_excess(page.imagelength, page.imagewidth)
-        pixels = np.moveaxis(page.asarray(), 0, -1) if page.axes == "SYX" else page.asarray()
+        pixels = np.atleast_3d(np.moveaxis(page.asarray(), 0, -1) if page.axes == "SYX" else page.asarray())
         turn = page.tags.valueof("Orientation", 1)
-    pixels = pixels.swapaxes(0, 1) if turn > 4 else pixels
-    return pixels[:: -1 if turn in (3, 4, 7, 8) else 1, :: -1 if turn in (2, 3, 6, 7) else 1]
+    extras = enumerate(page.extrasamples, pixels.shape[2] - len(page.extrasamples))
+    alpha = [j for j, kind in extras if kind != EXTRASAMPLE.UNSPECIFIED]
+    plain = [j for j in range(pixels.shape[2]) if j not in alpha]
+    colors = plain[: 3 if len(plain) > 2 else 1]
+    if len(plain) > len(colors):
+        warn(f"The image has {len(plain)} channels besides alpha. Only the first {len(colors)} are used.")
+    pixels = pixels[..., colors + alpha[:1]]
+    if page.photometric == PHOTOMETRIC.MINISWHITE:
+        grey = pixels[..., : len(colors)]
+        white = {"u": 2**page.bitspersample - 1, "i": -1}.get(pixels.dtype.kind, 1)
+        grey[...] = white - grey
+    return pixels[..., 0] if pixels.shape[2] == 1 else pixels, turn
 
 
 def blank_pixels(image: Any) -> Bools:

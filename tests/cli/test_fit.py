@@ -98,6 +98,37 @@ def test_earlier_results_survive_a_rerun_and_an_interrupt(table, capsys, monkeyp
     assert {path: path.read_bytes() for path in Path("out").iterdir()} == before
 
 
+def test_a_cut_file_is_not_taken_for_an_interrupt(table, capsys, monkeypatch):
+    def cut(*_, **__):
+        raise EOFError("Ran out of input")
+
+    monkeypatch.setattr(bm.GaussianMixture, "fit", cut)
+    assert fit(*QUICK) == 1
+    assert capsys.readouterr().err.startswith("Error: A file is cut short (Ran out of input).")
+
+
+def test_columns_that_look_like_codes_are_named(table, capsys):
+    random = np.random.default_rng(0)
+    days = pd.Timestamp("2021") + pd.to_timedelta(random.integers(0, 900, 130), "D")
+    table.assign(
+        site=random.integers(1, 4, 130),
+        born=random.integers(1940, 2005, 130),
+        area=random.integers(10_001, 99_950, 130),
+        PLZ=random.integers(1010, 9992, 130),
+        seen=days.strftime("%Y%m%d"),
+        at=days.as_unit("s").astype(int),
+        age=random.integers(18, 90, 130),
+        pay=random.integers(200, 900, 130) * 100,
+    ).to_csv("in.csv")
+    assert fit("-k", "1", "--family", "VVI", "--no-plots") == 0
+    assert (
+        "measurements: site (3 whole values), born (years), area (postcodes or a spreadsheet's dates), "
+        "PLZ (postcodes), seen (dates), at (timestamps). Leave"
+    ) in capsys.readouterr().err
+    assert fit("-k", "1", "--family", "VVI", "--no-plots", "--overwrite", "--columns", "a,born") == 0
+    assert "codes" not in capsys.readouterr().err
+
+
 def test_counts_are_numbers_ranges_or_both():
     assert options.counts("-k", "7, 2-4,3", 9) == [2, 3, 4, 7]
 

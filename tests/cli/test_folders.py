@@ -89,6 +89,18 @@ def test_a_file_that_the_model_was_fitted_to_gets_the_columns_of_the_rest(table,
     np.testing.assert_array_equal(pd.read_parquet("out/membership.parquet")["cluster"], model.predict(values))
 
 
+def test_partition_columns_are_carried_or_clustered(table):
+    table = table.assign(site=np.resize(["a/b", "c d"], 1900), n=np.resize([1, 2, 3], 1900))
+    table.to_parquet("hive", partition_cols=["site", "n"], index=False)
+    assert main(["fit", "hive", "--out", "out", *QUICK]) == 0
+    written = pd.read_parquet("out/membership.parquet").sort_values("id")
+    assert written[["site", "n"]].to_numpy().tolist() == table[["site", "n"]].astype(str).to_numpy().tolist()
+    assert bm.load("out/model.nc").columns_ == ("a", "b", "c")
+    assert main(["fit", "hive", "--out", "weighed", "--weights", "n", "--exclude", "site", *QUICK]) == 0
+    model = bm.GaussianMixture(3, family="VVV").fit(table[list("abc")], sample_weight=table["n"])
+    assert bm.load("weighed/model.nc").bic_ == pytest.approx(model.bic_)
+
+
 def extra(frame):
     frame.to_parquet("in/z.parquet")
 

@@ -100,6 +100,8 @@ def fit(
         data = stack.enter_context(
             open_dataset(file, inputs.names(columns), inputs.names(exclude), weights, scheduler, seed, **form)
         )
+        if not columns:
+            data.warn_of_codes()
         model.fit(data.features, sample_weight=data.weights)
 
         report = f"{data.describe(model.columns_)}\n\n{_worded(model.summary())}\n"
