@@ -86,6 +86,7 @@ def gaussian_target(fit: GaussianMixture, X: Any, prior: Any, sample_weight: Any
     space = replace(
         space, prior=lambda *_: prior, missing=missing, box=limits.box if n_noise(limits) else None
     )
+    space = replace(space, intervals=limits.intervals)
     clusters = space.clusters(fit.family_, k)
     drawn = clusters._replace(
         prior_count=float(priors.pseudo_observations(prior, family, k)[0]), shrinks_means=True

@@ -7,6 +7,7 @@ import numpy as np
 from bayesmix.distributions.base import Model
 from bayesmix.distributions.independent.model import Independent
 from bayesmix.distributions.traits import prepared
+from bayesmix.fitting.bounds import check_arrays
 from bayesmix.fitting.e_step import (
     EXCESS,
     ROW_WEIGHT,
@@ -61,6 +62,7 @@ def over_draws[R](
     membership: bool = True,
 ) -> list[R]:
     """Run ``task(place, log densities (S, m), memberships (S, K, m))`` on each block of m rows."""
+    check_arrays(model := model.exact(), values, draws)
     n_draws, n_components = len(draws), draws.shape[1] * membership
     size = int(np.clip(_BLOCK_NUMBERS // (n_draws * max(n_components, 1)) // LANES * LANES, LANES, TILE))
     # Encoding the cells is most of the work for these, and several draws can share it.

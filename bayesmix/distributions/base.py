@@ -30,6 +30,10 @@ class Model(Protocol):
     """A distribution with its constraints and its prior: a ``NamedTuple`` with these members."""
 
     @property
+    def n_features(self) -> int:
+        """The columns of a row."""
+
+    @property
     def equal_weights(self) -> bool:
         """Whether the mixing weights are held equal."""
 
@@ -70,6 +74,9 @@ class Model(Protocol):
 
     def pass_cost(self) -> float:
         """Roughly the multiplications that one row costs one component in a pass."""
+
+    def exact(self) -> "Model":
+        """The model that takes every value as exact, and so gives the density that users see."""
 
     def adopt(self, statistics: Floats, /) -> Floats:
         """Another family's statistics in this one's layout."""

@@ -1,29 +1,36 @@
 """Gaussian mixtures in the 14 covariance families."""
 
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache
 from typing import Any, Self
 
 import numpy as np
 
-from bayesmix.data.columns import column_ranges, left_out_note, recording_steps, redundant_columns
+from bayesmix.data.columns import column_ranges, left_out_note, redundant_columns
 from bayesmix.data.parts import in_memory
 from bayesmix.data.sample import Sample, standard_sample
 from bayesmix.data.table import ALL_EQUAL, Table
-from bayesmix.distributions.base import COUNT, WEIGHT
+from bayesmix.data.ties import COLUMN, SPREAD, find_ties, ties_note
+from bayesmix.distributions.base import COUNT, REASONS, WEIGHT
 from bayesmix.distributions.gaussian import prior as priors
 from bayesmix.distributions.gaussian.family import Family, resolve_families
 from bayesmix.distributions.gaussian.known import known_mixture
-from bayesmix.distributions.gaussian.layout import COVARIANCE, MEAN, SCATTER, as_square, stored_matrices
+from bayesmix.distributions.gaussian.layout import (
+    COVARIANCE,
+    MEAN,
+    SCATTER,
+    as_square,
+    diagonals,
+    stored_matrices,
+)
 from bayesmix.distributions.gaussian.noise import Box, allowing_missing
 from bayesmix.distributions.gaussian.prior import Prior
 from bayesmix.distributions.gaussian.space import (
     MAX_FULL_FEATURES,
     GaussianSpace,
     plain_model,
-    variance_floors,
 )
 from bayesmix.distributions.traits import n_noise
 from bayesmix.estimators import checks
@@ -172,14 +179,31 @@ class GaussianMixture(Mixture):
         if self.noise:
             space = replace(space, box=Box.between(*column_ranges(rows.values, weights), self.noise_volume))
         prior = checks.prior_by_name(self.prior, table.columns, used)
-        space = replace(space, prior=self._prior_rule(prior, space, rows, sample, settings, used, n_features))
-        candidates = search(space, rows, sample, replace(settings, nested=space.prior is None))
+        far_row = None
+        for plain, given in _attempts(space, sample, prior):
+            rule = self._prior_rule(given, plain, rows, sample, settings, used, n_features)
+            space = replace(plain, prior=rule)
+            candidates = search(space, rows, sample, replace(settings, nested=rule is None))
+            if any(c.fit is not None for c in candidates) or not any(c.status in REASONS for c in candidates):
+                break
+            far_row = _far_row(kept, rows, space)
         remedies = ["fewer components", "a simpler family such as 'EII'"]
         remedies += ["prior='auto'"] * (self.prior is None) + ["noise=False"] * bool(self.noise)
         advice = f"Try {', '.join(remedies)}, or leaving out columns that are nearly constant."
-        if all(candidate.fit is None for candidate in candidates):
-            advice = _far_row(kept, rows, space) or advice
-        winner = self._adopt(candidates, rows, settings, advice)
+        winner = self._adopt(candidates, rows, settings, far_row or advice)
+        if given is not prior:
+            self._note(
+                "By maximum likelihood every fit degenerated, so this is the posterior mode under "
+                f"prior='auto'. {far_row or 'Fewer components or a simpler family may need no prior.'}"
+            )
+        if len(space.intervals) and not self._tied_columns():
+            self._notes += (ties_note(space.intervals, [names[j] for j in used]),)
+        elif len(space.intervals):
+            self._note(
+                f"{ties_note(space.intervals, [names[j] for j in used])} A component rests on the ties in "
+                f"{', '.join(repr(names[used[j]]) for j in self._tied_columns()[:10])}, and may be no group. "
+                "If it is not, leave such columns out."
+            )
 
         self.family_ = winner.family
         self.prior_ = None
@@ -188,6 +212,12 @@ class GaussianMixture(Mixture):
         self._used, self.columns_ = used, tuple(names[j] for j in used)
         if redundant:
             self._note(left_out_note(redundant, names))
+
+    def _tied_columns(self) -> list[int]:
+        columns, spreads = self._model.intervals[:, COLUMN].astype(np.int64), self._model.intervals[:, SPREAD]
+        variances = diagonals(stored_matrices(self._parameters[: self.n_components_], COVARIANCE))
+        held = (variances[:, columns] < 2 * spreads).any(axis=0) & (len(self._parameters) > 1)
+        return np.unique(columns[held]).tolist()
 
     def _settings(self, table: Table) -> Settings:
         if not isinstance(self.noise, bool | np.bool_):
@@ -313,6 +343,14 @@ class GaussianMixture(Mixture):
         return f"Gaussian mixture {self.family_} ({words}) with {count}{method}"
 
 
+def _attempts(space: GaussianSpace, sample: Sample, prior: Any) -> Iterator[tuple[GaussianSpace, Any]]:
+    """The models and the prior that were asked for, then safer ones for when every fit degenerates."""
+    yield space, prior
+    if len((ties := find_ties(sample, every_column=True)).intervals) > len(space.intervals):
+        yield (space := space.with_ties(ties)), prior
+    yield space.with_ties(ties._replace(steps=0 * ties.steps)), prior or "auto"
+
+
 def _far_row(table: Table, rows: Rows, space: GaussianSpace) -> str | None:
     """Advice that names a cell which holds nearly all of its column's variance, if there is one."""
     if not in_memory(rows.values) or space.centre is None:
@@ -355,5 +393,5 @@ def gaussian_space(
     means, (variances,) = moments(rows, False, missing)
     if variances.min() < 1e-280:
         raise ValueError(f"Column {names[variances.argmin()]!r} varies by less than 1e-140. Rescale it.")
-    floors = variance_floors(means, variances, recording_steps(sample.values))
-    return GaussianSpace(families, rows.total, np.sqrt(variances), floors, centre=means, missing=missing)
+    space = GaussianSpace(families, rows.total, np.sqrt(variances), variances, centre=means, missing=missing)
+    return space.with_ties(find_ties(sample))

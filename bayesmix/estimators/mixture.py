@@ -156,7 +156,7 @@ class Mixture(DensityMixin, BaseEstimator, ABC):
                 "that many copies of its row. If they are survey weights, that gives too many components and "
                 "too much certainty: pass sample_weight=survey_weights(w)."
             )
-        if most or (len(counts) > 1 and k == counts[0] > 1):
+        if (most and not self._tied_columns()) or (len(counts) > 1 and k == counts[0] > 1):
             side, wider = (
                 ("most", range(counts[0], 2 * k + 1))
                 if k == counts[-1]
@@ -168,8 +168,13 @@ class Mixture(DensityMixin, BaseEstimator, ABC):
                 f"may lie beyond. {advise} n_components={wider}."
             )
         if not self.converged_ and settings.tol > 0:
-            self._note(f"EM had not converged after {fit.passes} passes. Raise max_iter.", ConvergenceWarning)
+            remedy = "Raise max_iter." if fit.passes >= settings.max_iter else "Going on, it degenerates."
+            self._note(f"EM had not converged after {fit.passes} passes. {remedy}", ConvergenceWarning)
         return winner
+
+    def _tied_columns(self) -> list[int]:
+        """The features in which a component is hardly wider than the interval of a tied value."""
+        return []
 
     def _set_components(self, model: Any, parameters: Floats) -> None:
         self._model, self._parameters = model, parameters
@@ -273,7 +278,7 @@ class Mixture(DensityMixin, BaseEstimator, ABC):
     def _sums(self, X: Any, sample_weight: Any) -> tuple[float, float, float]:
         """The log-likelihood, the doubt and the weight of the rows."""
         table = self._any_features(X)
-        rows, model = self._rows(table, sample_weight), self._model_for(table)
+        rows, model = self._rows(table, sample_weight), self._model_for(table).exact()
         return *rows.e_step(
             model, self._parameters, False, model.new_statistics(len(self._parameters))
         ), rows.total

@@ -12,6 +12,7 @@ import numpy as np
 
 from bayesmix.distributions.base import COUNT, OK, REASONS, WEIGHT, Model
 from bayesmix.distributions.traits import n_noise
+from bayesmix.fitting.bounds import check_arrays
 from bayesmix.fitting.rows import Rows
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.compiled import inner, kernel
@@ -203,6 +204,7 @@ def _run(
     model: Model, rows: Rows, starts: Floats, fits: Floats, runs: Any, rules: Rules, lead: float
 ) -> Fit | str:
     work = rows.work(model, starts.shape[1])
+    check_arrays(model, rows.values, fits, starts)
     if rules.trial_passes > rules.max_passes:
         rules = rules._replace(trial_passes=rules.max_passes)
     if rows.in_one_block(work) and work * rules.max_passes * rules.finalists < _COMPILED_WORK:
@@ -213,6 +215,8 @@ def _run(
     if winner < 0:
         return REASONS[runs["status"].max()]
     objective, log_likelihood, icl_penalty, gain, _, passes, *_ = runs[winner].item()
+    if (exact := model.exact()) is not model:
+        log_likelihood, icl_penalty = rows.e_step(exact, fits[winner], False, np.empty_like(starts[winner]))
     return Fit(
         model,
         fits[winner].copy(),

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from bayesmix.distributions.traits import prepared
+from bayesmix.fitting.bounds import check_arrays
 from bayesmix.fitting.e_step import ROW_WEIGHT, TILE, Block, clear, fill_tile, new_tile, normalize_memberships
 from bayesmix.fitting.rows import Rows
 from bayesmix.runtime.arrays import Floats
@@ -43,6 +44,7 @@ def _impute(block: Block, model: Any, parameters: Floats, means: Floats, varianc
 
 def impute(model: Any, parameters: Floats, rows: Rows) -> tuple[Floats, Floats]:
     """The rows with their missing cells at their means, and each cell's standard deviation."""
+    check_arrays(model := model.exact(), rows.values, parameters)
     means, variances = np.array(rows.values, order="C"), np.zeros(rows.values.shape)
     rows.each_block(
         model,

@@ -10,6 +10,7 @@ import numpy as np
 from bayesmix.data.sample import drawn_rows
 from bayesmix.distributions.base import Model
 from bayesmix.fitting import observed
+from bayesmix.fitting.bounds import check_arrays, check_labels
 from bayesmix.fitting.e_step import TILE, Block
 from bayesmix.runtime.arrays import Floats, Ints
 from bayesmix.runtime.threads import check_cancelled, parallel_map
@@ -41,6 +42,10 @@ class Rows:
     block: ClassVar[Any] = Block
     grain: ClassVar[int] = TILE  # Blocks hold a multiple of this many rows.
     wide: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        if len(self.weights) != len(self.values):
+            raise ValueError(f"There are {len(self.weights):,} weights for {len(self.values):,} rows.")
 
     @cached_property
     def whole(self) -> Block:
@@ -104,6 +109,7 @@ class Rows:
             return part, *block.e_step(model, parameters, hard, part)
 
         check_cancelled()
+        check_arrays(model, self.values, parameters, statistics)
         parts, log_likelihoods, icl_penalties = zip(
             *self.each_block(model, len(parameters), task), strict=True
         )
@@ -132,6 +138,8 @@ class Rows:
 
     def classify(self, model: Model, parameters: Floats, *wanted: str) -> Classified:
         """The `wanted` fields of `Classified`."""
+        model = model.exact()
+        check_arrays(model, self.values, parameters)
         sizes = [len(self.values) * (field in wanted) for field in Classified._fields]
         out = Classified(
             np.empty(sizes[0], np.int64),
@@ -175,6 +183,10 @@ def _labelled[R](
     rows: Rows,
     labels: Ints | None = None,
 ) -> R:
+    check_arrays(model, rows.values)
+    if labels is not None:
+        check_labels(labels, len(rows.values), n_components)
+
     def run(block: Block, place: slice) -> R:
         own = np.zeros(len(block.values), np.int64) if labels is None else labels[place]
         return task(block, own)

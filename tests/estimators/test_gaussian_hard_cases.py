@@ -120,13 +120,12 @@ def test_survey_items_from_one_population_give_one_component(seed, prior):
     assert search(X, prior=prior).n_components_ == 1
 
 
-def test_two_repeated_points_fit_one_component_or_say_what_to_try():
+def test_two_repeated_points_are_two_components_of_finite_likelihood():
     X = np.tile([[0.0, 0.0], [1.0, 2.0]], (500, 1))
-    fit = search(X)
-    assert fit.n_components_ == 1
-    assert np.isfinite(fit.bic_)
-    with pytest.raises(ValueError, match=r"tied values.*Try fewer components"):
-        search(X, n_components=2)
+    with pytest.warns(UserWarning, match="rests on the ties"):
+        fit = search(X, n_components=2)
+    assert same_partition(fit.labels_, X[:, 0])
+    assert fit.score(X) < np.log(1 / 2 / 2)  # Half the probability, over a cell of 1 by 2.
     with pytest.raises(ValueError, match="only 2 distinct rows"):
         search(X, n_components=5)
 

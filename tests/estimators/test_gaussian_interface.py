@@ -14,7 +14,9 @@ from tests.support import blobs, log_likelihood, same_partition
 KNOWN = [0.3, 0.7], [[0, 0], [5, 1]], [[[1, 0.5], [0.5, 2]], [[0.5, 0], [0, 0.1]]]
 
 
-@pytest.mark.filterwarnings("ignore:The best model has", "ignore:Columns that add nothing")
+@pytest.mark.filterwarnings(
+    "ignore:The best model has", "ignore:Columns that add nothing", "ignore:Tied values"
+)
 @parametrize_with_checks([bm.GaussianMixture()])
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)

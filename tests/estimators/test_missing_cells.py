@@ -51,6 +51,7 @@ def test_the_fit_is_a_fixed_point_of_textbook_em(family):
         np.testing.assert_allclose(covariance, expected * (np.eye(4) if family == "VVI" else 1), atol=1e-6)
 
 
+@pytest.mark.filterwarnings("ignore:Tied values")  # Filling in means makes piles.
 def test_estimates_are_nearer_the_truth_than_after_dropping_rows_or_filling_in_means():
     means = np.array([[0.0, 0, 0, 0], [4, 3, -3, 2]])
     truth = bm.GaussianMixture.from_parameters([0.6, 0.4], means, 0.4 * np.eye(4) + 0.6)

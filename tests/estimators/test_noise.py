@@ -131,8 +131,9 @@ def test_one_cluster_beside_noise_is_found_but_may_not_collapse_onto_ties():
     assert (found.labels_ == labels).mean() > 0.97
 
     values = np.r_[np.repeat([4.9, 5, 5.1], [22, 300, 22]), np.arange(100) / 10]
-    with pytest.raises(ValueError, match="tied values"):
-        bm.GaussianMixture(1, noise=True, prior=bm.Prior(5, 0.01, 3, 0.01)).fit(values)
+    with pytest.warns(UserWarning, match="rests on the ties"):
+        held = bm.GaussianMixture(1, noise=True, prior=bm.Prior(5, 0.01, 3, 0.01)).fit(values)
+    assert held.covariances_.item() > 0.1**2 / 4
 
 
 def test_units_change_nothing():

@@ -22,6 +22,7 @@ from bayesmix.distributions.gaussian.gaps import (
     fill,
     fill_by_column,
 )
+from bayesmix.distributions.gaussian.intervals import average_log_densities
 from bayesmix.distributions.gaussian.kernels import squared_distance
 from bayesmix.distributions.gaussian.layout import COVARIANCE, FACTOR, LOG_PEAK, MEAN, matrix_of
 from bayesmix.runtime.arrays import Floats
@@ -144,6 +145,7 @@ def log_densities(model: Any, parameters: Floats, gaps: Gaps, size: int, out: Fl
         for row in range(0, size, LANES):
             store(load(spreads, row) + peak - 0.5 * squared_distance(tile, row, mean, factor), out, k, row)
     empty(gaps)
+    average_log_densities(model.intervals, parameters, tile, size, out)
 
 
 @kernel

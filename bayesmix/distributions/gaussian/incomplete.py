@@ -22,6 +22,7 @@ from bayesmix.distributions.gaussian.gaps import (
     fill_by_column,
     find_gaps,
 )
+from bayesmix.distributions.gaussian.intervals import add_spreads
 from bayesmix.distributions.gaussian.layout import COVARIANCE, MEAN, SCATTER, diagonals, matrix_of
 from bayesmix.distributions.gaussian.matrices import cholesky, diagonal_entry
 from bayesmix.distributions.gaussian.model import Gaussian
@@ -125,6 +126,7 @@ def _draw_correlated(gaps: Gaps, k: int, copies: Floats, scatter: Floats) -> Non
 @kernel
 def accumulate(model: "Incomplete", gaps: Gaps, size: int, membership: Floats, statistics: Floats) -> None:
     started, moments = len(gaps.parameters) > 0, scratch((2, len(gaps.tile)))
+    add_spreads(model.intervals, gaps.tile, size, membership, statistics)
     for k in range(len(statistics)):
         weights, scatter = membership[k], statistics[k, SCATTER:]
         if len(gaps.random):
@@ -148,7 +150,7 @@ def accumulate(model: "Incomplete", gaps: Gaps, size: int, membership: Floats, s
                 j = gaps.columns[cell]
                 scatter[j if len(scatter) > 1 else 0, j] += weights[gaps.rows[cell]] * variances[j]
             fill_by_column(gaps, means)
-        kernels.accumulate(model, gaps.tile, size, membership[k : k + 1], statistics[k : k + 1])
+        kernels.add_rows(gaps.tile, size, membership[k : k + 1], statistics[k : k + 1])
 
 
 @kernel

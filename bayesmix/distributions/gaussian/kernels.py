@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bayesmix.distributions.base import COUNT, WEIGHT
+from bayesmix.distributions.gaussian.intervals import add_spreads, average_log_densities
 from bayesmix.distributions.gaussian.layout import FACTOR, LOG_PEAK, MEAN, SCATTER, matrix_of
 from bayesmix.distributions.gaussian.matrices import add, add_outer
 from bayesmix.runtime.arrays import Floats
@@ -51,6 +52,7 @@ def log_densities(model: "Gaussian", parameters: Floats, tile: Floats, size: int
         for k in range(len(parameters)):
             mean, factor = parameters[k, MEAN], matrix_of(parameters, k, FACTOR)
             store(peaks[k] - 0.5 * squared_distance(tile, row, mean, factor), out, k, row)
+    average_log_densities(model.intervals, parameters, tile, size, out)
 
 
 @inner
@@ -125,6 +127,12 @@ def _gather(tile: Floats, size: int, weights: Floats, least: float, out: Floats)
 
 @kernel
 def accumulate(model: "Gaussian", tile: Floats, size: int, membership: Floats, statistics: Floats) -> None:
+    add_spreads(model.intervals, tile, size, membership, statistics)
+    add_rows(tile, size, membership, statistics)
+
+
+@inner
+def add_rows(tile: Floats, size: int, membership: Floats, statistics: Floats) -> None:
     # Each tile's scatter is taken about its own mean and then merged, so nothing cancels.
     n_components, lines, d = statistics.shape
     parts, work = scratch((n_components, lines, d)), workspace(2, size)

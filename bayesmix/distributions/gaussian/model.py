@@ -1,6 +1,6 @@
 """One Gaussian candidate: its family, its prior and its limits, as kernels take them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,7 @@ class _Fields(NamedTuple):
     scales: Floats  # Each feature's standard deviation.
     floors: Floats  # The least variance that each feature's recorded digits can show.
 
+    intervals: Floats  # The values that stand for intervals: see `bayesmix.data.ties`.
     # The prior, as pseudo-observations in each component. A shrinkage of 0 means that there is none.
     concentration: float
     shrinkage: float
@@ -57,6 +58,13 @@ class Gaussian(_Fields):
     def lines(self) -> int:
         """The lines that a matrix takes."""
         return len(self.prior_scatter)
+
+    @property
+    def n_features(self) -> int:
+        return len(self.scales)
+
+    def exact(self) -> Any:
+        return self._replace(intervals=self.intervals[:0]) if len(self.intervals) else self
 
     def new_statistics(self, *leading: int) -> Floats:
         return np.zeros((*leading, SCATTER + self.lines, len(self.scales)))

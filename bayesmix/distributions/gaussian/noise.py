@@ -159,6 +159,9 @@ class Noisy(_Fields):
         """The clusters' layout, limits and moves serve here too."""
         return getattr(self.clusters, name)
 
+    def exact(self) -> Any:
+        return self._replace(clusters=self.clusters.exact()) if len(self.intervals) else self
+
     def adopt(self, statistics: Floats) -> Floats:
         """Starts with no noise are given some, since EM cannot revive a component."""
         starts = self.new_statistics(len(statistics), self.n_clusters + 1)

@@ -1,11 +1,12 @@
 """The Gaussian candidates for one data set."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from bayesmix.data.ties import COLUMN, LEAST_VARIANCE, NO_INTERVALS, Ties
 from bayesmix.distributions.gaussian.family import EQUAL, Family
 from bayesmix.distributions.gaussian.model import Gaussian
 from bayesmix.distributions.gaussian.noise import Box, allowing_missing, with_noise
@@ -21,17 +22,21 @@ def plain_model(family: Family, n_features: int) -> Gaussian:
     zeros, ones = np.zeros(n_features), np.ones(n_features)
     scatter = np.zeros((1 if family.diagonal else n_features, n_features))
     parts = family.volume, family.shape, family.orientation
-    return Gaussian(*parts, False, 1.0, 0.0, 0.0, ones, zeros, 1.0, 0.0, 0.0, True, zeros, scatter)
+    return Gaussian(
+        *parts, False, 1.0, 0.0, 0.0, ones, zeros, NO_INTERVALS, 1.0, 0.0, 0.0, True, zeros, scatter
+    )
 
 
-def variance_floors(means: Floats, variances: Floats, steps: Floats) -> Floats:
-    """The variance under which a component rests on tied values of a feature.
+def variance_floors(means: Any, variances: Floats, ties: Ties) -> Floats:
+    """The variance under which a component rests on values that are taken as exact.
 
-    Below step²/2π its density would give one recorded value a probability over 1. A feature with
-    few values, whose whole variance may be that small, may fall to a quarter of it.
+    Below step²/2π its density would give one recorded value a probability over 1. A pile's interval is at
+    least that wide, so in a column with intervals the floor leaves it room.
     """
     rounding = (1e3 * np.spacing(np.abs(means) + np.sqrt(variances))) ** 2
-    return np.minimum(np.maximum(steps**2 / (2 * np.pi), rounding), variances / 4)
+    floors = LEAST_VARIANCE * ties.steps**2
+    floors[ties.intervals[:, COLUMN].astype(np.int64)] /= 4
+    return np.minimum(np.maximum(floors, rounding), variances / 4)
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,11 @@ class GaussianSpace:
     centre: Floats | None = None  # Each feature's mean.
     missing: bool = False  # Whether the rows hold NaN.
     box: Box | None = None  # Where the noise lies, if there is any.
+    intervals: Floats = field(default_factory=NO_INTERVALS.copy)
+
+    def with_ties(self, ties: Ties) -> "GaussianSpace":
+        floors = variance_floors(self.centre, self.scales**2, ties)
+        return replace(self, floors=floors, intervals=ties.intervals)
 
     def model(self, family: str, n_components: int) -> Any:
         return self.around(self.clusters(family, n_components), n_components)
@@ -65,6 +75,7 @@ class GaussianSpace:
             small_count=2.0 * max(parts.rows_per_component(d), 2) + 2.5,
             scales=self.scales,
             floors=self.floors,
+            intervals=self.intervals,
             prior_mean=np.zeros(d) if self.centre is None else self.centre,
         )
         if self.prior is None:

@@ -56,6 +56,9 @@ class Independent(_Fields):
     def pass_cost(self) -> float:
         return 20.0 + 12.0 * self.n_features
 
+    def exact(self) -> Self:
+        return self
+
     def adopt(self, statistics: Floats) -> Floats:
         return statistics
 

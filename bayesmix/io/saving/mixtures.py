@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesmix.data.ties import NO_INTERVALS
 from bayesmix.distributions.base import WEIGHT
 from bayesmix.distributions.beta.model import Beta, BetaSpace, plain_model
 from bayesmix.distributions.beta.prior import with_prior
@@ -107,6 +108,7 @@ def write_gaussian(record: Record, fit: GaussianMixture, data: bool) -> None:
     else:
         record.put("cluster feature feature_bis", covariances=matrices)
     record.put("feature", feature_scales=model.scales, least_variances=model.floors)
+    record.put("interval interval_field", intervals=model.intervals)
     record.facts["incomplete"] = int(isinstance(model, Incomplete))
     if n_noise(fit._model):
         record.put("feature", noise_centre=fit._model.box.centre, noise_log_widths=fit._model.box.log_widths)
@@ -128,6 +130,9 @@ def read_gaussian(record: Record) -> GaussianMixture:
         centre=np.average(means, 0, weights[:k]),
         missing=bool(record.facts["incomplete"]),
         box=box,
+        intervals=record.get("interval interval_field", "intervals")
+        if "intervals" in record
+        else NO_INTERVALS,
     )
     model = space.model(fit.family_, k)
     if "variances" in record:
