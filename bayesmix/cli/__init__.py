@@ -84,15 +84,15 @@ def _cause(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
     if isinstance(error, ValueError | OSError):
-        return str(error)
+        return options.reworded(error)
     if isinstance(error, MemoryError):
         return "There is not enough memory. Use fewer rows or columns."
     return f"Unexpected {type(error).__name__}: {error}. Set BAYESMIX_TRACEBACK=1 to see where."
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    _tell("Warning", str(message))
+    _tell("Warning", options.reworded(message))
 
 
 def _tell(kind: str, message: str) -> None:
-    print(f"{kind}: {options.reworded(' '.join(message.split()))}", file=sys.stderr)
+    print(f"{kind}: {' '.join(message.split())}", file=sys.stderr)

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -102,31 +103,26 @@ def open_dataset(
 ) -> AbstractContextManager[Any]:
     """A `Dataset` for a file, and a `bayesmix.cli.folders.Folder` for a folder."""
     if not path.is_dir():
-        return nullcontext(read_dataset(path, columns, exclude, weights, **form))
+        return nullcontext(assign_roles(partial(read_table, path, **form), path, columns, exclude, weights))
     from bayesmix.cli.folders import open_folder
 
     return open_folder(path, columns, exclude, weights, scheduler, seed)
 
 
-def read_dataset(
-    path: Path,
-    columns: list[str],
-    exclude: list[str],
-    weights: str | None = None,
-    whole: bool = True,
-    **form: Any,
+def assign_roles(
+    read: Callable[..., pd.DataFrame], path: Path, columns: list[str], exclude: list[str], weights: str | None
 ) -> Dataset:
-    """Read `path`, with `form` for `read_table`. Without `columns`, all measurements are features.
+    """Sort the columns that `read` gives, as `read_table` does. Without `columns`, all measurements are used.
 
-    Empty columns are left out if the file is the `whole` table.
+    Empty columns are left out, unless `path` is a folder, of which `read` gives only the first rows.
     """
     weighing = [] if weights is None else [weights]
     if both := {*columns, *weighing} & set(exclude):
         raise ValueError(f"--exclude names {listed(sorted(both))}, which another option uses. Choose one.")
-    table = read_table(path, numeric=[*columns, *weighing] if columns else None, text=exclude, **form)
+    table = read(numeric=[*columns, *weighing] if columns else None, text=exclude)
     if weighing and not columns and weights not in table.select_dtypes("number"):
         # The weights may look like running numbers, or hold the cell that has to be named.
-        table = read_table(path, numeric=[*table.select_dtypes("number"), *weighing], text=exclude, **form)
+        table = read(numeric=[*table.select_dtypes("number"), *weighing], text=exclude)
     if isinstance(table.index, pd.RangeIndex):
         table.index += 1
     numbers = table.select_dtypes("number")
@@ -139,7 +135,7 @@ def read_dataset(
             raise ValueError(f"{weights!r} cannot be both the weights and one of --columns. Choose one.")
         features = numbers.iloc[:, positions_of(columns, numbers)]
     else:
-        features = numbers.dropna(axis="columns", how="all") if whole else numbers
+        features = numbers if path.is_dir() else numbers.dropna(axis="columns", how="all")
         if empty := list(numbers.columns.difference(features.columns, sort=False)):
             warnings.warn(f"Empty columns were left out: {listed(empty)}.", stacklevel=2)
     if features.columns.empty:

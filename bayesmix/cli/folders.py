@@ -1,6 +1,5 @@
 """A folder of Parquet files as a data set that is never in memory at once. Importing this loads Dask."""
 
-import re
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -8,7 +7,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import batched
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -16,8 +14,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from bayesmix.cli.datasets import Classify, Dataset, Written, cluster_counts, free_name, read_dataset
+from bayesmix.cli.datasets import Classify, Dataset, Written, assign_roles, cluster_counts, free_name
 from bayesmix.cli.parquet import Piece, survey
+from bayesmix.io.sources import from_arrow
+from bayesmix.io.tables import as_measurements
+from bayesmix.io.text import reading
+from bayesmix.runtime.messages import Field, Message
 from bayesmix.runtime.progress import progress
 from bayesmix.runtime.threads import one_thread, thread_count
 
@@ -56,6 +58,13 @@ class Folder:
 
     def describe(self, used: Any) -> str:
         return f"Files: {len({piece.name for piece in self.pieces}):,}\n{self.roles.describe(used)}"
+
+    def locate(self, field: Field) -> str | Field:
+        """The rows and the file that a field of an error means, if it points to one of Dask's blocks."""
+        if field.name != "block":
+            return field
+        piece = self.pieces[field.value]
+        return f"rows {piece.rows[0]:,} to {piece.rows[-1]:,} of {piece.name}"
 
     def warn_of_codes(self) -> None:
         self.roles.warn_of_codes()
@@ -108,7 +117,7 @@ def _classified(
         with one_thread():
             results = classify(X)
     except ValueError as error:
-        raise ValueError(f"{error} That is in {piece.name}.") from None
+        raise ValueError(Message(error, f" That is in {piece.name}.")) from None
     n = len(X)
     own = {
         "file": pa.DictionaryArray.from_arrays(np.zeros(n, np.int32), [piece.name]),
@@ -134,9 +143,8 @@ def _read_folder(
     names = [
         name for name in [*index, *pieces[0].keys] if name in schema.names and name not in [*columns, weights]
     ]
-    with TemporaryDirectory() as scratch:
-        pq.write_table(head, first := Path(scratch, pieces[0].path.name))
-        roles = read_dataset(first, columns, exclude + names, weights, whole=False)
+    read = reading(pieces[0].path)(partial(as_measurements, from_arrow(head)))
+    roles = assign_roles(read, path, columns, exclude + names, weights)
     numeric = {*roles.features, *roles.unused, getattr(roles.weights, "name", None)}
     carried = pa.schema([field for field in schema if field.name not in numeric])
     features = roles.features.reset_index(drop=True)
@@ -157,11 +165,7 @@ def open_folder(
         try:
             yield folder
         except ValueError as error:
-            if not (found := re.search(r"That is in block ([\d,]*\d)(, after [\d,]+ rows)?\.$", str(error))):
-                raise
-            piece = folder.pieces[int(found[1].replace(",", ""))]
-            where = f"rows {piece.rows[0]:,} to {piece.rows[-1]:,} of {piece.name}"
-            raise ValueError(f"{str(error)[: found.start()]}That is in {where}.") from error
+            raise ValueError(Message(error).worded(folder.locate)) from error
 
 
 def _client(address: str) -> Client:

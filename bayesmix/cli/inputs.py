@@ -45,7 +45,7 @@ def where_probes(given: str | None) -> Any:
     """The value of --probes, as `read_methylation` takes it."""
     from bayesmix.estimators.checks import one_of
 
-    return given and one_of("--probes", given, ["rows", "columns"])
+    return given and one_of("probes", given, ["rows", "columns"])
 
 
 def names(given: list[str] | None) -> list[str]:

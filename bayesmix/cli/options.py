@@ -2,32 +2,35 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
+
+from bayesmix.runtime.messages import Field, Message
 
 Out = Annotated[Path, typer.Option("--out", "-o", metavar="DIR", help="The folder for the results.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier results in that folder.")]
 Seed = Annotated[int, typer.Option("--seed", min=0, help="The same seed gives the same result.")]
 
-# The library's advice names Python's arguments, and the command's users need its options.
-_REWORDINGS: dict[str, Any] = {
-    r"n_components=range\((\d+),\s(\d+)\)": lambda found: f"--components {found[1]}-{int(found[2]) - 1}",
-    r"\b(prior|family|criterion|algorithm)=\[?'([\w-]*)'\]?": r"--\1 \2",
-    r"\w+=\S* \((--[^)]+)\)": r"\1",
-    r"\bRaise max_iter\b": "Raise --max-iter",
-    r"\bnoise=True\b": "--noise",
-    r"; loo\(\)\.pareto_k shows which": "",
-    r"^sample_weight\b": "--weights",
-    r"^X (has|lacks)\b": r"The table \1",
-}
+# The library's fields that the command does not spell as an option of the same name.
+_OPTIONS = {"n_components": "--components", "text": "--exclude", "sample_weight": "--weights"}
+_WORDS = {"X": "The table", "pareto_k": ""}
 
 
-def reworded(message: str) -> str:
-    """A message from the library, in terms of the command's options."""
-    for pattern, replacement in _REWORDINGS.items():
-        message = re.sub(pattern, replacement, message)
-    return message
+def reworded(message: str | Exception) -> str:
+    """A message from the library, with the command's options in place of Python's arguments."""
+    return Message(message).worded(_as_option)
+
+
+def _as_option(field: Field) -> str:
+    option, value = _OPTIONS.get(field.name, f"--{field.name.replace('_', '-')}"), field.value
+    if field.name in _WORDS or value is ... or value is True:
+        return _WORDS.get(field.name, option)
+    if value is False:
+        return "--no-header" if field.name == "header" else f"no {option}"
+    if isinstance(value, range):
+        return f"{option} {value[0]}-{value[-1]}"
+    return f"{option} {','.join(map(str, value)) if isinstance(value, list) else value}"
 
 
 def counts(option: str, text: str, most: int) -> list[int]:

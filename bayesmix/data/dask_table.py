@@ -14,6 +14,7 @@ from bayesmix.data.blocks import Blocks, Mark
 from bayesmix.data.parts import is_dask
 from bayesmix.data.table import NO_ROWS, Table, aligned, as_table, as_weights, checked_weights, column_names
 from bayesmix.runtime.arrays import Floats
+from bayesmix.runtime.messages import Field, Message
 
 
 @dataclass(frozen=True)
@@ -115,7 +116,13 @@ def _places(source: Blocks) -> Blocks:
     """For each block, where a row named in an error is to be found."""
     return source.given(
         [
-            f"That is in block {i:,}" + ("." if np.isnan(start) or not i else f", after {start:,.0f} rows.")
+            Message(
+                Field(
+                    "block",
+                    i,
+                    f"block {i:,}" + ("" if np.isnan(start) or not i else f", after {start:,.0f} rows"),
+                )
+            )
             for i, start in enumerate(source.starts)
         ]
     )
@@ -125,7 +132,7 @@ def _located[R](task: Callable[..., R], block: Any, place: str, *beside: Any) ->
     try:
         return task(block, *beside)
     except ValueError as error:
-        raise ValueError(f"{error} {place}") from None
+        raise ValueError(Message(error, " That is in ", place, ".")) from None
 
 
 def _survey(allow_missing: bool, block: Any) -> tuple[Mark, Any]:

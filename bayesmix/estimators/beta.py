@@ -21,6 +21,7 @@ from bayesmix.fitting.rows import Rows
 from bayesmix.fitting.search import Settings, best_of, search
 from bayesmix.fitting.wide import independent_rows
 from bayesmix.runtime.arrays import Floats, Ints
+from bayesmix.runtime.messages import Field, Message
 
 
 class BetaMixture(CrossChecked, Mixture):
@@ -127,7 +128,9 @@ class BetaMixture(CrossChecked, Mixture):
         if prior is not None:
             space = replace(space, base=with_prior(space.base, prior))
         candidates = search(space, rows, sample, settings)
-        self._adopt(candidates, rows, settings, "Try fewer components, or prior='auto'.")
+        self._adopt(
+            candidates, rows, settings, Message("Try fewer components, or ", Field("prior", "auto"), ".")
+        )
         self._notes += layout_notes
         self.prior_, self.columns_, self._used = prior, table.names, list(range(model.n_features))
         self.loo_membership_, self.stability_ = cross_check(

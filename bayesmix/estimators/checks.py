@@ -11,8 +11,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from bayesmix.data.fingerprint import fingerprint
 from bayesmix.data.parts import in_memory, is_dask
-from bayesmix.data.table import Table, as_table, as_weights, column_names, refuse_empty_columns
+from bayesmix.data.table import Table, as_frame, as_table, as_weights, column_names, refuse_empty_columns
 from bayesmix.runtime.arrays import Floats
+from bayesmix.runtime.messages import Field, Message
 
 
 def one_of(name: str, value: Any, choices: Sequence[str]) -> str:
@@ -20,7 +21,9 @@ def one_of(name: str, value: Any, choices: Sequence[str]) -> str:
     for choice in choices:
         if isinstance(value, str) and value.lower() == choice.lower():
             return choice
-    raise ValueError(f"{name}={value!r} is not known. Choose from {', '.join(map(repr, choices))}.")
+    raise ValueError(
+        Message(Field(name, value), f" is not known. Choose from {', '.join(map(repr, choices))}.")
+    )
 
 
 def whole_number(name: str, value: Any, least: int = 1, most: float = np.inf) -> int:
@@ -82,7 +85,9 @@ def training_rows(
         )
     weights = as_weights(sample_weight, table)
     if len(weights) == 1:
-        raise ValueError("X has one row (1 sample). Clustering needs several: is X transposed?")
+        raise ValueError(
+            Message(Field("X"), " has one row (1 sample). Clustering needs several: is it transposed?")
+        )
     refuse_empty_columns(table, weights)
     return table, weights
 
@@ -167,6 +172,7 @@ def matching_rows(estimator: Any, X: Any, allow_dask: bool = False) -> Table:
     check_is_fitted(estimator)
     if X is None:
         raise ValueError("X is needed here, because a fitted estimator keeps no copy of its data.")
+    X = as_frame(X)
     fitted, given = estimator._columns, column_names(X)
     if fitted is not None and given is not None and given != fitted:
         if missing := [name for name in fitted if name not in given]:
@@ -178,8 +184,11 @@ def matching_rows(estimator: Any, X: Any, allow_dask: bool = False) -> Table:
     table = (any_table if allow_dask else as_table)(X, get_tags(estimator).input_tags.allow_nan)
     if table.values.shape[1] != estimator.n_features_in_:
         raise ValueError(
-            f"X has {table.values.shape[1]} features, but {type(estimator).__name__} is expecting "
-            f"{estimator.n_features_in_} features as input. Reshape your data to rows x features; "
-            "one row is X.reshape(1, -1)."
+            Message(
+                Field("X"),
+                f" has {table.values.shape[1]} features, but {type(estimator).__name__} is expecting "
+                f"{estimator.n_features_in_} features as input. Reshape your data to rows x features; "
+                "one row is X.reshape(1, -1).",
+            )
         )
     return table

@@ -43,6 +43,7 @@ from bayesmix.fitting.imputation import impute
 from bayesmix.fitting.rows import Rows
 from bayesmix.fitting.search import Settings, best_of, search
 from bayesmix.runtime.arrays import Floats
+from bayesmix.runtime.messages import Field, Message
 
 # The default prior takes its scale from the best of these by maximum likelihood.
 _PILOT_FAMILIES = ("VII", "EEI", "VVI", "EEE", "VVV")
@@ -187,14 +188,20 @@ class GaussianMixture(Mixture):
             if any(c.fit is not None for c in candidates) or not any(c.status in REASONS for c in candidates):
                 break
             far_row = _far_row(kept, rows, space)
-        remedies = ["fewer components", "a simpler family such as 'EII'"]
-        remedies += ["prior='auto'"] * (self.prior is None) + ["noise=False"] * bool(self.noise)
-        advice = f"Try {', '.join(remedies)}, or leaving out columns that are nearly constant."
+        options = [Field("prior", "auto")] * (self.prior is None) + [Field("noise", False)] * bool(self.noise)
+        advice = Message(
+            "Try fewer components, a simpler family such as 'EII', ",
+            *(Message(option, ", ") for option in options),
+            "or leaving out columns that are nearly constant.",
+        )
         winner = self._adopt(candidates, rows, settings, far_row or advice)
         if given is not prior:
             self._note(
-                "By maximum likelihood every fit degenerated, so this is the posterior mode under "
-                f"prior='auto'. {far_row or 'Fewer components or a simpler family may need no prior.'}"
+                Message(
+                    "By maximum likelihood every fit degenerated, so this is the posterior mode under ",
+                    Field("prior", "auto"),
+                    f". {far_row or 'Fewer components or a simpler family may need no prior.'}",
+                )
             )
         if len(space.intervals) and not self._tied_columns():
             self._notes += (ties_note(space.intervals, [names[j] for j in used]),)

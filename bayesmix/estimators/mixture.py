@@ -24,6 +24,7 @@ from bayesmix.fitting.criteria import Criteria, criteria
 from bayesmix.fitting.dask_rows import as_rows
 from bayesmix.fitting.rows import Classified, Rows
 from bayesmix.runtime.arrays import Floats, Ints
+from bayesmix.runtime.messages import Field, Message
 from bayesmix.runtime.notices import warn
 
 if TYPE_CHECKING:
@@ -126,7 +127,7 @@ class Mixture(DensityMixin, BaseEstimator, ABC):
         winner = best_of(candidates, settings.criterion)
         if winner is None or winner.fit is None or winner.criteria is None:
             reasons = [reason for reason, _ in Counter(c.status for c in candidates).most_common(3)]
-            raise ValueError(f"No model could be fitted: {'; '.join(reasons)}. {advice}")
+            raise ValueError(Message(f"No model could be fitted: {'; '.join(reasons)}. ", advice))
         fit = winner.fit
         order = np.arange(len(fit.parameters))
         if not self._keeps_order:
@@ -152,9 +153,13 @@ class Mixture(DensityMixin, BaseEstimator, ABC):
         surveyed = rows.total > _HEAVY * self.n_rows_ and (most or any(each_part(_fractional, rows.weights)))
         if surveyed:
             self._note(
-                f"The weights add up to {rows.total:,.0f} on {self.n_rows_:,} rows, and each counts as "
-                "that many copies of its row. If they are survey weights, that gives too many components and "
-                "too much certainty: pass sample_weight=survey_weights(w)."
+                Message(
+                    f"The weights add up to {rows.total:,.0f} on {self.n_rows_:,} rows, and each counts as "
+                    "that many copies of its row. If they are survey weights, that gives too many components "
+                    "and too much certainty: pass ",
+                    Field("survey_weights", text="sample_weight=survey_weights(w)"),
+                    ".",
+                )
             )
         if (most and not self._tied_columns()) or (len(counts) > 1 and k == counts[0] > 1):
             side, wider = (
@@ -164,12 +169,22 @@ class Mixture(DensityMixin, BaseEstimator, ABC):
             )
             advise = "If the weights are counts, try" if surveyed else "Try"
             self._note(
-                f"The best model has {k} components, the {side} that were tried, so a better one "
-                f"may lie beyond. {advise} n_components={wider}."
+                Message(
+                    f"The best model has {k} components, the {side} that were tried, so a better one "
+                    f"may lie beyond. {advise} ",
+                    Field("n_components", wider),
+                    ".",
+                )
             )
         if not self.converged_ and settings.tol > 0:
-            remedy = "Raise max_iter." if fit.passes >= settings.max_iter else "Going on, it degenerates."
-            self._note(f"EM had not converged after {fit.passes} passes. {remedy}", ConvergenceWarning)
+            remedy = (
+                Message("Raise ", Field("max_iter"), ".")
+                if fit.passes >= settings.max_iter
+                else "Going on, it degenerates."
+            )
+            self._note(
+                Message(f"EM had not converged after {fit.passes} passes. ", remedy), ConvergenceWarning
+            )
         return winner
 
     def _tied_columns(self) -> list[int]:

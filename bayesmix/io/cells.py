@@ -1,13 +1,19 @@
 """Cells as people type them: missing values, decimal marks, and numbers with something wrong."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import reduce
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from bayesmix.runtime.messages import Field, Message
+
 MISSING = ("", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "null", "none", "missing")
 MISSING_SIGNS = (".", "?", "-", "--", "–", "—")
+# The usual spellings, which Arrow can match as it parses.
+NULLS = sorted({*MISSING, *MISSING_SIGNS, *map(str.upper, MISSING), "NaN", "None", "Null"})
 
 _EXPONENT = r"(?:[eE][+-]?[0-9]+)?"
 # A measurement however it is written, such as 1.5, <0.5, (3), $4 or 12 mg, but no date and no name.
@@ -16,6 +22,8 @@ _MEASUREMENT = (
     + _EXPONENT
     + r"(?:[%)*$€£\s-]*| [^0-9 ]{1,8})"
 )
+_NUMBER = re.compile(r"[+−-]?(([0-9]+([.,'][0-9]{3})*([.,][0-9]*)?|[.,][0-9]+)(e[+-]?[0-9]+)?%?|inf)", re.I)
+_PROSE = re.compile(r"^[#*†‡©(\[]|:(\s|$)| = |^(\S+\s+){3}")
 # 1,234 and 1.234 may be either a thousand or one.
 _EITHER_MARK = re.compile(r"[+−-]?[1-9][0-9]{0,2}([.,])[0-9]{3}")
 _LAST_MARK = re.compile(r"[+−-]?(?:[0-9]*|[0-9.]+(?=,)|[0-9,]+(?=\.))([.,])[0-9]+" + _EXPONENT)
@@ -23,6 +31,16 @@ _LAST_MARK = re.compile(r"[+−-]?(?:[0-9]*|[0-9.]+(?=,)|[0-9,]+(?=\.))([.,])[0-
 
 def is_missing(cell: str) -> bool:
     return cell.lower() in MISSING or cell in MISSING_SIGNS
+
+
+def is_number(cell: str) -> bool:
+    return _NUMBER.fullmatch(cell) is not None
+
+
+def is_note(row: Sequence[str]) -> bool:
+    """Whether a row that does not fill the table is a comment, a source or a footnote."""
+    prose = _PROSE.search(row[0]) and not any("\n" in cell for cell in row)
+    return row[0].startswith("#") or bool(prose and sum(map(is_number, row)) <= (":" in row[0]))
 
 
 def is_measurement(cell: str) -> bool:
@@ -42,14 +60,21 @@ def decimal_mark(cells: Iterable[str], separator: str | None) -> str | None:
     usual = "," if separator == ";" else "."
     if example := doubtful.get("." if usual == "," else ","):
         raise ValueError(
-            f"{example!r} may be a number near {example[:-4]} or a thousand times that. Say whether the "
-            "decimal mark is a point or a comma, with decimal= (--decimal)."
+            Message(
+                f"{example!r} may be a number near {example[:-4]} or a thousand times that. Say whether "
+                "the decimal mark is a point or a comma, with ",
+                Field("decimal"),
+                ".",
+            )
         )
     return usual if doubtful else None
 
 
-def numbers(cells: pa.ChunkedArray, mark: str | None) -> tuple[pa.ChunkedArray, pa.ChunkedArray | None]:
-    """A column of text as float64, and which cells are neither a number nor missing, if any are."""
+def numbers(cells: Any, mark: str | None) -> tuple[Any, int | None]:
+    """A column as float64, and the position of the first cell that is neither a number nor missing."""
+    if pa.types.is_floating(cells.type):
+        return cells, None
+    cells = pc.if_else(pc.is_in(cells, pa.array(NULLS)), None, cells)
     try:
         if mark != ",":
             return pc.cast(cells, pa.float64()), None
@@ -66,8 +91,8 @@ def numbers(cells: pa.ChunkedArray, mark: str | None) -> tuple[pa.ChunkedArray, 
     valid = pc.match_substring_regex(cells, number)
     plain = pc.replace_substring_regex(pc.if_else(valid, cells, None), between, "")
     plain = pc.replace_substring(pc.replace_substring(plain, ",", "."), "−", "-")
-    stray = pc.and_(present, pc.invert(valid)).fill_null(False)
-    return pc.cast(plain, pa.float64()), stray if pc.any(stray).as_py() else None
+    stray = pc.index(pc.and_(present, pc.invert(valid)), True).as_py()
+    return pc.cast(plain, pa.float64()), None if stray < 0 else stray
 
 
 def mostly_measurements(cells: pa.ChunkedArray) -> bool:
@@ -78,3 +103,46 @@ def mostly_measurements(cells: pa.ChunkedArray) -> bool:
     measured = pc.match_substring_regex(values.filter(present), f"^(?:{_MEASUREMENT})$")
     measured = measured.to_numpy(zero_copy_only=False)
     return bool(measured.any() and (2 * counts[measured].sum() >= counts.sum() or measured.mean() > 0.5))
+
+
+def as_cells(column: Any) -> pa.Array:
+    """A typed column as float64 if it holds fractions, and otherwise as `trimmed` text."""
+    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+    column = column.cast(kind).combine_chunks() if isinstance(column, pa.ChunkedArray) else column.cast(kind)
+    if pa.types.is_floating(kind) or pa.types.is_decimal(kind):
+        return column.cast(pa.float64())
+    if pa.types.is_temporal(kind):
+        column = pa.array(column.to_pandas().astype("str"))
+    elif not pa.types.is_integer(kind) and kind not in (pa.string(), pa.large_string(), pa.string_view()):
+        values = column.to_pylist()
+        column = pa.array([v if v is None else v.hex() if isinstance(v, bytes) else str(v) for v in values])
+    return trimmed(column.cast(pa.string()))
+
+
+def trimmed(cells: pa.Array) -> pa.Array:
+    """Text without surrounding spaces, and null where nothing is left. Floats are left as they are."""
+    if pa.types.is_floating(cells.type):
+        return cells
+    cells = pc.utf8_trim_whitespace(cells)
+    empty = pc.equal(cells, "")
+    return pc.if_else(empty, None, cells) if empty.true_count else cells
+
+
+def blank_rows(columns: list[Any]) -> Any:
+    """Which rows are null in every column, or None if none is."""
+    blank = reduce(pc.and_, map(pc.is_null, columns)) if all(c.null_count for c in columns) else None
+    return blank if blank is not None and blank.true_count else None
+
+
+def without_blanks(columns: list[Any]) -> list[Any]:
+    """The columns without empty rows, or the footnotes that a spreadsheet keeps in its first column."""
+    if (blank := blank_rows(columns)) is not None:
+        columns = [column.filter(pc.invert(blank)) for column in columns]
+    end = len(columns[0])
+    while end > 0 and not any(column[end - 1].is_valid for column in columns[1:]):
+        if not is_note([str(columns[0][end - 1].as_py())]) or (
+            len(columns) == 1 and not mostly_measurements(columns[0])
+        ):
+            break
+        end -= 1
+    return [column[:end] for column in columns]

@@ -1,17 +1,20 @@
-"""Read the samples' characteristics from a GEO series matrix."""
+"""GEO's series matrices: the samples' characteristics, and the table of values below them."""
 
 import csv
 import os
 import re
+from collections.abc import Iterator
 from itertools import chain, count
 from pathlib import Path
-from typing import TextIO
 
 import pandas as pd
 
 from bayesmix.io.cells import MISSING, MISSING_SIGNS
-from bayesmix.io.unpacking import open_text, reading
+from bayesmix.io.text import reading, text_blocks
 
+_START = re.compile(rb"^\W*!(series|sample)_", re.IGNORECASE | re.MULTILINE)
+_BEGIN = re.compile(rb"!series_matrix_table_begin.*\n?", re.IGNORECASE)
+_END = re.compile(rb'"?!series_matrix_table_end', re.IGNORECASE)
 _DESCRIPTIONS = {"title": "title", "source_name_ch1": "source_name", "description": "description"}
 _FIELD = re.compile(r'\s*"?!sample_([\w/]+) *"? *([\t,;])', re.IGNORECASE)
 # A colon inside brackets belongs to the key, as in "sex (1: male): 1".
@@ -27,10 +30,30 @@ def read_geo_samples(path: str | os.PathLike[str]) -> pd.DataFrame:
     The columns are ``title``, ``source_name``, ``description`` and one for each characteristic.
     Characteristics are found by their keys, since GEO's rows mix them when samples have different
     ones. A column that holds only numbers is numeric. The table of values is not read.
+
+    Parameters
+    ----------
+    path : str or path
+        A ``series_matrix.txt`` file, compressed or not.
+
+    Returns
+    -------
+    DataFrame
+        A row for each sample.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> import bayesmix as bm
+    >>> path = pathlib.Path(tempfile.mkdtemp(), "series_matrix.txt")
+    >>> lines = ["!Sample_geo_accession,GSM1,GSM2", "!Sample_characteristics_ch1,age: 31,age: 58"]
+    >>> _ = path.write_text("\\n".join([*lines, "!series_matrix_table_begin"]))
+    >>> bm.read_geo_samples(path)["age"].to_dict()
+    {'GSM1': 31, 'GSM2': 58}
     """
     path = Path(path).expanduser()
-    with reading(path), open_text(path) as stream:
-        fields = _sample_fields(stream)
+    with reading(path):
+        fields = _sample_fields(_notes(text_blocks(path))[0].decode())
         accessions = next((cells for field, cells in fields if field == "geo_accession"), None)
         if accessions is None:
             raise ValueError("It has no !Sample_geo_accession line. Use GEO's series_matrix.txt.gz file.")
@@ -57,16 +80,46 @@ def read_geo_samples(path: str | os.PathLike[str]) -> pd.DataFrame:
     return pd.DataFrame({name: _typed(column) for name, column in frame.items()}, index)
 
 
-def _sample_fields(stream: TextIO) -> list[tuple[str, list[str]]]:
+def without_geo_notes(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    """The table of values in a series matrix, or all of any other text."""
+    notes, first = _notes(blocks)
+    if not notes:
+        yield from chain([first], blocks)
+        return
+    lines = 0
+    for block in chain([first], blocks):
+        end = _END.search(block) if b"!" in block else None
+        block = block[: end.start()] if end else block
+        lines += block.count(b"\n")
+        if end and lines < 2:
+            raise ValueError("It has no rows of values. GEO keeps this series' in its supplementary files.")
+        yield block
+        if end:
+            return
+    raise ValueError("It ends before !series_matrix_table_end, so it is cut short. Download it again.")
+
+
+def _notes(blocks: Iterator[bytes]) -> tuple[bytes, bytes]:
+    """Any lines of a series matrix above its table, and what follows them in the same block."""
+    notes = [next(blocks)]
+    if not _START.search(notes[0][:4096]):
+        return b"", notes[0]
+    while not (begin := _BEGIN.search(notes[-1])):
+        if (block := next(blocks, None)) is None:
+            raise ValueError(
+                "It ends before !series_matrix_table_begin, so it is cut short. Download it again."
+            )
+        notes.append(block)
+    return b"".join([*notes[:-1], notes[-1][: begin.end()]]), notes[-1][begin.end() :]
+
+
+def _sample_fields(notes: str) -> list[tuple[str, list[str]]]:
+    """Each line's field and cells. A carriage return, which GEO leaves in pasted text, counts as a space."""
     fields = []
-    for line in stream:
+    for line in notes.replace("\r", " ").split("\n"):
         if found := _FIELD.match(line):
             cells = next(csv.reader([line], delimiter=found[2], skipinitialspace=True))
             fields.append((found[1].lower(), [cell.strip() for cell in cells[1:]]))
-        elif "!series_matrix_table_begin" in line[:40].lower():
-            return fields
-    if fields:
-        raise ValueError("It ends before !series_matrix_table_begin, so it is cut short. Download it again.")
     return fields
 
 

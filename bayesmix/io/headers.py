@@ -1,25 +1,24 @@
 """Where a table starts among the first rows of a file, and what its columns are called."""
 
 import re
-from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from bayesmix.io.cells import is_measurement, is_missing
+from bayesmix.data.proportions import look_like_probes
+from bayesmix.io.cells import is_measurement, is_missing, is_note
+from bayesmix.runtime.messages import Field, Message
+
+HEAD_ROWS = 200
+COLUMNS_TRIED = 100
 
 _IDENTIFIER = re.compile(
     r"(?i:(.*[\s_.-])?id|id[\s_.-].*|(row|index|sample|subject|patient|probe)([\s_.-]?(id|names?|no\.?|number))?"
     r"|unnamed: \d+|name|#)|.*[a-z]I[dD]"
 )
 
-
-@dataclass(frozen=True)
-class Layout:
-    """The position of the first row of data, and a name for each column: "" where it has none."""
-
-    start: int
-    names: list[str]
+# Whether a row names the columns: known, to be found out, or told by a test of the table's first row.
+type Header = bool | Callable[[list[str]], bool] | None
 
 
 def names_rows(name: str) -> bool:
@@ -27,25 +26,39 @@ def names_rows(name: str) -> bool:
     return _IDENTIFIER.fullmatch(name) is not None
 
 
-def usual_width(rows: list[list[str]]) -> int:
-    """The commonest number of cells in a row; of equally common ones, the last to appear."""
-    return Counter(len(row) for row in reversed(rows) if any(row)).most_common(1)[0][0]
+def first_rows(rows: Iterable[list[str]], width: int) -> list[list[str]]:
+    """Any notes above a table of `width` columns, and enough of its rows to tell what the columns hold."""
+    head, wanted = [], HEAD_ROWS
+    for row in rows:
+        head.append(row)
+        if not (wanted := wanted - (len(row) == width and any(row[1:] or row) and not is_note(row[:9]))):
+            break
+    return head
 
 
-def find_layout(rows: list[list[str]], header: bool | None) -> Layout:
-    """Pass over titles and notes. `rows` hold stripped cells; `header` is None if it is not known."""
-    width = usual_width(rows)
+def find_layout(rows: list[list[str]], width: int, header: Header) -> tuple[int, list[str]]:
+    """The position of the first row of data, and a name for each column, which is "" if it has none."""
     filled = [i for i, row in enumerate(rows) if any(row)]
     regular = [i for i in filled if len(rows[i]) == width]
-    body = [rows[i] for i in regular[len(regular) // 2 :]]
-    used = [j for j in range(width) if any(row[j] for row in body)]
+    if not regular:
+        raise ValueError("Its rows differ in their number of cells. Check its separators and quotes.")
+    data = [i for i in regular if any(map(is_measurement, rows[i][:COLUMNS_TRIED]))] or regular
+    body = [rows[i] for i in data[len(data) // 2 :]]
+    used = [j for j in sorted({*range(min(width, COLUMNS_TRIED)), width - 1}) if any(row[j] for row in body)]
     numeric = [j for j in used if _is_numeric([row[j] for row in body])]
+    keys = [row[0] for row in body]
 
     def padded(i: int) -> list[str]:
-        # R writes no name above the row names; some programs end only the data rows with a separator.
+        # R writes no name above the row names, and a spreadsheet then pads that header at the wrong end.
+        # But some programs end only the data rows with a separator.
         row, lacking = rows[i], width - len(rows[i])
-        if lacking == 1 and width - 1 in used and len({other[0] for other in body}) == len(body):
-            return ["", *row]
+        if len(set(keys)) == len(keys) and (lacking == 1 or (lacking == 0 and not row[-1])):
+            named = row[0] and not names_rows(row[0]) and 0 not in numeric and i < data[0]
+            alike = named and (row[0][:2] == row[:2][-1][:2] or any(map(str.isdigit, row[0])))
+            if (lacking and alike) or (
+                width - 1 in used and (lacking or alike or (named and look_like_probes(keys)))
+            ):
+                return ["", *row][:width]
         return row + [""] * lacking if any(row[width:]) else (row + [""] * lacking)[:width]
 
     def is_full(i: int) -> bool:
@@ -62,7 +75,11 @@ def find_layout(rows: list[list[str]], header: bool | None) -> Layout:
 
     full = [i for i in filled if is_full(i) and not rows[i][0].startswith(("# ", "##"))] or regular
     # A short row above a row of names is a title, and not R's header.
-    while len(full) > 1 and len(rows[full[0]]) < width and has_names(full[1]):
+    while (
+        len(full) > 1
+        and (len(rows[full[0]]) < width or (width == 1 and is_note(rows[full[0]])))
+        and has_names(full[1])
+    ):
         del full[0]
     first = full[0]
     # Notes that happen to be as wide as the table are parted from its header by an empty row.
@@ -71,10 +88,15 @@ def find_layout(rows: list[list[str]], header: bool | None) -> Layout:
             break
         if not any(rows[i - 1]):
             first = i
-    if header is None:
+    if header is None or callable(header):
         below = [rows[i] for i in regular if i > first]
         short = len(rows[first]) < width
-        header = not numeric or short or has_names(first) or _numbers_are_names(padded(first), below, numeric)
+        if header is None:
+            header = (
+                not numeric or short or has_names(first) or _numbers_are_names(padded(first), below, numeric)
+            )
+        else:
+            header = short or header(rows[first])
         # Data may lie under a header that names few columns, or that is written as a comment.
         if not header and first - 1 in regular and has_names(first - 1):
             first, header = first - 1, True
@@ -86,15 +108,17 @@ def find_layout(rows: list[list[str]], header: bool | None) -> Layout:
             raise _mismatch(rows[first], width)
         if start < len(rows) and not "".join(rows[start]).strip("-–—"):
             start += 1
-        return Layout(start, [names[0].removeprefix("# "), *names[1:]])
-    return Layout(min([first, *filter(has_numbers, regular)]), [""] * width)
+        if start < len(rows) and len(rows[start]) == width and names[0].lower() == "hybridization ref":
+            # TCGA's legacy tables name the samples on one line and the quantities on the next.
+            names, start = [f"{top} {low}" for top, low in zip(names, rows[start], strict=True)], start + 1
+        return start, [names[0].removeprefix("# "), *names[1:]]
+    return min([first, *filter(has_numbers, regular)]), [""] * width
 
 
 def _mismatch(names: list[str], width: int) -> ValueError:
-    return ValueError(
-        f"The header {names[:5]} has {len(names)} name(s), but the rows have {width} cells. Look for decimal "
-        "commas without quotes; if that line is a title, give header=False (--no-header)."
-    )
+    cause = f"The header {names[:5]} has {len(names)} name(s), but the rows have {width} cells. "
+    remedy = "Look for decimal commas without quotes; if that line is a title, give "
+    return ValueError(Message(cause, remedy, Field("header", False), "."))
 
 
 def _is_numeric(column: list[str]) -> bool:
@@ -123,10 +147,8 @@ def _numbers_are_names(row: list[str], below: list[list[str]], numeric: list[int
     outside = len(data) >= 10 and ((data < values).all(axis=0) | (data > values).all(axis=0)).all()
     words = any(not is_measurement(row[j]) and not is_missing(row[j]) for j in numeric)
     if words or (ordered and len(values) > 1 and (whole or outside)):
-        raise ValueError(
-            f"The first row, {row[:5]}, may be either column names or data. "
-            "Say which, with header=True (--header) or header=False (--no-header)."
-        )
+        cause = f"The first row, {row[:5]}, may be either column names or data. Say which, with "
+        raise ValueError(Message(cause, Field("header", True), " or ", Field("header", False), "."))
     return False
 
 

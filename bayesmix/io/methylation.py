@@ -3,11 +3,11 @@
 import logging
 import numbers
 import os
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -17,18 +17,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bayesmix.data.proportions import check_proportions
-from bayesmix.io.probe_blocks import Block, Source
-from bayesmix.io.probe_parquet import parquet_source
-from bayesmix.io.probe_text import text_source
-from bayesmix.io.sources import PARQUET
-from bayesmix.io.unpacking import reading
+from bayesmix.io.probe_blocks import Block, file_blocks
+from bayesmix.io.sources import in_order
+from bayesmix.io.text import reading
+from bayesmix.io.totals import SUMMARY_NAME
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.notices import warn
 from bayesmix.runtime.progress import progress
-from bayesmix.runtime.threads import parallel_map, thread_count
 
 MOST_CELLS = 1_000_000_000
 _MAX_MISSING_FOR_TOP = 0.2
+# EPICv2 adds the design and the number of the replicate to a probe's name, as in cg00000029_TC21.
+_REPLICATE = re.compile(r"_[TB][CO][12]\d+$")
 
 _log = logging.getLogger("bayesmix")
 
@@ -83,15 +83,12 @@ def read_methylation(
 
     path = Path(path).expanduser()
     with reading(path), ExitStack() as stack:
-        if path.suffix.lower() in PARQUET:
-            source = parquet_source(path, probes)
-        else:
-            source = text_source(path, probes, stack)
+        source = file_blocks(path, probes, stack)
         samples = _checked(pd.Index(source.samples, name="sample"))
         screen = partial(
             _screen, samples=source.samples, unwanted=unwanted, wanted=wanted, max_missing=max_missing
         )
-        parts, counts = _select(_screened(source, screen), top, path.name)
+        parts, counts = _select(in_order(partial(screen, task) for task in source.tasks), top, path.name)
         if wanted and counts["excluded"] == counts["read"]:
             raise ValueError(f"It has none of the {len(wanted):,} wanted probes, such as {min(wanted)!r}.")
         if not counts["kept"]:
@@ -139,7 +136,7 @@ def _screen(
     probes, values = task()
     names = probes.to_pylist() if unwanted or wanted is not None else []
     excluded = np.zeros(len(probes), bool)
-    excluded[: len(names)] = [name in unwanted or _stem(name) in unwanted for name in names]
+    excluded[: len(names)] = [name in unwanted or _REPLICATE.sub("", name) in unwanted for name in names]
     if wanted is not None:
         excluded |= np.array([name not in wanted for name in names], bool)
     if excluded.any():
@@ -161,24 +158,6 @@ def _screen(
     read, n_excluded = int((~unnamed).sum()), int((excluded & ~unnamed).sum())
     counts = Counter(read=read, excluded=n_excluded, missing=read - n_excluded - int(kept.sum()))
     return _Part(Block(probes, values), variances).take(kept), counts
-
-
-def _stem(name: str) -> str:
-    """The probe that an EPICv2 name, such as cg00000029_TC21, is a replicate of."""
-    return name[:-5] if name[-5:-2] in ("_TC", "_TO", "_BC", "_BO") else name
-
-
-def _screened(source: Source, screen: Callable[..., _Screened]) -> Iterator[_Screened]:
-    """The blocks in order. One thread reads and unpacks the next few while the others parse."""
-
-    def fetch() -> list[Callable[[], Any]]:
-        return [partial(screen, task) for task in islice(source.tasks, min(4 * thread_count(), 16))]
-
-    waiting = fetch()
-    while waiting:
-        done: list[Any] = parallel_map(lambda job: job(), [fetch, *waiting])
-        waiting = done.pop(0)
-        yield from done
 
 
 def _select(screened: Iterator[_Screened], top: int | None, name: str) -> tuple[list[_Part], Counter[str]]:
@@ -224,7 +203,7 @@ def _joined(parts: list[_Part]) -> _Part:
 
 
 def _checked(names: pd.Index) -> pd.Index:
-    if len(names) and names[-1].lower() in ("mean", "average", "median", "total"):
+    if len(names) and SUMMARY_NAME.fullmatch(names[-1]):
         raise ValueError(
             f"Its last {names.name} is {names[-1]!r}, which seems to sum up the others. Remove it."
         )

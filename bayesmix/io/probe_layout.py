@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bayesmix.data.proportions import is_probe, look_like_probes
-from bayesmix.io.cells import is_missing
+from bayesmix.io.cells import is_missing, is_number
+from bayesmix.io.sources import Source
 
 MOST_SAMPLES = 50_000
 MOST_COLUMNS = 2_000_000
@@ -24,7 +25,6 @@ _PROBE_TITLE = re.compile(
 _SAMPLE_TITLE = re.compile(r"(sample|patient|subject|donor)s?[\W_]?(id|name)?|geo.accession|basename", re.I)
 _SITE = re.compile(r"(probe|cpg|cg|site|locus|region)[\W_]?\d+|chr\w{1,2}[\W_]\d+.*", re.I)
 _SAMPLE = re.compile(r"(gsm|s|sample|patient|subject)[\W_]?\d+|tcga\W.*|x?\d{10,12}_r\d\dc\d\d", re.I)
-_NUMBER = re.compile(r"[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?%?|inf)", re.I)
 _FRACTION = re.compile(r"[+-]?\d*[.,]\d*[1-9]\d*(e[+-]?\d+)?", re.I)
 
 
@@ -39,28 +39,24 @@ class Layout:
     left_out: dict[str, list[str]]
 
 
-def is_value(cell: str) -> bool:
-    """Whether a stripped cell is a number or stands for a missing one."""
-    return bool(_NUMBER.fullmatch(cell)) or is_missing(cell)
-
-
 def is_fraction(cell: str) -> bool:
     return bool(_FRACTION.fullmatch(cell))
 
 
-def names_rows(label: str) -> bool:
-    """Whether `label` is a usual heading for a column of probe or sample names."""
-    return bool(_PROBE_TITLE.fullmatch(label) or _SAMPLE_TITLE.fullmatch(label))
-
-
-def find_layout(header: Sequence[str], rows: Sequence[Sequence[str]], probes: str | None) -> Layout:
-    """The layout of a table whose first `rows` are as long as its `header`, all cells stripped."""
+def find_layout(source: Source, probes: str | None, file_name: str) -> Layout:
+    """The layout of a table, from its first rows. A lone sample without a header is named `file_name`."""
+    header = source.names
+    if not any(header):
+        if len(header) != 2:
+            raise ValueError("It has no header. Put the names of its columns above the first row.")
+        header = ["probe", file_name]
     if len(header) > MOST_COLUMNS:
         raise ValueError(f"It has {len(header):,} columns, over the limit of {MOST_COLUMNS:,}. Transpose it.")
     named = probes != "rows" and look_like_probes(header)
-    others = {
-        j: [row[j] for row in rows] for j, label in enumerate(header) if not (named and is_probe(label))
-    }
+    doubtful = [j for j, label in enumerate(header) if not (named and is_probe(label))]
+    others = dict(zip(doubtful, source.head(doubtful), strict=True))
+    if not any(source.head([0])):
+        raise ValueError("It has no rows of values. Check its source.")
     name_column = _name_column(header, others)
     names = [] if name_column is None else others.pop(name_column)
     title = "" if name_column is None else header[name_column]
@@ -90,6 +86,8 @@ def find_layout(header: Sequence[str], rows: Sequence[Sequence[str]], probes: st
     if not columns:
         found = " and ".join(left_out) or "names"
         raise ValueError(f"It has no column of beta values, only {found}. Use the table of beta values.")
+    if in_rows and name_column is None:
+        raise ValueError("It has no column of probe names. Save it with its row names.")
     if in_rows:
         check_sample_count(len(columns))
     labels = [_BETA_SUFFIX.sub("", header[j]) if marked else header[j] for j in columns]
@@ -103,14 +101,14 @@ def check_sample_count(count: int) -> None:
 
 def _is_text(cells: list[str]) -> bool:
     """A sample with a few spoilt cells is not text: those cells must be reported instead."""
-    return not all(map(is_value, cells)) and not any(map(is_fraction, cells))
+    return not all(is_number(cell) or is_missing(cell) for cell in cells) and not any(map(is_fraction, cells))
 
 
 def _name_column(header: Sequence[str], candidates: dict[int, list[str]]) -> int | None:
     plain = [j for j, cells in candidates.items() if not any(map(is_fraction, cells))]
     choices = (
         [j for j in plain if look_like_probes(candidates[j])]
-        or [j for j in candidates if names_rows(header[j])]
+        or [j for j in candidates if _PROBE_TITLE.fullmatch(header[j]) or _SAMPLE_TITLE.fullmatch(header[j])]
         or [j for j in plain if _is_text(candidates[j]) and len(set(candidates[j])) == len(candidates[j])]
         or [j for j in plain if j == 0 or _is_text(candidates[j])]
     )

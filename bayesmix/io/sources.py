@@ -1,42 +1,96 @@
-"""The cells of a text file, a workbook or a Parquet file, under their columns' names."""
+"""Text files, workbooks and Parquet files as sources of named columns, read a batch at a time."""
 
-import bz2
-import csv
-import gzip
-import lzma
-import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 import pyarrow as pa
-import pyarrow.csv
 
-from bayesmix.io.headers import find_layout, usual_width
+from bayesmix.io.cells import as_cells, decimal_mark, trimmed, without_blanks
+from bayesmix.io.geo import without_geo_notes
+from bayesmix.io.headers import COLUMNS_TRIED, HEAD_ROWS, Header, find_layout, first_rows
+from bayesmix.io.text import Batch, Text, text_blocks
+from bayesmix.runtime.messages import Field, Message
 from bayesmix.runtime.notices import warn
+from bayesmix.runtime.threads import parallel_map, thread_count
 
+BLOCK_CELLS = 1 << 18
 MAX_BYTES = 4 * 2**30
 MAX_COLUMNS = 100_000
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 PARQUET = (".parquet", ".pq")
 
-OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
-_NO_SEPARATOR = "\x1f"
-_HEAD_ROWS = 200
-_HEAD_CELLS = 200_000
-
 
 @dataclass(frozen=True)
-class Cells:
-    """Columns of text, or of floats where the file says so; "" names a column that has no name."""
+class Stored:
+    """A table in a format that knows its own cells, with the methods of `Text`."""
 
     names: list[str]
-    columns: list[pa.ChunkedArray]
-    separator: str | None = None
+    read: Callable[[Sequence[int], int], Iterator[list[Any]]]  # Some columns, so many rows at a time.
+    categories: Collection[str] = ()  # The columns whose numbers are labels.
     decimal: str | None = None
+    separator = None
+
+    def head(self, columns: Sequence[int]) -> list[list[str]]:
+        first = next(self.read(columns, HEAD_ROWS)) if columns else []
+        return [cells.cast(pa.string()).fill_null("").to_pylist() for cells in first]
+
+    def batches(
+        self, columns: Sequence[int], floats: Collection[int], decimal: str | None
+    ) -> Iterator[Batch]:
+        return (partial(list, batch) for batch in self.read(columns, max(1000, BLOCK_CELLS // len(columns))))
+
+
+type Source = Text | Stored
+
+
+def open_source(
+    path: Path,
+    *,
+    streamed: bool = False,
+    header: Header = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
+) -> Source:
+    """The table in a file. Unless it is to be `streamed`, it must be within the limits of `check_size`."""
+    if decimal not in (None, ".", ","):
+        raise ValueError(Message(Field("decimal"), f" must be '.' or ',', not {decimal!r}."))
+    if separator is not None and len(separator) != 1:
+        raise ValueError(Message(Field("separator"), f" must be one character, not {separator!r}."))
+    suffix = path.suffix.lower()
+    if suffix in (".zip", ".tar", ".idat", ".rds", ".rdata", ".rda"):
+        raise ValueError(f"{suffix} files are not read. Save the table as CSV, TSV, Excel or Parquet.")
+    if not streamed:
+        check_size(path.stat().st_size)
+    if suffix in WORKBOOKS:
+        return _workbook(path, header, decimal, sheet)
+    if suffix in PARQUET or path.is_dir():
+        return replace(_streamed_parquet(path) if streamed else _parquet(path), decimal=decimal)
+    blocks = without_geo_notes(text_blocks(path, encoding))
+    return Text(blocks if streamed else _limited(blocks), header, separator, decimal)
+
+
+def decimal_of(source: Source, columns: Sequence[int]) -> str | None:
+    """The decimal mark that was given, or else the one that the first cells of `columns` use."""
+    cells = (cell for column in source.head(columns[:COLUMNS_TRIED]) for cell in column)
+    return source.decimal or decimal_mark(cells, source.separator)
+
+
+def in_order[R](tasks: Iterator[Callable[[], R]]) -> Iterator[R]:
+    """The results of a stream of tasks. One thread reads the next few while the others run the last few."""
+
+    def fetch() -> Any:
+        return list(islice(tasks, min(4 * thread_count(), 16)))
+
+    waiting = fetch()
+    while waiting:
+        waiting, *done = parallel_map(lambda job: job(), [fetch, *waiting])
+        yield from done
 
 
 def check_size(n_bytes: int = 0, n_columns: int = 0) -> None:
@@ -48,41 +102,81 @@ def check_size(n_bytes: int = 0, n_columns: int = 0) -> None:
         )
 
 
-def from_text(path: Path, header: bool | None, separator: str | None, encoding: str | None) -> Cells:
-    """Delimited text, which may be compressed."""
-    text = _decoded(path, encoding).removeprefix("\ufeff").replace("\0", "")
-    if hint := re.match(r'"?sep=(.)"?[\r\n]', text):
-        text, separator = text[hint.end() - 1 :], separator or hint[1]
-    lines = _first_lines(text)
-    if not any(line.strip(" \t\r\n,;") for line in lines):
-        raise ValueError("It is empty. Export it again.")
-    separator = separator or sniffed_separator(lines)
-    if separator == " ":
-        text = re.sub(r"(?m)^# |^ +| +(?= |\r?$)", "", text)
-        lines = _first_lines(text)
-    rows, starts = _split(lines, separator)
-    check_size(n_columns=max(map(len, rows)))
-    layout = find_layout(rows, header)
-    start = starts[layout.start]
-    body = text[sum(map(len, lines[:start])) :].encode()
-    del text
-    return Cells(layout.names, _parsed(body, separator, len(layout.names), lines), separator)
+def _limited(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    size = 0
+    for block in blocks:
+        check_size(size := size + len(block))
+        yield block
 
 
-def from_workbook(path: Path, header: bool | None, sheet: str | None) -> Cells:
-    """One sheet of an Excel or OpenDocument workbook: by default the largest."""
-    from python_calamine import CalamineError, CalamineWorkbook
+def from_arrow(table: pa.Table) -> Stored:
+    """A table in memory, with any index that pandas stored in it as the first columns."""
+    fields, names = _index_first(table.schema)
+    columns = [table[field] for field in fields]
+    for index in (table.schema.pandas_metadata or {}).get("index_columns", []):
+        counted = pa.arange(index["start"], index["stop"], index["step"]) if isinstance(index, dict) else []
+        if len(counted) == len(table) and (index["name"] or index["stop"] != len(table) or index["start"]):
+            names, columns = [str(index["name"] or ""), *names], [pa.chunked_array([counted]), *columns]
+    categories = {field.name for field in table.schema if pa.types.is_dictionary(field.type)}
+    return Stored(names, partial(_slices, without_blanks(parallel_map(as_cells, columns))), categories)
+
+
+def _slices(cells: list[Any], columns: Sequence[int], size: int) -> Iterator[list[Any]]:
+    return ([cells[j][start : start + size] for j in columns] for start in range(0, len(cells[0]) or 1, size))
+
+
+def _index_first(schema: pa.Schema) -> tuple[list[str], list[str]]:
+    """The fields and their names. pandas writes its index last, under a made-up name if it has none."""
+    index = [name for name in (schema.pandas_metadata or {}).get("index_columns", []) if name in schema.names]
+    fields = index + [name for name in schema.names if name not in index]
+    return fields, [
+        "" if name in index and name.startswith("__index_level_") else name.strip() for name in fields
+    ]
+
+
+def _parquet(path: Path) -> Stored:
+    from pyarrow import dataset
+
+    files = dataset.dataset(
+        path,
+        partitioning=dataset.HivePartitioning.discover(infer_dictionary=True),
+        partition_base_dir=str(path),
+    )
+    check_size(8 * files.count_rows() * len(files.schema), len(files.schema))
+    if not files.count_rows():
+        raise ValueError("It has no rows. Export it again.")
+    return from_arrow(files.to_table())
+
+
+def _streamed_parquet(path: Path) -> Stored:
+    from pyarrow import parquet
+
+    file = parquet.ParquetFile(path, pre_buffer=False, buffer_size=1 << 16)
+    if not file.metadata.num_rows:
+        raise ValueError("It has no rows. Export it again.")
+    fields, names = _index_first(file.schema_arrow)
+
+    def read(columns: Sequence[int], size: int) -> Iterator[list[Any]]:
+        wanted = [fields[j] for j in columns]
+        for batch in file.iter_batches(size, columns=wanted, use_threads=False):
+            yield [as_cells(batch[field]) for field in wanted]
+
+    return Stored(names, read)
+
+
+def _workbook(path: Path, header: Header, decimal: str | None, sheet: str | None) -> Stored:
+    """One sheet of an Excel or OpenDocument workbook: by default the largest that is not hidden."""
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     try:
         with CalamineWorkbook.from_path(path) as book:
-            names = book.sheet_names
-            if sheet is not None and sheet not in names:
-                raise ValueError(f"It has no sheet {sheet!r}. Choose from {names}.")
-            sheets = [
-                book.get_sheet_by_name(name, load_merged_cells=False)
-                for name in names
-                if sheet in (None, name)
+            if sheet is not None and sheet not in book.sheet_names:
+                raise ValueError(f"It has no sheet {sheet!r}. Choose from {book.sheet_names}.")
+            shown = [
+                found.name for found in book.sheets_metadata if found.visible == SheetVisibleEnum.Visible
             ]
+            names = shown or book.sheet_names if sheet is None else [sheet]
+            sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
             largest = max(sheets, key=lambda found: found.height * found.width)
             cells = largest.to_python()
     except CalamineError as error:
@@ -90,130 +184,13 @@ def from_workbook(path: Path, header: bool | None, sheet: str | None) -> Cells:
     rows = [
         [str(int(c) if isinstance(c, float) and c.is_integer() else c).strip() for c in row] for row in cells
     ]
-    if not any(map(any, rows[:_HEAD_ROWS])):
-        raise ValueError("It is empty. Export it again.")
+    if not any(map(any, rows)):
+        raise ValueError("It is empty, with no rows. Export it again.")
     if sum(found.height > 0 for found in sheets) > 1:
-        message = f"{path.name} has the sheets {names}, and {largest.name!r} was read."
-        warn(f"{message} Choose with sheet= (--sheet).")
-    layout = find_layout(rows[:_HEAD_ROWS], header)
-    columns = [pa.chunked_array([column], pa.string()) for column in zip(*rows[layout.start :], strict=True)]
+        message = f"{path.name} has the sheets {names}, and {largest.name!r} was read. Choose with "
+        warn(Message(message, Field("sheet"), "."))
+    start, titles = find_layout(first_rows(rows, len(rows[0])), len(rows[0]), header)
+    columns = [trimmed(pa.array(column[start:], pa.string())) for column in zip(*rows, strict=True)]
     # Stored numbers were spelled with a point above, whatever the workbook's language.
     stored = any(isinstance(cell, float) and cell % 1 > 0 for row in cells for cell in row)
-    return Cells(layout.names, columns, decimal="." if stored else None)
-
-
-def from_parquet(path: Path) -> Cells:
-    """A Parquet file, with the index that pandas stored in it as the first columns."""
-    import pyarrow.parquet
-
-    size = pyarrow.parquet.read_metadata(path)
-    check_size(8 * size.num_rows * size.num_columns, size.num_columns)
-    frame = pd.read_parquet(path, dtype_backend="pyarrow")
-    names, columns = [str(name) for name in frame], [column for _, column in frame.items()]
-    if not frame.index.equals(pd.RangeIndex(len(frame))) or frame.index.name is not None:
-        names[:0] = ["" if name is None else str(name) for name in frame.index.names]
-        columns[:0] = [column for _, column in frame.index.to_frame().items()]
-    typed = [column if column.dtype.kind == "f" else column.astype("string") for column in columns]
-    return Cells(names, [pa.chunked_array(pa.table({"": column})[0]) for column in typed])
-
-
-def _decoded(path: Path, encoding: str | None) -> str:
-    import chardet
-
-    blocks = []
-    with OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
-        while block := file.read(2**24):
-            blocks.append(block)
-            check_size(sum(map(len, blocks)))
-    data = b"".join(blocks)
-    del blocks
-    encoding = (
-        encoding or chardet.detect(data, max_bytes=len(data) + 1, include_encodings=ENCODINGS)["encoding"]
-    )
-    try:
-        return data.decode(encoding or "utf-8")
-    except (UnicodeDecodeError, LookupError):
-        raise ValueError(
-            f"It is not text in the encoding {encoding or 'utf-8'}. Save it as UTF-8 CSV, Excel (.xlsx) or "
-            "Parquet, or give encoding= (--encoding)."
-        ) from None
-
-
-def _first_lines(text: str) -> list[str]:
-    lines: list[str] = []
-    for line in re.finditer(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+", text):
-        if len(lines) == _HEAD_ROWS or (len(lines) >= 20 and line.start() > 8 * _HEAD_CELLS):
-            break
-        lines.append(line[0])
-    return lines
-
-
-def sniffed_separator(lines: list[str]) -> str:
-    """What parts the cells of a file's first lines."""
-    from clevercsv import Detector
-
-    sample = [line.strip("\r\n") for line in lines if line.strip()][-30:]
-    if max(map(len, sample)) > 5000:
-        # Lines cut to one length would differ in their cells, so very wide ones are judged singly.
-        sample = [sample[-1][:5000].replace('"', "")]
-    dialect = Detector().detect("\n".join(sample), delimiters=list(",;\t| "))
-    if dialect is None:
-        raise ValueError("What separates its cells is unclear. Give separator= (--separator).")
-    separator = dialect.delimiter or _NO_SEPARATOR
-    rows = [row for row in _split(lines, separator)[0] if any(row)]
-    # One column with decimal commas has a one-cell header over numbers in at most two pieces.
-    split_numbers = separator == "," and len(rows[0]) == 1 and len(rows) > 1
-    split_numbers &= all(re.fullmatch(r"-?\d+(,\d+)?|NA", ",".join(row)) for row in rows[1:])
-    return _NO_SEPARATOR if split_numbers or not rows or usual_width(rows) == 1 else separator
-
-
-def _split(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]]:
-    """The rows' stripped cells, and the line that each starts on."""
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ")
-    rows, starts = [], [0]
-    try:
-        for row in reader:
-            rows.append([cell.strip() for cell in row])
-            starts.append(reader.line_num)
-    except csv.Error as error:
-        raise ValueError(f"Line {reader.line_num} cannot be split ({error}). Check its quotes.") from None
-    return rows, starts
-
-
-def _parsed(body: bytes, separator: str, width: int, lines: list[str]) -> list[pa.ChunkedArray]:
-    if not body or body.isspace():
-        raise ValueError("It has column names but no rows. Export it again.")
-    ragged = []
-
-    def on_ragged(row: Any) -> str:
-        if not row.text.strip(separator + ' \t"'):
-            return "skip"
-        ragged.append(row)
-        return "error"
-
-    names = [str(j) for j in range(width)]
-    try:
-        table = pyarrow.csv.read_csv(
-            pa.BufferReader(body),
-            # One thread meets the first bad row first; a block must hold whole rows.
-            pyarrow.csv.ReadOptions(
-                column_names=names, use_threads=False, block_size=max(2**24, 200 * max(map(len, lines)))
-            ),
-            pyarrow.csv.ParseOptions(
-                delimiter=separator, newlines_in_values=True, invalid_row_handler=on_ragged
-            ),
-            pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
-            ),
-        )
-    except pa.ArrowInvalid:
-        if not ragged:
-            raise
-        raise ValueError(
-            f"The line {ragged[0].text[:60]!r} has {ragged[0].actual_columns} cell(s) where the table has "
-            f"{width}. Remove it if it is a note, or check its separators and quotes."
-        ) from None
-    last = table[-1][-1].as_py() if len(table) else None
-    if last and re.search(r"[\r\n]", last) and not body.rstrip().endswith(b'"'):
-        raise ValueError(f"The quote before {last[:30]!r} is never closed. Close or remove it.")
-    return table.columns
+    return Stored(titles, partial(_slices, without_blanks(columns)), decimal="." if stored else decimal)

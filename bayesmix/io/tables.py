@@ -1,10 +1,7 @@
 """Tables of measurements, from files as people save them."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import replace
-from functools import reduce
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -14,14 +11,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bayesmix.io import sources
-from bayesmix.io.cells import decimal_mark, is_measurement, is_missing, mostly_measurements, numbers
+from bayesmix.io.cells import is_measurement, is_missing, is_number, mostly_measurements, numbers
 from bayesmix.io.headers import names_rows
-from bayesmix.io.sources import Cells
-from bayesmix.io.unpacking import reading
+from bayesmix.io.sources import Source, check_size, decimal_of, in_order, open_source
+from bayesmix.io.text import reading
+from bayesmix.io.totals import refuse_totals
+from bayesmix.runtime.messages import Field, Message
+from bayesmix.runtime.progress import progress
 from bayesmix.runtime.threads import parallel_map
-
-_TOTALS = re.compile(r"(?i)(grand )?(totals?|sum|mean|average|summe|gesamt):?")
 
 
 def read_table(
@@ -43,29 +40,39 @@ def read_table(
 
     Parameters
     ----------
-    numeric : names
+    path : str or path
+        The file, or a folder of Parquet files.
+    numeric : str or list of str, optional
         Columns that must be read as numbers. A stray cell in any other then makes that column text.
-    text : names
+    text : str or list of str, optional
         Columns to keep as text, whatever they hold.
-    header, separator, decimal, encoding
-        Whether a row names the columns, and how the file is written. By default these are detected.
-    sheet : str
-        The sheet of a workbook. By default the largest.
+    header : bool, optional
+        Whether a row names the columns. By default this is detected.
+    separator, decimal, encoding : str, optional
+        How a text file is written. By default these are detected.
+    sheet : str, optional
+        The sheet of a workbook. By default the largest that is not hidden.
+
+    Returns
+    -------
+    DataFrame
+        The rows and columns in the file's order, without titles, footnotes and empty rows.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> import bayesmix as bm
+    >>> path = pathlib.Path(tempfile.mkdtemp(), "birds.csv")
+    >>> _ = path.write_text("Birds of 2024\\nid;mass;island\\nA7;3,75;Dream\\nB2;NA;Biscoe\\n")
+    >>> bm.read_table(path)["mass"].to_dict()
+    {'A7': 3.75, 'B2': nan}
     """
     path = Path(path).expanduser()
-    if decimal not in (None, ".", ","):
-        raise ValueError(f"decimal must be '.' or ',', not {decimal!r}.")
-    if separator is not None and len(separator) != 1:
-        raise ValueError(f"separator must be one character, not {separator!r}.")
     with reading(path):
-        sources.check_size(path.stat().st_size)
-        if path.suffix.lower() in sources.WORKBOOKS:
-            cells = sources.from_workbook(path, header, sheet)
-        elif path.suffix.lower() in sources.PARQUET:
-            cells = sources.from_parquet(path)
-        else:
-            cells = sources.from_text(path, header, separator, encoding)
-        return _frame(_without_blanks(cells), numeric, text, cells.decimal or decimal)
+        source = open_source(
+            path, header=header, separator=separator, decimal=decimal, encoding=encoding, sheet=sheet
+        )
+        return as_measurements(source, numeric, text)
 
 
 def positions_of(wanted: str | Iterable[str], names: Iterable[Any]) -> list[int]:
@@ -88,79 +95,114 @@ def listed(names: Iterable[Any], most: int = 30) -> str:
     return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" if len(shown) > most else "")
 
 
-def _without_blanks(cells: Cells) -> Cells:
-    """Without empty rows, or columns that have neither name nor cells. Empty cells become null."""
-    columns = parallel_map(lambda column: column if _is_float(column) else _trimmed(column), cells.columns)
-    kept = [j for j, column in enumerate(columns) if cells.names[j] or column.null_count < len(column)]
-    columns = [columns[j] for j in kept]
-    if all(column.null_count for column in columns) and columns:
-        present = reduce(pc.or_, map(pc.is_valid, columns))
-        columns = [column.filter(present) for column in columns]
-    if not columns or not len(columns[0]):
-        raise ValueError("It has no rows. Export it again.")
-    return replace(cells, names=[cells.names[j] for j in kept], columns=columns)
-
-
-def _trimmed(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    trimmed = pc.utf8_trim_whitespace(column)
-    empty = pc.equal(trimmed, "")
-    if pc.any(empty).as_py():
-        return pc.if_else(empty, None, trimmed)
-    # Most columns need no trimming, and a second copy of them would double the memory.
-    return column if trimmed.equals(column) else trimmed
-
-
-def _is_float(column: pa.ChunkedArray) -> bool:
-    return pa.types.is_floating(column.type)
-
-
-def _frame(cells: Cells, numeric: Any, text: Any, decimal: str | None) -> pd.DataFrame:
-    names = [name or f"x{j}" for j, name in enumerate(cells.names)]
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise ValueError(f"Several columns are named {repeated[0]!r}. Keep one row of different names.")
+def as_measurements(source: Source, numeric: Any = None, text: Any = ()) -> pd.DataFrame:
+    """The frame that `read_table` makes of a source."""
+    check_size(n_columns=len(source.names))
+    text = [text] if isinstance(text, str) else list(text)
+    numeric = numeric if numeric is None or isinstance(numeric, str) else list(numeric)
+    titles, columns, decimal = _columns(source, numeric, text)
+    names = _names(titles)
     required, words = set(positions_of(numeric or (), names)), set(positions_of(text, names))
-    unnamed = any(cells.names) and not cells.names[0]
-    labels = {j for j, name in enumerate(cells.names) if names_rows(name) or (j == 0 and unnamed)}
-    if decimal is None:
-        open_to_doubt = [c for j, c in enumerate(cells.columns) if j not in words and not _is_float(c)]
-        depth = max(10, 20_000 // len(names))
-        head = (cell for column in open_to_doubt for cell in column[:depth].drop_null().to_pylist())
-        decimal = decimal_mark(head, cells.separator)
+    words |= {j for j, name in enumerate(titles) if name in source.categories} - required
+    labels = _label_columns(titles)
+    values = np.empty((len(columns), len(columns[0])))
 
-    def parse(j: int) -> tuple[Any, Any]:
-        column = cells.columns[j]
-        if j in words or (j not in required and not _is_float(column) and _is_plainly_text(column)):
-            return None, None
-        parsed, stray = (
-            (pc.cast(column, pa.float64()), None) if _is_float(column) else numbers(column, decimal)
-        )
-        return parsed.to_numpy(), stray
-
-    measured: dict[int, Any] = {}
-    for j, (values, stray) in enumerate(parallel_map(parse, range(len(names)))):
-        column = cells.columns[j]
-        if values is None:
-            continue
+    def parse(j: int) -> bool | ValueError:
+        """Whether a column holds measurements, which then go into `values`, or what is wrong with it."""
+        column, is_float = columns[j], pa.types.is_floating(columns[j].type)
+        if j in words or (j not in required and not is_float and _is_plainly_text(column)):
+            return False
+        parsed, stray = numbers(column, decimal)
         if stray is None:
-            if j in required or _is_float(column) or not _identifies(values, column, j in labels):
-                measured[j] = values
-        elif j in required or (numeric is None and j not in labels and mostly_measurements(column)):
-            row = pc.index(stray, True).as_py()
-            raise ValueError(
-                f"Column {names[j]!r} has {column[row].as_py()!r} in data row {row + 1:,}, which is not a "
-                "number. Correct or empty the cell, or keep the column as text with text= (--exclude)."
-            )
+            np.concatenate([chunk.to_numpy(zero_copy_only=False) for chunk in parsed.chunks], out=values[j])
+            return j in required or is_float or not _identifies(values[j], column, j in labels)
+        if j in required or (numeric is None and j not in labels and mostly_measurements(column)):
+            cause = f"Column {names[j]!r} has {column[stray].as_py()!r} in data row {stray + 1:,}, which is "
+            remedy = "not a number. Correct or empty the cell, or keep the column as text with "
+            return ValueError(Message(cause, remedy, Field("text"), "."))
+        return False
 
-    carried = {j: _as_text(column) for j, column in enumerate(cells.columns) if j not in measured}
-    _refuse_totals(carried.values())
+    kinds = parallel_map(parse, range(len(names)))
+    if error := next((kind for kind in kinds if isinstance(kind, ValueError)), None):
+        raise error
+    measured = [j for j, kind in enumerate(kinds) if kind]
+    carried = {j: _as_text(column) for j, column in enumerate(columns) if not kinds[j]}
+    for place, j in enumerate(measured):
+        if place != j:
+            values[place] = values[j]
+    values = values[: len(measured)]
+    refuse_totals(values, carried.values())
     index = None
     for j in sorted(carried, key=lambda j: j not in labels):
         if (j == 0 or j in labels) and carried[j].is_unique and not carried[j].hasnans:
-            index = _as_index(carried.pop(j), cells.names[j] or None)
+            index = _as_index(carried.pop(j), titles[j] or None)
             break
-    kept = measured | carried
-    frame = pd.DataFrame({names[j]: kept[j] for j in sorted(kept)}, pd.RangeIndex(len(cells.columns[0])))
+    frame = pd.DataFrame(values.T, columns=measured, copy=False)
+    frame = (
+        pd.concat([frame, pd.DataFrame(carried)], axis="columns").sort_index(axis="columns")
+        if carried
+        else frame
+    )
+    frame.columns = [names[j] for j in frame.columns]
     return frame if index is None else frame.set_axis(index)
+
+
+def _names(titles: list[str]) -> list[str]:
+    names = [title or f"x{j}" for j, title in enumerate(titles)]
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"Several columns are named {repeated[0]!r}. Keep one row of different names.")
+    return names
+
+
+def _label_columns(titles: list[str]) -> set[int]:
+    """The columns whose titles, or lack of one, say that they name the rows."""
+    return {
+        j for j, title in enumerate(titles) if names_rows(title) or (j == 0 and not title and any(titles))
+    }
+
+
+def _columns(source: Source, numeric: Any, text: Any) -> tuple[list[str], list[Any], str | None]:
+    """The titles and cells of the columns that have either, and the decimal mark.
+
+    A column that starts with fractions can only be measurements or an error, so it is parsed as floats at
+    once. The others stay text until all their cells are known.
+    """
+    everything, names = range(len(source.names)), _names(source.names)
+    folded = {str(name).casefold() for name in text}
+    open_to_doubt = [j for j in everything if names[j].casefold() not in folded]
+    decimal = decimal_of(source, open_to_doubt)
+    certain = set(open_to_doubt if numeric is None else positions_of(numeric, names)) - _label_columns(
+        source.names
+    )
+    floats = {
+        j
+        for j, cells in zip(everything, source.head(everything), strict=True)
+        if j in certain
+        and any(is_number(cell) and (decimal or ".") in cell for cell in cells[:20])
+        and all(is_number(cell) or is_missing(cell) for cell in cells[:20])
+    }
+    batches = []
+    with progress("Reading", unit="rows") as bar:
+        for batch in in_order(source.batches(everything, floats, decimal)):
+            batches.append(batch)
+            bar.update(len(batch[0]))
+    if not any(len(batch[0]) for batch in batches):
+        raise ValueError("It has no rows. Export it again.")
+    columns = [_joined(chunks, decimal) for chunks in zip(*batches, strict=True)]
+    kept = [j for j, column in enumerate(columns) if source.names[j] or column.null_count < len(column)]
+    return [source.names[j] for j in kept], [columns[j] for j in kept], decimal
+
+
+def _joined(chunks: tuple[pa.Array, ...], decimal: str | None) -> pa.ChunkedArray:
+    """One column, which is text if a stray cell left any of its chunks as text."""
+    if len({chunk.type for chunk in chunks}) > 1:
+        chunks = tuple(
+            chunk
+            if chunk.type == pa.string()
+            else pc.replace_substring(chunk.cast(pa.string()), ".", decimal or ".")
+            for chunk in chunks
+        )
+    return pa.chunked_array(chunks)
 
 
 def _is_plainly_text(column: pa.ChunkedArray) -> bool:
@@ -195,12 +237,3 @@ def _as_text(column: pa.ChunkedArray) -> pd.Series:
 def _as_index(names: pd.Series, title: str | None) -> pd.Index:
     counted = names.str.fullmatch(r"0|[1-9][0-9]{0,14}").all()
     return pd.Index(names.astype("int64") if counted else names, name=title)
-
-
-def _refuse_totals(carried: Iterable[pd.Series]) -> None:
-    for column in carried:
-        last = column.iloc[-1]
-        if isinstance(last, str) and _TOTALS.fullmatch(last) and (column == last).sum() == 1:
-            raise ValueError(
-                f"The last row is called {last!r}, so it seems to sum up the others. Remove it, or rename it."
-            )

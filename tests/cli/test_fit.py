@@ -52,6 +52,25 @@ def test_columns_and_weights_are_those_named(table):
     assert pd.read_csv("out/selection.csv")["bic"].item() == pytest.approx(model.bic_)
 
 
+def test_survey_weights_count_as_their_effective_sample(table, capsys):
+    table = table.assign(n=np.resize([1000.5, 3000.5], 130))
+    table.to_csv("in.csv")
+    assert fit("--weights", "n", *QUICK) == 0
+    assert "pass --survey-weights." in capsys.readouterr().err
+    assert fit("--weights", "n", "--survey-weights", "--overwrite", *QUICK) == 0
+    weights = table["n"] * table["n"].sum() / (table["n"] ** 2).sum()
+    model = bm.GaussianMixture(3, family="VVV").fit(table.iloc[:, :3], sample_weight=weights)
+    assert bm.load("out/model.nc").bic_ == pytest.approx(model.bic_)
+
+
+def test_a_readers_advice_names_options_and_leaves_the_files_text_alone(table, capsys):
+    table.assign(**{"noise=True": ["<0.5", *np.arange(129) / 7]}).to_csv("in.csv")
+    assert fit(*QUICK) == 1
+    error = capsys.readouterr().err
+    assert "Column 'noise=True' has '<0.5'" in error
+    assert error.endswith("as text with --exclude.\n")
+
+
 def test_unnamed_rows_are_numbered_from_one(table):
     np.savetxt("in.csv", blobs()[0])
     assert fit(*QUICK) == 0

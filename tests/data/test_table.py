@@ -8,6 +8,7 @@ import xarray as xr
 import zarr
 from scipy import sparse
 
+import bayesmix as bm
 from bayesmix.data.table import as_table
 
 VALUES = np.arange(12.0).reshape(4, 3) ** 2
@@ -29,6 +30,8 @@ def test_labelled_containers_keep_their_values_and_names(X):
     table = as_table(X)
     np.testing.assert_array_equal(table.values, VALUES)
     assert (table.columns, list(table.index)) == (("a", "b", "c"), list("wxyz"))
+    fit = bm.KMeans(2).fit(FRAME.iloc[:, ::-1])
+    np.testing.assert_array_equal(fit.predict(X), fit.labels_)
 
 
 @pytest.mark.parametrize("values", [VALUES, VALUES[:, 0]], ids=["2-D", "1-D"])

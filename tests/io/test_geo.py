@@ -53,6 +53,13 @@ def test_characteristics_are_found_by_key_whatever_their_row(series):
     np.testing.assert_array_equal(read_methylation(series()).T, [[0.1, np.nan, 0.3], [0.4, 0.5, np.nan]])
 
 
+@pytest.mark.parametrize("cell", ['"one\rmore"', "one\rmore"])
+def test_a_carriage_return_inside_a_cell_does_not_end_its_line(series, cell):
+    path = series(SERIES.replace('"one"', cell))
+    assert read_geo_samples(path)["title"].tolist() == ["one more", "two", "three"]
+    assert read_methylation(path).shape == (3, 2)
+
+
 def test_a_series_without_values_points_to_the_supplement(series):
     path = series("".join(line for line in SERIES.splitlines(True) if line[1:2] not in ("1", "2")))
     assert len(read_geo_samples(path)) == 3

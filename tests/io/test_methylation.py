@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from bayesmix import beta_to_m, read_methylation
-from bayesmix.io import methylation, probe_layout, probe_parquet, probe_text
+from bayesmix.io import methylation, probe_layout, sources
 
 
 def simulated(n_probes=600, n_samples=10):
@@ -38,8 +38,8 @@ WRITERS = {
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    for reader in probe_parquet, probe_text:
-        monkeypatch.setattr(reader, "BLOCK_CELLS", 100)
+    monkeypatch.setattr(sources, "BLOCK_CELLS", 100)
+    monkeypatch.setattr("bayesmix.io.text.BLOCK_BYTES", 4000)
 
 
 @pytest.fixture
@@ -85,7 +85,8 @@ def test_a_probe_seen_twice_is_kept_but_cannot_win_on_variance(read):
 
 
 def test_exclude_covers_replicates_and_warns_if_it_matches_nothing(read):
-    text = "id,a,b\ncg00000001_TC21,0.1,0.2\ncg00000001_BC11,0.1,0.2\ncg00000002_TC21,0.1,0.2\n"
+    text = "id,a,b\ncg00000001_TC21,0.1,0.2\ncg00000001_TC110,0.1,0.2\ncg00000001_BC11,0.1,0.2\n"
+    text += "cg00000002_TC21,0.1,0.2\n"
     assert list(read(text, exclude=["cg00000001"])) == ["cg00000002_TC21"]
     with pytest.warns(UserWarning, match="exclude names none"):
         read(text, exclude=["chrX"])

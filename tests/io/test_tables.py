@@ -1,7 +1,10 @@
 import gzip
+import uuid
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from bayesmix import read_table
@@ -29,6 +32,12 @@ VARIANTS = {
     "comments": "# made by: a, b, c, d\n# today\n" + CLEAN,
     "group names": ",Body,,\n" + CLEAN,
     "dashes for units": CLEAN.replace("group\n", "group\n,-,-,\n"),
+    "101 lines of notes": "".join(f"Note {i} of 101\n" for i in range(101)) + CLEAN,
+    "500 padded notes": "Measured twice,,,\n" * 500 + CLEAN,
+    "500 settings": "".join(f"setting {i},{i}\n" for i in range(500)) + CLEAN,
+    "source": CLEAN + "Source: Smith, J. (2020)\n",
+    "padded source": CLEAN + ",,,\nSource: own data,,,\n* after a meal,,,\n",
+    "footnotes": CLEAN + "\n* Measured twice\nAll masses were taken before noon.\n",
     "blank rows": "\n" + CLEAN.replace("b\n", "b\n\n,,,\n  \n"),
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "typographic minus": CLEAN.replace("-", "−"),
@@ -76,6 +85,49 @@ def test_compressed_excel_and_parquet_files_give_the_clean_table(read, tmp_path)
     same(read_table(tmp_path / "t.xlsx", sheet="Data"), TABLE)
     with pytest.warns(UserWarning, match="'Data' was read"):
         same(read_table(tmp_path / "t.xlsx"), TABLE)
+
+
+def test_a_hidden_sheet_is_read_only_if_it_is_named(tmp_path):
+    with pd.ExcelWriter(tmp_path / "t.xlsx", engine="openpyxl") as book:
+        TABLE.to_excel(book, sheet_name="Data")
+        pd.DataFrame({"key": np.arange(99) / 8}).to_excel(book, sheet_name="Lookup")
+        book.sheets["Lookup"].sheet_state = "hidden"
+        book.sheets["Data"].append(["Source: own data"])
+    same(read_table(tmp_path / "t.xlsx"), TABLE)
+    assert read_table(tmp_path / "t.xlsx", sheet="Lookup").shape == (99, 1)
+
+
+def test_parquets_identifiers_bytes_and_lists_are_carried_as_text(tmp_path):
+    keys = [uuid.UUID(int=2**127 + i) for i in range(2)]
+    columns = {"key": pa.array([key.bytes for key in keys], pa.uuid()), "raw": [b"\xff\x00", None]}
+    others = {"tags": [[1, 2], []], "sure": [True, None], "day": pd.to_datetime(["2024-01-02", None])}
+    pq.write_table(pa.table({**columns, **others, "x": [1.5, 2.5]}), tmp_path / "t.parquet")
+    table = read_table(tmp_path / "t.parquet")
+    assert list(table.index) == [str(key) for key in keys]
+    assert table.iloc[0].tolist() == ["ff00", "[1, 2]", "True", "2024-01-02", 1.5]
+    assert table.iloc[1].isna().tolist() == [True, False, True, True, False]
+
+
+def test_a_partitioned_folder_gives_its_keys_as_text(tmp_path):
+    frame = pd.DataFrame({"x": [1.5, 2.5, 0.5], "year": [2023, 2023, 2024]})
+    frame.to_parquet(folder := tmp_path / "run=1" / "t.parquet", partition_cols=["year"])
+    same(read_table(folder), frame.astype({"year": "str"}))
+    same(read_table(folder, numeric=["x", "year"]), frame.astype(float))
+    same(read_table(next(folder.glob("year=2024/*"))), pd.DataFrame({"x": [0.5]}))
+
+
+def test_a_counted_index_in_parquet_names_the_rows(tmp_path):
+    frame = pd.DataFrame({"x": [1.5, 2.5, 0.5]}, pd.RangeIndex(5, 8, name="run"))
+    frame.to_parquet(tmp_path / "t.parquet")
+    same(read_table(tmp_path / "t.parquet"), frame)
+
+
+def test_blocks_part_neither_quoted_lines_nor_a_row_of_na_from_the_rest(read, monkeypatch):
+    monkeypatch.setattr("bayesmix.io.text.BLOCK_BYTES", 1000)
+    frame = pd.DataFrame({"x": np.arange(900) % 7 / 8, "place": ["1 High St\nYork", "Hull", 'a "b"'] * 300})
+    same(read(frame.to_csv(index=False)), frame)
+    frame = frame.assign(place=frame["x"] + 1).mask(frame["x"] == 0.5)
+    same(read(frame.to_csv(index=False, na_rep="NA") + ",\n"), frame)
 
 
 @pytest.mark.parametrize("seed", range(40))

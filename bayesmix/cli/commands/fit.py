@@ -31,6 +31,12 @@ def fit(
     weights: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="A column that says how many times each row counts.")
     ] = None,
+    survey_weights: Annotated[
+        bool,
+        typer.Option(
+            "--survey-weights", help="The weights say whom a row stands for, not how often it was seen."
+        ),
+    ] = False,
     distribution: Annotated[
         str, typer.Option(metavar="NAME", help="gaussian, or beta for values between 0 and 1.")
     ] = "gaussian",
@@ -81,6 +87,8 @@ def fit(
             raise ValueError("--posterior needs the rows in memory. Give it one file, such as a sample.")
         if draws and not posterior:
             raise ValueError("--draws counts the posterior's draws. Add --posterior.")
+        if survey_weights and weights is None:
+            raise ValueError("--survey-weights says what the weights mean. Name their column with --weights.")
         model = _estimator(distribution, inputs.names(family), noise).set_params(
             n_components=options.counts("--components", components, MAX_COMPONENTS),
             criterion=criterion,
@@ -102,7 +110,9 @@ def fit(
         )
         if not columns:
             data.warn_of_codes()
-        model.fit(data.features, sample_weight=data.weights)
+        model.fit(
+            data.features, sample_weight=bm.survey_weights(data.weights) if survey_weights else data.weights
+        )
 
         report = f"{data.describe(model.columns_)}\n\n{_worded(model.summary())}\n"
         classify = (without_rows(model) if file.is_dir() else model).membership_table
@@ -144,7 +154,7 @@ def _estimator(distribution: str, families: list[str], noise: bool) -> Any:
     import bayesmix as bm
     from bayesmix.estimators.checks import one_of
 
-    if one_of("--distribution", distribution, ["gaussian", "beta"]) == "gaussian":
+    if one_of("distribution", distribution, ["gaussian", "beta"]) == "gaussian":
         return bm.GaussianMixture(family=families or None, noise=noise)
     if families:
         raise ValueError("--family names Gaussian covariances. Leave it out with --distribution beta.")

@@ -59,8 +59,8 @@ def rpmm(
         from bayesmix.io.results import write_csv
 
         tree = bm.RPMM(
-            one_of("--distribution", distribution, ["beta", "gaussian"]),
-            criterion=one_of("--criterion", criterion, CRITERIA),
+            one_of("distribution", distribution, ["beta", "gaussian"]),
+            criterion=one_of("criterion", criterion, CRITERIA),
             max_depth=max_depth,
             min_leaf_weight=min_leaf_weight,
             random_state=seed,
@@ -98,12 +98,12 @@ def _read_names(path: Path | None) -> list[str] | None:
     """Every word of a file, so that a header, quotes or further columns do no harm."""
     import re
 
-    from bayesmix.io.unpacking import open_text, reading
+    from bayesmix.io.text import reading, text_blocks
 
     if path is None:
         return None
-    with reading(path), open_text(path) as stream:
-        return re.findall(r"[^\s,;\"']+", stream.read())
+    with reading(path):
+        return re.findall(r"[^\s,;\"']+", b"".join(text_blocks(path)).decode())
 
 
 def _read_covariates(path: Path, values: Path, codes: list[str]) -> Any:

@@ -12,6 +12,7 @@ import numpy as np
 from bayesmix.distributions.beta.model import Beta
 from bayesmix.distributions.independent.layout import pad
 from bayesmix.runtime.arrays import Floats
+from bayesmix.runtime.messages import Field, Message
 
 # A cluster with fewer rows says too little about its own precision to widen the prior.
 _LEAST_ROWS = 10
@@ -52,7 +53,9 @@ def as_prior(given: Any) -> BetaPrior:
     if isinstance(given, str) and given.lower() == "auto":
         return BetaPrior()
     if not isinstance(given, BetaPrior):
-        raise ValueError(f"prior={given!r} is not known for beta components. Give 'auto' or a BetaPrior.")
+        raise ValueError(
+            Message(Field("prior", given), " is not known for beta components. Give 'auto' or a BetaPrior.")
+        )
     return given
 
 

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 
+from bayesmix.runtime.messages import Field, Message
+
 # Each part is the Identity, Equal across components, or Varying.
 IDENTITY, EQUAL, VARYING = range(3)
 
@@ -92,6 +94,9 @@ def resolve_families(family: str | Iterable[str] | None, n_features: int) -> tup
     if not names or not names <= set(available):
         choices = ", ".join([*available, *map(str.lower, _ALIASES)])
         raise ValueError(
-            f"family={family!r} does not name families for {n_features} feature(s). Choose from {choices}."
+            Message(
+                Field("family", family),
+                f" does not name families for {n_features} feature(s). Choose from {choices}.",
+            )
         )
     return tuple(name for name in available if name in names)

@@ -1,0 +1,260 @@
+"""The front end for delimited text: its encoding, its separator and its header, and its cells in blocks."""
+
+import bz2
+import codecs
+import csv
+import gzip
+import lzma
+import re
+import zlib
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
+
+from bayesmix.io.cells import NULLS, blank_rows, is_note, is_number, numbers, trimmed, without_blanks
+from bayesmix.io.headers import COLUMNS_TRIED, Header, find_layout, first_rows
+from bayesmix.runtime.messages import Field, Message
+
+BLOCK_BYTES = 1 << 20
+LONGEST_LINE = 1 << 27
+OPENERS: dict[str, Any] = {".gz": gzip.open, ".bgz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+_ONE_COLUMN = "\x1f"
+_LINES_VOTING = 30
+
+type Batch = Callable[[], list[Any]]
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Name the file in any error that its content causes."""
+    try:
+        yield
+    except (EOFError, gzip.BadGzipFile, lzma.LZMAError, zlib.error) as error:
+        raise ValueError(f"{path.name}: It is cut short or damaged ({error}). Copy it again.") from None
+    except csv.Error as error:
+        raise ValueError(f"{path.name}: It cannot be split into cells ({error}). Check its quotes.") from None
+    except UnicodeError as error:
+        remedy = "Save it as UTF-8 CSV, Excel (.xlsx) or Parquet, or give ", Field("encoding"), "."
+        raise ValueError(Message(f"{path.name}: It is not text ({error}). ", *remedy)) from None
+    except ValueError as error:
+        raise ValueError(Message(f"{path.name}: ", error)) from None
+
+
+def text_blocks(path: Path, encoding: str | None = None) -> Iterator[bytes]:
+    """The text of a file, which may be compressed, as blocks of whole lines in UTF-8."""
+    pending: list[bytes] = []
+    line_end = b""
+    with OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
+        for block in _as_utf8(iter(partial(file.read, BLOCK_BYTES), b""), encoding):
+            line_end = line_end or next((end for end in (b"\n", b"\r") if end in block), b"")
+            block = block.replace(b"\r", b"\n") if line_end == b"\r" else block
+            if cut := block.rfind(b"\n") + 1:
+                yield b"".join([*pending, memoryview(block)[:cut]])
+                pending.clear()
+            pending.append(block[cut:])
+            if sum(map(len, pending)) > LONGEST_LINE:
+                raise ValueError(f"It has a line over the limit of {LONGEST_LINE:,} bytes. Is it transposed?")
+    yield b"".join(pending)
+
+
+def _as_utf8(blocks: Iterator[bytes], encoding: str | None) -> Iterator[bytes]:
+    """Plain ASCII is the same in every encoding, so the first block that is not decides which it is."""
+    for block in blocks:
+        if encoding or not block.isascii() or b"\0" in block:
+            import chardet
+
+            found = (
+                encoding
+                or chardet.detect(block, max_bytes=len(block), include_encodings=_ENCODINGS)["encoding"]
+            )
+            try:
+                codecs.lookup(found := found or "utf-8")
+            except LookupError:
+                raise UnicodeError(f"there is no encoding {found!r}") from None
+            for text in codecs.iterdecode(chain([block], blocks), found):
+                yield text.removeprefix("\ufeff").replace("\0", "").encode()
+            return
+        yield block
+
+
+class Text:
+    """A table in delimited text. Its head is read at once, and its body once, by `batches` or `rows`."""
+
+    categories = ()
+
+    def __init__(
+        self,
+        blocks: Iterator[bytes],
+        header: Header = None,
+        separator: str | None = None,
+        decimal: str | None = None,
+    ) -> None:
+        self.decimal = decimal
+        lines: list[bytes] = []
+        for block in blocks:
+            lines += block.splitlines(keepends=True)
+            enough = len(lines) >= 20 or sum(len(line) > BLOCK_BYTES / 20 for line in lines) >= 3
+            if enough and sum(map(len, lines)) > BLOCK_BYTES / 2:
+                break
+        if lines and (hint := re.fullmatch(rb'"?sep=(.)"?[\r\n]+', lines[0])):
+            lines, separator = lines[1:], separator or hint[1].decode()
+        if any(re.search(rb"[\x01-\x08]", line[:1000]) for line in lines[:3]):
+            raise UnicodeError("it has control characters")
+        self.separator, width = _dialect(lines, separator)
+        rows = first_rows(map(_stripped, _split(lines, self.separator)), width)
+        start, self.names = find_layout(rows, width, header)
+        self._head = [row for row in rows[start:] if len(row) == width and any(row)]
+        # A quoted cell may span lines, so the rows above the body are counted again as lines.
+        reader = _split(lines, self.separator)
+        list(islice(reader, start))
+        self._body = chain([b"".join(lines[reader.line_num :])], blocks)
+
+    def head(self, columns: Sequence[int]) -> list[list[str]]:
+        """The first cells of each of `columns`."""
+        return [[row[j] for row in self._head] for j in columns]
+
+    def batches(
+        self, columns: Sequence[int], floats: Collection[int], decimal: str | None
+    ) -> Iterator[Batch]:
+        """A task for each block, which gives its `columns` as text, and clean ones of `floats` as numbers."""
+        # Arrow pays for each column of each block, so a block has at least some hundreds of rows.
+        size = min(max(BLOCK_BYTES // 2, 1000 * len(self.names)), 16 * BLOCK_BYTES)
+        return (partial(self._parsed, block, columns, floats, decimal) for block in self._blocks(size))
+
+    def rows(self) -> Iterator[pa.Array]:
+        """The cells of one row at a time, for tables of so many columns that `batches` would be slow."""
+        for line in chain.from_iterable(block.splitlines() for block in self._blocks(0)):
+            if line.count(self.separator.encode()) == len(self.names) - 1:
+                cells = pc.split_pattern(pa.array([line], pa.string()), self.separator).flatten()
+                yield pc.utf8_trim(cells, ' \t\xa0"')
+            elif len(row := _stripped(next(_split([line], self.separator)))) == len(self.names):
+                yield pa.array(row)
+            elif any(row) and not is_note(row):
+                raise self._uneven(line.decode(), len(row))
+
+    def _blocks(self, size: int) -> Iterator[bytes]:
+        """Blocks of over `size` bytes, which end outside quotes unless a stray quote upsets the count."""
+        held, quotes = b"", 0
+        for block in self._body:
+            if self.separator == " " and any(gap in b"\n" + block for gap in (b"  ", b"\n ", b" \n", b" \r")):
+                block = re.sub(rb"(?m)^ +| +(?= |\r?$)", b"", block)
+            held += block
+            quotes += block.count(b'"') if b'"' in block else 0
+            if len(held) > (16 * BLOCK_BYTES if quotes % 2 else size):
+                yield held
+                held, quotes = b"", 0
+        yield held + b"\n"
+
+    def _parsed(
+        self, block: bytes, columns: Sequence[int], floats: Collection[int], decimal: str | None
+    ) -> list[Any]:
+        with suppress(pa.ArrowInvalid):
+            cells = self._read(block, columns, floats, decimal)
+            # Only the text tells an empty row from one whose cells are all NA.
+            if not floats or blank_rows(cells) is None:
+                return without_blanks(cells)
+        cells = without_blanks(self._read(block, columns, (), decimal))
+        for i in (i for i, j in enumerate(columns) if j in floats):
+            values, stray = numbers(cells[i], decimal)
+            cells[i] = values if stray is None else cells[i]
+        return cells
+
+    def _read(
+        self, block: bytes, columns: Sequence[int], floats: Collection[int], decimal: str | None
+    ) -> list[Any]:
+        uneven: list[ValueError] = []
+
+        def skip(row: arrow_csv.InvalidRow) -> str:
+            cells = _stripped(row.text.replace('"', "").split(self.separator))
+            if any(cells) and not is_note(cells) and not uneven:
+                uneven.append(self._uneven(row.text, row.actual_columns))
+            return "skip"
+
+        kinds = {str(j): pa.float64() if j in floats else pa.string() for j in columns}
+        table = arrow_csv.read_csv(
+            pa.py_buffer(block),
+            arrow_csv.ReadOptions(
+                use_threads=False,
+                block_size=len(block) + 1,
+                column_names=list(map(str, range(len(self.names)))),
+            ),
+            arrow_csv.ParseOptions(
+                delimiter=self.separator, newlines_in_values=True, invalid_row_handler=skip
+            ),
+            arrow_csv.ConvertOptions(
+                column_types=kinds,
+                include_columns=list(kinds),
+                null_values=NULLS,
+                decimal_point=decimal or ".",
+            ),
+        )
+        if uneven:
+            raise uneven[0]
+        last = table[-1][-1].as_py() if len(table) else None
+        if isinstance(last, str) and last.endswith("\n") and not block.rstrip().endswith(b'"'):
+            raise ValueError(f"The quote before {last[:30]!r} is never closed. Close or remove it.")
+        return [trimmed(column.combine_chunks()) for column in table.columns]
+
+    def _uneven(self, line: str, n_cells: int) -> ValueError:
+        return ValueError(
+            f"The line {line[:60].rstrip()!r} has {n_cells:,} cells where the table has {len(self.names):,}. "
+            "Check its separators and quotes, or remove it. If it is the last, the file may be cut short."
+        )
+
+
+def _split(lines: Iterable[bytes], separator: str) -> Any:
+    texts: Iterable[str] = map(bytes.decode, lines)
+    if separator == " ":
+        texts = (text.strip().removeprefix("# ") for text in texts)
+    return csv.reader(texts, delimiter=separator, skipinitialspace=True)
+
+
+def _stripped(row: list[str]) -> list[str]:
+    return list(map(str.strip, row))
+
+
+def _dialect(lines: list[bytes], given: str | None) -> tuple[str, int]:
+    """The separator and the number of columns that split the head's last lines into the cleanest cells.
+
+    Later lines count more, since notes can fill most of a short file but seldom follow the table.
+    """
+    filled = (line for line in reversed(lines) if line.strip(b' \t\r\n,;"') and not line.startswith(b"#"))
+    sample = list(islice(filled, _LINES_VOTING))[::-1]
+    if not sample:
+        raise ValueError("It is empty, with no rows. Export it again.")
+    votes: dict[tuple[str, int], float] = defaultdict(float)
+    for separator in given or [
+        *(s for s in "\t;,| " if any(s.encode() in line for line in sample)),
+        _ONE_COLUMN,
+    ]:
+        with suppress(csv.Error):
+            for age, row in enumerate(reversed(list(_split(sample, separator)))):
+                if len(row) > 1 or given or separator == _ONE_COLUMN:
+                    votes[separator, len(row)] += 0.9**age * _cleanness(row, separator)
+    separator = max(votes, key=lambda key: round(votes[key], 9), default=(given or _ONE_COLUMN, 1))[0]
+    widths = [width for voted, width in votes if voted == separator]
+    width = max(widths, key=lambda width: width * votes[separator, width], default=1)
+    # One column with decimal commas has a one-cell header over numbers in at most two pieces.
+    is_split = not given and (separator, width) == (",", 2) and b"," not in lines[0] and lines[0].strip()
+    if is_split and all(re.fullmatch(rb"(-?\d+(,\d+)?|NA)?\s*", line) for line in lines[1:200]):
+        return _ONE_COLUMN, 1
+    return separator, width
+
+
+def _cleanness(row: list[str], separator: str) -> float:
+    """A number counts 1.5, a word 1 and a cell that holds another separator 0. Prose has spaces too."""
+    cells = _stripped(row[:COLUMNS_TRIED])
+    scores = [1.5 if is_number(cell) else not re.search(r"[\t;,|]", cell) for cell in cells]
+    is_wordy = 2 * scores.count(1.5) <= len(cells)
+    doubt = 0.1 if is_wordy and len(cells) == 1 else (0.3 if is_wordy else 0.8) if separator == " " else 1
+    return doubt * sum(scores) / max(len(cells), 1)
