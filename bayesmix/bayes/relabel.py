@@ -12,9 +12,9 @@ from scipy.optimize import linear_sum_assignment
 from bayesmix.bayes.pointwise import memberships
 from bayesmix.bayes.target import Target
 from bayesmix.data.sample import standard_sample
-from bayesmix.fitting import neighbours
 from bayesmix.fitting.clutter import without_clutter
 from bayesmix.fitting.em import Fit, Rules, multistart_em
+from bayesmix.fitting.multistart import Origins, Plan, local_optima
 from bayesmix.fitting.partitions import Partitions
 from bayesmix.fitting.rows import Rows
 from bayesmix.runtime.arrays import Floats, Ints
@@ -24,6 +24,8 @@ _ROWS_PER_COMPONENT = 128
 # A rival is a mode that is within this of the fit's in log density, and that moves this share of rows.
 RIVAL_DEPTH = 3.0
 _RIVAL_SHARE = 0.05
+_PLAN = Plan(standard=True, drawn=12, relocations=3)
+_RULES = Rules(0.02, 300, patience=30.0)
 
 
 @dataclass(frozen=True)
@@ -89,25 +91,16 @@ def _modes(target: Target, seed: int) -> tuple[Fit | None, list[Fit]]:
     sample = standard_sample(rows.values, rows.weights).thinned(max(2000, 50 * k))
     sampled = Rows(sample.values, sample.weights)
 
-    def climb(on: Rows, start: Floats, lead: float = -np.inf) -> Fit | None:
-        found = multistart_em(
-            model, on, model.adopt(start[None].copy()), Rules(0.02, 300, patience=30.0), lead
-        )
+    def climb(on: Rows, start: Floats) -> Fit | None:
+        found = multistart_em(model, on, model.adopt(start[None].copy()), _RULES)
         return found if isinstance(found, Fit) else None
 
     own = climb(sampled, model.expected_statistics(target.start, sampled.total))
     if own is None or len(sample.values) < k:
         return None, []
     clustered = without_clutter(sample, k) if k < len(target.start) else sample
-    partitions, random = Partitions(clustered, k), np.random.default_rng(seed)
-    labels = partitions.standard(k, random) + partitions.drawn(k, 12, random)
-    starts = [
-        *partitions.statistics(model, labels, k, sampled.total),
-        *neighbours.relocations(own, sampled, 3, random),
-    ]
-    lowest = own.objective - RIVAL_DEPTH
-    found = parallel_map(lambda start: climb(sampled, start, lowest), starts)
-    others = [fit for fit in found if fit is not None]
+    origins = Origins(k, np.random.default_rng(seed), Partitions(clustered, k), own)
+    others = local_optima(model, sampled, origins, _PLAN, _RULES, own.objective - RIVAL_DEPTH)
     if sample.complete:
         return own, others
 

@@ -18,6 +18,7 @@ from bayesmix.estimators.gaussian import GaussianMixture
 from bayesmix.estimators.mixture import MAX_COMPONENTS
 from bayesmix.fitting import neighbours
 from bayesmix.fitting.em import Fit, Rules, multistart_em
+from bayesmix.fitting.multistart import Origins, Plan, multistart
 from bayesmix.fitting.rows import Rows
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.notices import warn
@@ -128,9 +129,8 @@ def _test(null: Any, rows: Rows, n_resamples: int, seed: int) -> tuple[float, Fl
         fewer = multistart_em(null._model, these, start.copy(), _RULES)
         if not isinstance(fewer, Fit):
             return np.nan
-        starts = [neighbours.splits(fewer), neighbours.insertions(fewer, these, 2)]
-        starts.append(neighbours.splits(fewer, random, max(1, _RANDOM_SPLITS // k)))
-        more = multistart_em(larger, these, np.concatenate(starts), _RULES, fewer.objective)
+        plan = Plan(standard=True, splits=max(1, _RANDOM_SPLITS // k), insertions=2)
+        more = multistart(larger, these, Origins(k + 1, random, fewer=fewer), plan, _RULES, fewer.objective)
         if not isinstance(more, Fit):
             return 0.0
         if k > 1:

@@ -12,9 +12,9 @@ from bayesmix.distributions.base import COUNT, REASONS, TOO_FEW_ROWS, WEIGHT
 from bayesmix.distributions.independent.layout import SECOND, SEEN
 from bayesmix.distributions.independent.model import Independent
 from bayesmix.fitting.criteria import criteria
-from bayesmix.fitting.em import Fit, Rules, multistart_em
-from bayesmix.fitting.exchanges import exchanges
+from bayesmix.fitting.em import Fit, Rules
 from bayesmix.fitting.leave_out import left_out, resamples
+from bayesmix.fitting.multistart import Origins, Plan, multistart
 from bayesmix.fitting.partitions import Partitions
 from bayesmix.fitting.rows import Rows
 from bayesmix.fitting.wide import independent_rows
@@ -30,6 +30,7 @@ _NO_SHARE = 1e-10
 # Soft weights leave a class of four samples a hair short of 4.
 _SLACK = 0.999
 _FINALISTS = 4
+_PLAN = Plan(exchanges=True, rounds=100)
 
 
 class SplitRule(NamedTuple):
@@ -154,16 +155,10 @@ def _best_split(model: Any, rows: Rows, this: _Class, seed: int) -> Fit | str:
             starts = _likeliest(model, partitions.rows, sides) * (rows.total / partitions.rows.total)
         else:
             starts = partitions.statistics(model, sides, 2, rows.total)
-        found = multistart_em(model, rows, starts, rules)
+        found = multistart(model, rows, Origins(2, random, given=[starts]), _PLAN, rules)
     if isinstance(found, str):
         light = found == REASONS[TOO_FEW_ROWS]
         return "every split has too light a leaf" if light else f"in every split {found}"
-    while moved := exchanges(found, rows):
-        if isinstance(
-            better := multistart_em(model, rows, moved[0], rules, found.objective + rules.tolerance), str
-        ):
-            break
-        found = better
     return found
 
 
