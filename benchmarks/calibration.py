@@ -1,11 +1,16 @@
 """Whether the posterior is as sure as it should be."""
 
 import warnings
+from functools import partial
 
 import numpy as np
 
 import bayesmix as bm
+from bayesmix.bayes.gibbs import Chains
+from bayesmix.bayes.relabel import Matcher
+from bayesmix.bayes.targets import target_of
 from bayesmix.distributions.gaussian.family import FAMILIES
+from bayesmix.runtime.progress import progress
 from benchmarks.harness import Line, benchmark
 from tests.bayes.calibration import least_p_value
 
@@ -66,7 +71,7 @@ def honesty():
         f"{losses[1]:.3f}",
         peers,
         "",
-        "below both",
+        "under 0.48",
         notes,
     )
 
@@ -90,6 +95,73 @@ def honesty():
     yield Line(
         f"{work}, groups 2 to 3 sd apart, default prior", f"{np.mean(default):.1%}", notes="300 data sets"
     )
+
+
+# Shares and numbers of rows that give the rarer cluster at least five rows, on average.
+CELLS = [
+    (share, n) for share in (0.02, 0.03, 0.05, 0.1, 0.25, 0.5) for n in (60, 200, 1000) if share * n >= 5
+]
+CELLS.insert(0, (0.02, 250))
+
+
+def _gaussian_groups(random, labels, gap):
+    """Rows, their estimator, and the true means and variances: two unit spheres, `gap` apart."""
+    means = np.array([[0, 0], [gap, 0]])
+    X = random.standard_normal((len(labels), 2)) + means[labels]
+    return X, partial(bm.GaussianMixture, family="VVV", init=labels), means, np.ones((2, 2))
+
+
+def _beta_groups(random, labels, gap):
+    """The same for two probes of precision 100, the first of which differs by about `gap` deviations."""
+    means = np.array([[0.5 - 0.023 * gap, 0.3], [0.5 + 0.023 * gap, 0.3]])
+    X = random.beta(100 * means[labels], 100 * (1 - means[labels]))
+    return X, partial(bm.BetaMixture, init=labels), means, means * (1 - means) / 101
+
+
+def rare_cluster_coverage(share, n, replicates, groups=_gaussian_groups, gap=8, draws=400):
+    """How often 90% intervals hold the rarer cluster's weight, means and variances, by the default prior."""
+    random, covered = np.random.default_rng([n, round(1000 * share)]), []
+    while len(covered) < replicates:
+        labels = (random.random(n) < share).astype(int)
+        if not labels.any():
+            continue
+        X, estimator, means, variances = groups(random, labels, gap)
+        with warnings.catch_warnings(action="ignore"):
+            try:
+                fit = estimator().fit(X)
+            except ValueError:  # The cluster has too few rows for maximum likelihood.
+                try:
+                    fit = estimator(prior="auto").fit(X)
+                except ValueError:
+                    covered.append([0, 0, 0])
+                    continue
+        target = target_of(fit, X, None, None)
+        with progress("Calibrating") as bar:
+            found = Chains(target, 1, len(covered)).advance(draws + 20, 2, bar)[:, 20:]
+        Matcher(target).relabel(found, target.start)
+        drawn = target.variables(found[0, :, [fit.means_[:, 0].argmax()]].swapaxes(0, 1))
+        if "alpha" in drawn:
+            spreads = drawn["means"] * (1 - drawn["means"]) / (drawn["alpha"] + drawn["beta"] + 1)
+        else:
+            spreads = drawn["covariances"].diagonal(0, 2, 3)
+        pairs = (drawn["weights"], share), (drawn["means"], means[1]), (spreads, variances[1])
+        covered.append(
+            [np.mean(np.abs((values < truth).mean(axis=0) - 0.5) < 0.45) for values, truth in pairs]
+        )
+    return np.mean(covered, axis=0)
+
+
+@benchmark
+def coverage(replicates=400):
+    def shown(rates):
+        return ", ".join(f"{rate:.1%}" for rate in rates)
+
+    for kind, groups in ("Gaussian", _gaussian_groups), ("beta", _beta_groups):
+        found = [rare_cluster_coverage(share, n, replicates, groups) for share, n in CELLS]
+        for (share, n), rates in zip(CELLS, found, strict=True):
+            yield Line(f"Coverage, {kind}, {share:.0%} of {n:,} rows", shown(rates), target="85%")
+        notes = f"weights, means, variances; {replicates} data sets a cell"
+        yield Line(f"Coverage, {kind}, overall", shown(np.mean(found, axis=0)), target="88-93%", notes=notes)
 
 
 @benchmark

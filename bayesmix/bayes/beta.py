@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -25,11 +25,17 @@ _LEAST_LOG_ODDS = -12.0
 
 
 class BetaTarget(Target):
-    DIMS: ClassVar = dict.fromkeys(("means", "alpha", "beta"), ("component", "feature"))
+    @property
+    def component_dims(self) -> dict[str, tuple[str, ...]]:
+        return dict.fromkeys(("means", "alpha", "beta"), ("component", "feature"))
 
     def component_variables(self, parameters: Floats) -> dict[str, Floats]:
         alpha, beta = self.model.shapes(parameters)
         return {"means": alpha / (alpha + beta), "alpha": alpha, "beta": beta}
+
+    def derived(self, variables: dict[str, Floats]) -> dict[str, Any]:
+        precisions = self.dims["alpha"], variables["alpha"] + variables["beta"]
+        return super().derived(variables) | {"precisions": precisions}
 
     def parameters(self, variables: dict[str, Floats]) -> Floats:
         return self.model.parameters_of(variables["weights"], variables["alpha"], variables["beta"])
@@ -56,7 +62,7 @@ class BetaTarget(Target):
 def beta_target(fit: BetaMixture, X: Any, prior: Any, sample_weight: Any) -> BetaTarget:
     table, rows = weighted_rows(fit, X, sample_weight)
     given = as_prior(prior or fit.prior_ or "auto")
-    prior = from_clusters(rows.total * fit.weights_, fit.alpha_ + fit.beta_, given)
+    prior = from_clusters(rows.total * fit.weights_, fit.alpha_, fit.beta_, given)
     model = with_prior(fit._model, prior)
     start, sampled, places = fit._parameters.copy(), model, None
     if rows.wide and len(start) > 1:

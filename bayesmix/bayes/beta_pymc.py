@@ -10,14 +10,12 @@ from scipy.special import logit
 
 from bayesmix.bayes.likelihood import RowDensities
 from bayesmix.bayes.target import Target
-from bayesmix.bayes.variables import Around, core
+from bayesmix.bayes.variables import Around, check_shapes, core, lengths, observed_rows, started_at
 from bayesmix.data.sample import Sample
-from bayesmix.data.table import as_table
 from bayesmix.distributions.base import WEIGHT
 from bayesmix.distributions.beta.model import beta_model, edges
 from bayesmix.distributions.independent.layout import FIRST, SECOND
 from bayesmix.estimators.methylation import check_beta_values
-from bayesmix.runtime.arrays import Floats
 
 
 def _random_rows(weights: Any, alpha: Any, beta: Any, _: Any, size: Any) -> Any:
@@ -43,17 +41,23 @@ def beta_rows(
     Parameters
     ----------
     weights, alpha, beta : tensors of shape (K,), (K, d) and (K, d)
-    observed : (n, d) array or frame
+    observed : (n, d) array, frame or ``pm.Data``
         Missing cells are skipped. The model holds them as infinity, since PyMC would impute NaN.
     sample_weight : (n,), optional
         Multiplies each row's log density.
     margin : float, optional
         As in `BetaMixture`.
     """
-    table = as_table(observed, allow_missing=True)
+    observed, table = observed_rows(observed)
     check_beta_values(table)
     values, d = table.values, table.values.shape[1]
-    ones = np.ones(len(values))
+    k, ones = lengths(alpha)[-2:-1] or (None,), np.ones(len(values))
+    check_shapes(
+        f"{k[0]} components and {d} features",
+        alpha=(alpha, (*k, d)),
+        beta=(beta, (*k, d)),
+        weights=(weights, k),
+    )
     model = beta_model([edges(values, ones)], Sample(values, ones, True), margin)
 
     def coefficients(shapes: Any) -> Any:
@@ -62,7 +66,11 @@ def beta_rows(
 
     def logp(value: Any, weights: Any, alpha: Any, beta: Any, counts: Any) -> Any:
         parameters = core(weights, 1), coefficients(alpha), coefficients(beta)[:, None]
-        return counts * RowDensities(model, FIRST, SECOND)(*parameters, value)
+        densities = counts * RowDensities(model, FIRST, SECOND)(*parameters, value)
+        if isinstance(observed, np.ndarray):
+            return densities
+        # Rows that are set later have not been checked.
+        return pt.where(((value < 0) | ((value > 1) & (value < np.inf))).any(axis=1), -np.inf, densities)
 
     return pm.CustomDist(
         name,
@@ -73,26 +81,16 @@ def beta_rows(
         logp=logp,
         dist=_random_rows,
         signature="(k),(k,d),(k,d),()->(d)",
-        observed=np.where(np.isnan(values), np.inf, values),
+        observed=observed,
         dims=dims,
         class_name="BetaMixture",
     )
 
 
-def _started_at(name: str, start: Floats, kind: Any, *arguments: Any, transforms: list[Any]) -> Any:
-    """A variable for each component and feature, whose chains start at `start`."""
-    chain = ChainedTransform(transforms)
+def _chained(*transforms: Any) -> Any:
+    chain = ChainedTransform(list(transforms))
     chain.ndim_supp = 0
-    return pm.CustomDist(
-        name,
-        *arguments,
-        dist=lambda first, second, size: kind.dist(first, second, size=size),
-        logp=lambda value, first, second: pm.logp(kind.dist(first, second), value),
-        support_point=lambda *_: pt.as_tensor(start),
-        transform=chain,
-        dims=("component", "feature"),
-        class_name=kind.__name__,
-    )
+    return chain
 
 
 def declare_components(target: Target) -> tuple[Any, Any]:
@@ -102,14 +100,14 @@ def declare_components(target: Target) -> tuple[Any, Any]:
     precision, mean = alpha + beta, alpha / (alpha + beta)
     near_mean = Around(logit(mean), 1 / np.sqrt(counts * (alpha * beta / precision + 0.5)), 0)
     near_precision = Around(np.log(precision), 1 / np.sqrt(counts), 0)
-    means = _started_at("means", mean, pm.Uniform, 0.0, 1.0, transforms=[links.logodds, near_mean])
-    precisions = _started_at(
+    means = started_at("means", mean, pm.Uniform, 0.0, 1.0, transform=_chained(links.logodds, near_mean))
+    precisions = started_at(
         "precisions",
         precision,
         pm.Gamma,
         2.0,
         2 / target.prior.precision,
-        transforms=[links.log, near_precision],
+        transform=_chained(links.log, near_precision),
     )
     return (
         pm.Deterministic("alpha", means * precisions, dims=target.dims["alpha"]),

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from arviz_stats.base import array_stats
 
+from bayesmix.bayes.rhat import rhats
 from bayesmix.runtime.arrays import Floats
 
 MOST_RHAT = 1.01
 LEAST_ESS = 400
-# ArviZ's diagnostics take milliseconds each, so they go to the quantities that look worst.
+# An effective sample size takes a millisecond, so it is found for the quantities that look worst.
 _EXAMINED = 16
 
 
@@ -26,7 +27,13 @@ class Mixing:
 
 def mixing(variables: dict[str, Floats], labels: dict[str, list[Any]] | None = None) -> Mixing:
     """Diagnose variables of shape (chains, draws, ...), whose further axes may have `labels`."""
-    suspects = []
+
+    def place(name: str, at: int) -> str:
+        shape = variables[name].shape[2:]
+        axes = zip(labels[name] if labels else map(range, shape), np.unravel_index(at, shape), strict=True)
+        return f"{name}[{', '.join(str(axis[i]) for axis, i in axes)}]"
+
+    suspects, worst = [], []
     for name, values in variables.items():
         chains, draws = values.shape[:2]
         flat = values.reshape(chains, draws, -1)
@@ -35,20 +42,16 @@ def mixing(variables: dict[str, Floats], labels: dict[str, list[Any]] | None = N
         means = flat[:, : draws // batch * batch].reshape(-1, batch, flat.shape[2]).mean(axis=1)
         spread = flat[:, :: max(1, draws // 100)].std(axis=(0, 1))
         varies = np.flatnonzero(spread > 1e-13 * np.abs(means[0]))
+        # Entries that repeat another, as in a symmetric or a shared matrix, are examined once.
         scores, firsts = np.unique(means.std(axis=0)[varies] / spread[varies], return_index=True)
         for score, at in zip(scores[-_EXAMINED:], varies[firsts[-_EXAMINED:]], strict=True):
-            axes = labels[name] if labels else map(range, values.shape[2:])
-            index = np.unravel_index(at, values.shape[2:])
-            place = ", ".join(str(axis[i]) for axis, i in zip(axes, index, strict=True))
-            suspects.append((score, f"{name}[{place}]", flat[:, :, at]))
+            suspects.append((score, place(name, at), flat[:, :, at]))
+        if len(distinct := np.sort(varies[firsts])):
+            found = rhats(flat, distinct)
+            worst.append((float(found.max()), place(name, distinct[found.argmax()])))
     _, names, series = zip(*sorted(suspects, key=lambda suspect: -suspect[0])[:_EXAMINED], strict=True)
-    stacked = np.stack(series)
-    ess = array_stats.ess(stacked)
-    if stacked.shape[1] == 1:
-        half = stacked.shape[2] // 2
-        stacked = stacked[:, :, : 2 * half].reshape(-1, 2, half)
-    rhat = array_stats.rhat(stacked)
-    return Mixing(float(rhat.max()), names[rhat.argmax()], float(ess.min()), names[ess.argmin()])
+    ess = array_stats.ess(np.stack(series))
+    return Mixing(*max(worst), float(ess.min()), names[ess.argmin()])
 
 
 def mixing_notes(found: Mixing, capped: bool = False) -> list[str]:

@@ -3,10 +3,11 @@
 import copy
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
+from bayesmix.bayes.gaussian_coordinates import Coordinates
 from bayesmix.bayes.target import Target, weighted_rows
 from bayesmix.distributions.base import WEIGHT
 from bayesmix.distributions.gaussian import prior as priors
@@ -22,21 +23,57 @@ from bayesmix.estimators.gaussian import GaussianMixture, clusters_prior, moment
 from bayesmix.fitting.rows import Rows
 from bayesmix.runtime.arrays import Floats
 
+# A diagonal family's draws come as whole matrices too, while those take no more than this.
+COVARIANCES_BYTES = 256 * 2**20
+MATRIX_DIMS = "component", "feature", "feature_bis"
+
 
 class GaussianTarget(Target):
-    DIMS: ClassVar = {
-        "means": ("component", "feature"),
-        "covariances": ("component", "feature", "feature_bis"),
-    }
+    @property
+    def diagonal(self) -> bool:
+        """Whether the covariances are held as `variances`."""
+        return bool(self.model.lines == 1)
+
+    @property
+    def component_dims(self) -> dict[str, tuple[str, ...]]:
+        spread = {"variances": MATRIX_DIMS[:2]} if self.diagonal else {"covariances": MATRIX_DIMS}
+        return {"means": MATRIX_DIMS[:2], **spread}
+
+    @property
+    def chart(self) -> Coordinates:
+        """The coordinates of the covariances in the PyMC model."""
+        model = clusters_of(self.model)
+        return Coordinates(
+            Family(model.volume, model.shape, model.orientation), self.start[: self.n_clusters]
+        )
+
+    @property
+    def coords(self) -> dict[str, Any]:
+        return super().coords | {"covariance_parameter": self.chart.names}
+
+    def has_room_for_covariances(self, n_draws: int) -> bool:
+        return 8 * n_draws * self.n_clusters * self.start.shape[2] ** 2 <= COVARIANCES_BYTES
 
     def component_variables(self, parameters: Floats) -> dict[str, Floats]:
-        covariances = as_square(stored_matrices(parameters, COVARIANCE))
-        return {"means": parameters[..., MEAN, :], "covariances": covariances}
+        stored = stored_matrices(parameters, COVARIANCE)
+        spread = {"variances": stored[..., 0, :]} if self.diagonal else {"covariances": stored}
+        return {"means": parameters[..., MEAN, :], **spread}
+
+    def _stored(self, variables: dict[str, Floats]) -> Floats:
+        return variables["variances"][..., None, :] if self.diagonal else variables["covariances"]
+
+    def derived(self, variables: dict[str, Floats]) -> dict[str, Any]:
+        found, stored = super().derived(variables), self._stored(variables)
+        if self.diagonal and self.has_room_for_covariances(variables["weights"][..., 0].size):
+            found["covariances"] = MATRIX_DIMS, as_square(stored)
+        return found | {
+            "covariance_parameters": (("covariance_parameter",), self.chart.of_covariances(stored))
+        }
 
     def parameters(self, variables: dict[str, Floats]) -> Floats:
         weights, k = variables["weights"], self.n_clusters
         clusters = as_parameters(
-            clusters_of(self.model), weights[..., :k], variables["means"], variables["covariances"]
+            clusters_of(self.model), weights[..., :k], variables["means"], self._stored(variables)
         )
         noise = self.model.new_parameters(*weights[..., k:].shape)
         noise[..., WEIGHT, 0] = weights[..., k:]
@@ -48,18 +85,9 @@ class GaussianTarget(Target):
         return declare_components(self)
 
     def declare_rows(self, weights: Any, components: Sequence[Any]) -> None:
-        from bayesmix.bayes.gaussian_pymc import gaussian_rows
+        from bayesmix.bayes.gaussian_pymc import declare_rows
 
-        gaussian_rows(
-            "X",
-            weights,
-            *components,
-            observed=self.rows.values,
-            sample_weight=self.rows.weights if self.weighted else None,
-            diagonal=self.model.lines == 1,
-            noise_box=self.model.box.corners if n_noise(self.model) else None,
-            dims=("row", "feature"),
-        )
+        declare_rows(self, weights, *components)
 
 
 def _resolve(fit: GaussianMixture, rows: Rows, missing: bool, given: Any) -> Prior:
@@ -96,6 +124,6 @@ def gaussian_target(fit: GaussianMixture, X: Any, prior: Any, sample_weight: Any
     # An M-step on the fit's own moments finds its axes again, which renumbering has moved.
     plain, start = plain_model(family, len(limits.scales)), fit._parameters.copy()
     fresh = plain.new_parameters(k)
-    plain.maximize(plain.expected_statistics(start[:k], rows.total), fresh)
+    plain.maximize(plain.expected_statistics(start[:k], 1.0), fresh)
     start[:k, MEAN:] = fresh[:, MEAN:]
     return GaussianTarget(copy.copy(fit), table, rows, priors.for_users(prior), model, mode_model, start)

@@ -7,11 +7,10 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from bayesmix.bayes.gaussian_coordinates import Coordinates
+from bayesmix.bayes.gaussian import MATRIX_DIMS, GaussianTarget
 from bayesmix.bayes.gibbs import draw_parameters
 from bayesmix.bayes.likelihood import RowDensities, StatisticsTerm
-from bayesmix.bayes.target import Target
-from bayesmix.bayes.variables import Around, core, seeded
+from bayesmix.bayes.variables import Around, check_shapes, core, lengths, observed_rows, seeded, started_at
 from bayesmix.distributions.base import COUNT, WEIGHT
 from bayesmix.distributions.gaussian.family import Family
 from bayesmix.distributions.gaussian.layout import (
@@ -24,11 +23,14 @@ from bayesmix.distributions.gaussian.layout import (
 )
 from bayesmix.distributions.gaussian.noise import Box, allowing_missing, clusters_of, with_noise
 from bayesmix.distributions.gaussian.space import plain_model
+from bayesmix.distributions.traits import n_noise
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.random import random_state
 
 # Most families' priors have no direct draw, and the sampler forgets its start within this many steps.
 _PRIOR_STEPS = 100
+# What ``pm.sample`` keeps by default.
+_USUAL_DRAWS = 4000
 
 
 def _densities_model(diagonal: bool, d: int) -> Any:
@@ -36,7 +38,10 @@ def _densities_model(diagonal: bool, d: int) -> Any:
 
 
 def _stored(model: Any, covariances: Any) -> Any:
+    """From (K, d, d) matrices or (K, d) variances."""
     d = len(model.scales)
+    if covariances.ndim == 2:
+        return covariances[:, None]
     return (covariances * np.eye(d)).sum(axis=1, keepdims=True) if model.lines < d else covariances
 
 
@@ -44,11 +49,19 @@ def _random_means(mean: Any, covariances: Any, size: Any) -> Any:
     return pm.MvNormal.dist(mean, covariances, size=size)
 
 
-def _random_rows(box: Box | None, weights: Any, means: Any, covariances: Any, _: Any, size: Any) -> Any:
+def _random_rows(
+    box: Box | None, axes: int, weights: Any, means: Any, covariances: Any, _: Any, size: Any
+) -> Any:
     labels = pm.Categorical.dist(core(weights, 1), size=size)
-    means, roots = core(means, 2), pt.linalg.cholesky(core(covariances, 3))
+    means, covariances = core(means, 2), core(covariances, axes)
     shape, clusters = (*labels.shape, means.shape[-1]), pt.minimum(labels, means.shape[0] - 1)
-    rows = means[clusters] + (roots[clusters] * pm.Normal.dist(size=shape)[..., None, :]).sum(axis=-1)
+    noise = pm.Normal.dist(size=shape)
+    if axes == 2:
+        rows = means[clusters] + pt.sqrt(covariances)[clusters] * noise
+    else:
+        rows = means[clusters] + (pt.linalg.cholesky(covariances)[clusters] * noise[..., None, :]).sum(
+            axis=-1
+        )
     if box is None:
         return rows
     return pt.where((labels > clusters)[..., None], pm.Uniform.dist(*box.corners, size=shape), rows)
@@ -80,42 +93,39 @@ def gaussian_rows(
     Parameters
     ----------
     weights, means, covariances : tensors of shape (K,), (K, d) and (K, d, d)
-    observed : (n, d) array
-        Missing cells are integrated out. The model holds them as infinity, since PyMC would impute NaN.
+    observed : (n, d) array, frame or ``pm.Data``
+        Missing or masked cells are integrated out. The model holds them as infinity, since PyMC would
+        impute NaN.
     sample_weight : (n,), optional
         Multiplies each row's log density.
     diagonal : bool
-        Read only the covariances' diagonals, which is faster.
+        Read only the covariances' diagonals, which is faster. They may then be given as (K, d) variances.
     noise_box : (2, d), optional
         The lowest and highest corner of a uniform component, whose weight is a last entry of `weights`.
     """
-    if not isinstance(observed, pt.TensorVariable):
-        observed = np.asarray(observed, dtype=float)
-        observed = np.where(np.isnan(observed), np.inf, observed)
-    if observed.ndim != 2:
-        raise ValueError("observed must be rows x features. Give one feature as observed[:, None].")
-    values = observed if isinstance(observed, np.ndarray) else observed.eval()
-    model, box = _densities_model(diagonal, values.shape[1]), None
-    if not np.isfinite(values).all():
+    observed, table = observed_rows(observed)
+    d, k = table.values.shape[1], (lengths(means)[-2:-1] or (None,))[0]
+    axes = 2 if diagonal and pt.as_tensor(covariances).ndim == 2 else 3
+    model, box = _densities_model(diagonal, d), None if noise_box is None else _box(noise_box, d)
+    check_shapes(
+        f"{k} means{'' if box is None else ', noise'} and {d} features",
+        means=(means, (k, d)),
+        covariances=(covariances, (k, d, d)[:axes]),
+        weights=(weights, (k and k + (box is not None),)),
+    )
+    if table.n_missing or not isinstance(observed, np.ndarray):  # Rows that are set later may have gaps.
         model = allowing_missing(model)
-    if noise_box is not None:
-        box = _box(noise_box, values.shape[1])
-        n_weights, n_clusters = (
-            pt.as_tensor(part).type.shape[0] or int(pt.as_tensor(part).shape[0].eval())
-            for part in (weights, means)
-        )
-        if n_weights != n_clusters + 1:
-            raise ValueError(
-                f"With noise, {n_clusters} means need {n_clusters + 1} weights, not {n_weights}."
-            )
-        model = with_noise(model, n_clusters, box)
+    if box is not None:
+        if k is None:
+            raise ValueError("With noise, the number of means must be known. Give their tensor a shape.")
+        model = with_noise(model, k, box)
 
     def logp(value: Any, weights: Any, means: Any, covariances: Any, counts: Any) -> Any:
-        parameters = core(weights, 1), core(means, 2), _stored(model, core(covariances, 3))
+        parameters = core(weights, 1), core(means, 2), _stored(model, core(covariances, axes))
         return counts * RowDensities(model, MEAN, MATRICES)(*parameters, value)
 
     counts = 1.0 if sample_weight is None else np.array(sample_weight, dtype=float)
-    signature = f"({'k' if box is None else 'w'}),(k,d),(k,d,d),()->(d)"
+    signature = f"({'k' if box is None else 'w'}),(k,d),({','.join('kdd'[:axes])}),()->(d)"
     return pm.CustomDist(
         name,
         weights,
@@ -123,7 +133,7 @@ def gaussian_rows(
         covariances,
         counts,
         logp=logp,
-        dist=partial(_random_rows, box),
+        dist=partial(_random_rows, box, axes),
         signature=signature,
         observed=observed,
         dims=dims,
@@ -131,11 +141,26 @@ def gaussian_rows(
     )
 
 
-def declare_components(target: Target) -> tuple[Any, Any]:
-    """Declare `covariance_parameters`, the `covariances` that they give, and `means`."""
+def declare_rows(target: GaussianTarget, weights: Any, means: Any, covariances: Any) -> None:
+    """Declare the likelihood of the components that `declare_components` gave."""
+    gaussian_rows(
+        "X",
+        weights,
+        means,
+        pm.modelcontext(None)["variances"] if target.diagonal else covariances,
+        observed=target.rows.values,
+        sample_weight=target.rows.weights if target.weighted else None,
+        diagonal=target.diagonal,
+        noise_box=target.model.box.corners if n_noise(target.model) else None,
+        dims=("row", "feature"),
+    )
+
+
+def declare_components(target: GaussianTarget) -> tuple[Any, Any]:
+    """Declare `covariance_parameters`, the `covariances` or `variances` that they give, and `means`."""
     model, start = clusters_of(target.model), target.start[: target.n_clusters]
     k, _, d = start.shape
-    chart = Coordinates(Family(model.volume, model.shape, model.orientation), start)
+    chart = target.chart
     centre, counts = chart.of(start), target.rows.total * start[:, WEIGHT, 0] + 1
     plain = _densities_model(model.lines == 1, d)
 
@@ -147,7 +172,7 @@ def declare_components(target: Target) -> tuple[Any, Any]:
             model.prior_mean,
             scatter,
         )
-        return StatisticsTerm(plain, MEAN, MATRICES)(means, _stored(plain, covariances), statistics)[0]
+        return StatisticsTerm(plain, MEAN, MATRICES)(means, covariances, statistics)[0]
 
     def coordinates_logp(point: Any, _: Any) -> Any:
         at_mean = np.tile(model.prior_mean, (k, 1))
@@ -160,7 +185,6 @@ def declare_components(target: Target) -> tuple[Any, Any]:
             draw_parameters(model, nothing, state, random)
         return chart.of(state)
 
-    pm.modelcontext(None).add_coord("covariance_parameter", chart.names)
     point = pm.CustomDist(
         "covariance_parameters",
         centre,
@@ -172,9 +196,19 @@ def declare_components(target: Target) -> tuple[Any, Any]:
         dims="covariance_parameter",
         class_name="CovariancePrior",
     )
-    covariances = pm.Deterministic("covariances", chart.covariances(point), dims=target.dims["covariances"])
-
     spreads = np.sqrt(diagonals(stored_matrices(start, COVARIANCE)) / counts[:, None])
+    if target.diagonal:
+        variances = pm.Deterministic(
+            "variances", chart.covariances(point)[:, 0], dims=target.dims["variances"]
+        )
+        covariances = variances[:, None] * pt.eye(d)
+        if target.has_room_for_covariances(_USUAL_DRAWS):
+            covariances = pm.Deterministic("covariances", covariances, dims=MATRIX_DIMS)
+        prior = pm.Normal, model.prior_mean, pt.sqrt(variances / model.shrinkage)
+        transform = Around(start[:, MEAN], spreads, 0)
+        return started_at("means", start[:, MEAN], *prior, transform=transform), covariances
+
+    covariances = pm.Deterministic("covariances", chart.covariances(point), dims=MATRIX_DIMS)
     means = pm.CustomDist(
         "means",
         model.prior_mean,

@@ -109,6 +109,8 @@ def _run(
 class Chains:
     """Gibbs chains that start dispersed around the fit, and go on from where they stopped."""
 
+    MARGIN = 3  # Automatic thinning aims at this many times the least effective sample size.
+
     def __init__(self, target: Target, n_chains: int, seed: int) -> None:
         self._target = target
         self._randoms = [random_state(child) for child in np.random.SeedSequence(seed).spawn(n_chains)]

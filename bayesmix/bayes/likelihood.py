@@ -11,12 +11,14 @@ from typing import Any
 import numba
 import numpy as np
 import pytensor.tensor as pt
+from numba.extending import register_jitable
 from pytensor.gradient import DisconnectedType, grad_not_implemented
 from pytensor.graph import Apply, Op, ancestors, node_rewriter
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_cache_key
 from pytensor.tensor.rewriting.basic import register_specialize
 
 from bayesmix.bayes.gradients import row_densities, row_gradient, statistics_term
+from bayesmix.distributions.traits import n_noise
 from bayesmix.fitting.e_step import Block
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.compiled import by_address
@@ -34,6 +36,30 @@ def _described(value: Any) -> Any:
     return np.asarray(value).tolist()
 
 
+# The features of a row, the lines and the width of the second array, the noise's weights, and the number of
+# clusters if the model fixes it.
+type Sizes = tuple[int, int, int, int, int]
+
+
+@register_jitable
+def _check_components(sizes: Sizes, first: Floats, second: Floats) -> None:
+    """Kernels trust their arguments, and a graph's shapes can change from one call to the next."""
+    _, lines, width, _, n_clusters = sizes
+    if len(first) == 0 or (n_clusters and len(first) != n_clusters) or len(second) != len(first):
+        raise ValueError("The mixture's parameters differ in their number of components, or have none.")
+    if first.shape[1] != width or second.shape[1] != lines or second.shape[2] != width:
+        raise ValueError("The mixture's parameters have another number of features than its rows had.")
+
+
+@register_jitable
+def _check_rows(sizes: Sizes, weights: Floats, first: Floats, second: Floats, values: Floats) -> None:
+    _check_components(sizes, first, second)
+    if len(weights) != len(first) + sizes[3]:
+        raise ValueError("A mixture needs one weight for each component, and one more for any noise.")
+    if values.shape[1] != sizes[0]:
+        raise ValueError("The rows have another number of features than the mixture's parameters.")
+
+
 class _Compiled(Op):
     """An operation that calls one kernel, under numba or from Python."""
 
@@ -43,6 +69,9 @@ class _Compiled(Op):
         """`first` and `second` are the lines of the parameter array where the two arrays begin."""
         self.model = model
         self.at = first, second, model.new_parameters(1).shape[1], model.new_statistics(1).shape[1]
+        width, noise = model.new_parameters(1).shape[2], n_noise(model)
+        features, lines = getattr(model, "n_features", width), getattr(model, "lines", 1)
+        self.sizes = int(features), lines, width, noise, int(model.n_clusters) if noise else 0
         fields = _described(model)
         sources = numba.typeof(model), Path(__file__).read_bytes()
         self.key = hashlib.sha256(f"{type(self).__name__}{sources}{fields}{self.at}".encode()).hexdigest()
@@ -84,10 +113,11 @@ class RowDensities(_Compiled):
     gufunc_signature = "(w),(k,d),(k,l,d),(n,f)->(n)"
 
     def function(self) -> Callable[..., Any]:
-        model, at = self.model, self.at
+        model, at, sizes = self.model, self.at, self.sizes
         call = by_address(row_densities, model, at, *_IN, _ROWS, _OUT[0])
 
         def run(weights: Floats, first: Floats, second: Floats, values: Floats) -> Floats:
+            _check_rows(sizes, weights, first, second, values)
             out = np.empty(len(values))
             call(model, at, weights, first, second, Block(values, values[:, 0]), out)  # It ignores weights.
             return out
@@ -110,10 +140,13 @@ class _RowGradient(_Compiled):
     """With a weight for each row as a fifth input, the gradient of their weighted sum, and the densities."""
 
     def function(self) -> Callable[..., Any]:
-        model, at = self.model, self.at
+        model, at, sizes = self.model, self.at, self.sizes
         call = by_address(row_gradient, model, at, *_IN, _ROWS, *_OUT, _OUT[0])
 
         def run(weights: Floats, first: Floats, second: Floats, values: Floats, shares: Floats) -> Any:
+            _check_rows(sizes, weights, first, second, values)
+            if len(shares) != len(values):
+                raise ValueError("There must be one sample weight for each row.")
             out = np.zeros(weights.shape), np.zeros(first.shape), np.zeros(second.shape)
             densities = np.full(len(values), -np.inf)
             call(model, at, weights, first, second, Block(values, shares), out[0], out[1], out[2], densities)
@@ -149,10 +182,13 @@ class StatisticsTerm(_Compiled):
     gufunc_signature = "(k,d),(k,l,d),(k,m,d)->(k),(k,d),(k,l,d)"
 
     def function(self) -> Callable[..., Any]:
-        model, at = self.model, self.at
+        model, at, sizes = self.model, self.at, self.sizes
         call = by_address(statistics_term, model, at, *_IN[1:], _OUT[2], *_OUT)
 
         def run(first: Floats, second: Floats, statistics: Floats) -> Any:
+            _check_components(sizes, first, second)
+            if statistics.shape != (len(first), at[3], sizes[2]):
+                raise ValueError("The statistics do not match the mixture's components.")
             out = np.zeros(first.shape[:1]), np.zeros(first.shape), np.zeros(second.shape)
             call(model, at, first, second, np.ascontiguousarray(statistics), out[0], out[1], out[2])
             return out

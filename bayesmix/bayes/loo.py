@@ -15,12 +15,16 @@ from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.threads import one_thread
 
 _SUSPECTS = 20
+_MOST_COPIES = 10_000_000
 
 
 def _smoothed(log_density: Floats) -> Floats:
     """From (draws, rows): each row's elpd, its log density under the posterior, and its Pareto k."""
     by_row = np.ascontiguousarray(log_density.T)
-    log_weights, pareto_k = array_stats.psislw(by_row)
+    # A row that every draw gives the same density, such as an empty one, has no tail to smooth.
+    log_weights, pareto_k = np.full(by_row.shape, -np.log(len(log_density))), np.zeros(len(by_row))
+    if (varies := np.ptp(by_row, axis=1) > 1e-12).any():
+        log_weights[varies], pareto_k[varies] = array_stats.psislw(by_row[varies])
     fitted = logsumexp(by_row, axis=1) - np.log(len(log_density))
     return np.stack([logsumexp(by_row + log_weights, axis=1), fitted, pareto_k])
 
@@ -42,21 +46,34 @@ def error_of_sum(pointwise: Floats, weights: Floats) -> Floats:
     )
 
 
-def loo(model: Model, draws: Floats, values: Floats, weights: Floats, names: Any) -> ELPDDataLOO:
-    """One copy of a row is left out at a time, and its result counts as often as its weight."""
+def _per_copy(elpd: Floats, weights: Floats, names: Any) -> Any:
+    """ArviZ knows no weights, so it is given each copy of a row, or nothing that it could misread."""
+    if (weights == 1).all():
+        return xr.DataArray(elpd, {"row": names}, ["row"])
+    if (weights % 1).any() or weights.sum() > _MOST_COPIES:
+        return None
+    rows = np.arange(len(elpd)).repeat(weights.astype(np.int64))
+    return xr.DataArray(elpd[rows], {"row": ("copy", names[rows])}, ["copy"])
+
+
+def loo(
+    model: Model, draws: Floats, values: Floats, weights: Floats, names: Any
+) -> tuple[ELPDDataLOO, Floats]:
+    """ArviZ's result, and the elpd of one copy of each row, which counts as often as the row's weight."""
     with one_thread():  # The smoothing holds the GIL.
         blocks = over_draws(model, draws, values, lambda _, found, __: _smoothed(found), membership=False)
     elpd, fitted, pareto_k = np.concatenate(blocks, axis=1)
     limit = good_pareto_k(len(draws))
-    return ELPDDataLOO(
+    result = ELPDDataLOO(
         elpd=float(weights @ elpd),
         se=float(error_of_sum(elpd, weights)),
         p=float(weights @ (fitted - elpd)),
         n_samples=len(draws),
-        n_data_points=len(values),
+        n_data_points=round(weights.sum()),
         scale="log",
-        warning=bool((pareto_k > limit).any()),
+        warning=bool((pareto_k[weights > 0] > limit).any()),
         good_k=limit,
-        elpd_i=xr.DataArray(weights * elpd, {"row": names}, ["row"]),
+        elpd_i=_per_copy(elpd, weights, names),
         pareto_k=xr.DataArray(pareto_k, {"row": names}, ["row"]),
     )
+    return result, elpd

@@ -1,6 +1,7 @@
 """The posterior of a mixture, and what it says about each row."""
 
 import copy
+import zlib
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -45,7 +46,8 @@ class Posterior:
     prior : the prior, with its defaults filled in
     mixing : the worst R-hat and effective sample size
     notes : the warnings that sampling gave
-    weights_, means_, covariances_ : posterior means, one for each variable of the trace
+    weights_, means_, covariances_ : posterior means
+        A diagonal family also has `variances_`. Beta components have `alpha_` and `beta_` for `covariances_`.
 
     With noise, weights and memberships have a last entry for it, and its label is -1.
     """
@@ -59,9 +61,15 @@ class Posterior:
         self.n_components_, self.columns_ = target.n_clusters, target.fit.columns_
         means = {name: trace["posterior"][name].to_numpy().mean(axis=(0, 1)) for name in target.dims}
         self.weights_ = means["weights"]
-        self.means_ = self._with(target.parameters(means)).means_
+        self._mean = target.parameters(means)
+        self.means_ = means["means"]
         self.noise_box_ = getattr(self.fit, "noise_box_", None)
-        vars(self).update({f"{name}_": value for name, value in means.items()})
+        vars(self).update({f"{name}_": value for name, value in means.items() if name != "covariances"})
+
+    @property
+    def covariances_(self) -> Floats:
+        """(K, d, d). It is built on demand, since d can be very large in a diagonal family."""
+        return self._with(self._mean).covariances_
 
     def __repr__(self) -> str:
         return f"<Posterior: {self.n_draws:,} draws of a {self.fit._title()}>"
@@ -88,9 +96,15 @@ class Posterior:
         return mixture
 
     def mixtures(self, count: int) -> list[Any]:
-        """`count` evenly spaced draws, each as a mixture with `sample`, `score_samples` and the rest."""
+        """`count` evenly spaced draws, each as a mixture with `sample`, `score_samples` and the rest.
+
+        Each has a seed of its own, taken from its draw, so their samples are independent and reproducible.
+        """
         picks = np.linspace(0, self.n_draws - 1, checks.whole_number("count", count, 1, self.n_draws))
-        return [self._with(self._draws[round(index)]) for index in picks]
+        mixtures = [self._with(self._draws[round(index)]) for index in picks]
+        for index, mixture in zip(picks, mixtures, strict=True):
+            mixture.random_state = zlib.crc32(mixture.means_.tobytes(), round(index))
+        return mixtures
 
     def _features(self, X: Any) -> Table:
         return self._target.table if X is None else self.fit._features(X)
@@ -182,7 +196,7 @@ class Posterior:
         return together
 
     @cached_property
-    def _loo(self) -> Any:
+    def _loo(self) -> tuple[Any, Floats]:
         target = self._target
         return loo.loo(
             target.model, self._draws, target.rows.values, target.rows.weights, target.coords["row"]
@@ -190,9 +204,10 @@ class Posterior:
 
     def loo(self) -> Any:
         """ArviZ's result of leave-one-out cross-validation, in bounded memory. A higher `elpd` is better."""
-        for note in pareto_notes(self._loo.pareto_k.to_numpy()[self._target.rows.weights > 0], self.n_draws):
+        result, _ = self._loo
+        for note in pareto_notes(result.pareto_k.to_numpy()[self._target.rows.weights > 0], self.n_draws):
             warn(note)
-        return self._loo
+        return result
 
     def _against(
         self, membership: Floats, table: Table, prob: float, rows: Any = slice(None)

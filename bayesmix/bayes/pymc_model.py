@@ -29,8 +29,17 @@ def components(fit: Any, X: Any, prior: Any = None, *, sample_weight: Any = None
     dimensions "component", "feature" and "row".
     """
     target = target_of(fit, X, prior, sample_weight)
-    pm.modelcontext(None).add_coords(target.coords)
+    pm.modelcontext(None).add_coords(_coords(target))
     return target.declare_components()
+
+
+def _coords(target: Target) -> dict[str, Any]:
+    """The target's, with rows named by whole numbers or text: nutpie takes no dates or other objects."""
+    coords = target.coords
+    if coords["row"].dtype.kind != "i":
+        names = [str(name) for name in coords["row"]]
+        coords["row"] = names if len(set(names)) == len(names) else np.arange(len(names))
+    return coords
 
 
 def _dirichlet(name: str, concentrations: Floats, start: Floats, dims: Any) -> Any:
@@ -65,6 +74,6 @@ def _declare_weights(target: Target) -> Any:
 
 
 def build_model(target: Target) -> pm.Model:
-    with pm.Model(coords=target.coords) as model:
+    with pm.Model(coords=_coords(target)) as model:
         target.declare_rows(_declare_weights(target), target.declare_components())
     return model

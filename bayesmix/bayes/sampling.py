@@ -1,6 +1,7 @@
 """From a fit to its posterior."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -23,9 +24,11 @@ from bayesmix.runtime.progress import progress
 DRAWS_BYTES = 512 * 2**20
 LOG_LIKELIHOOD_BYTES = 256 * 2**20
 _LEAST_DRAWS = 25
+_SAMPLE = "chain", "draw"
 _TUNE = {"gibbs": 250, "nuts": 500}
-# The multiplications that automatic thinning may spend: two or three seconds' worth.
-_THINNING_WORK = 5e10
+# The multiplications that automatic thinning may spend: two or three seconds' worth, and for NUTS
+# about as long as its model takes to compile.
+_GIBBS_WORK, _NUTS_WORK = 5e10, 2e11
 
 
 def sample_posterior(
@@ -58,8 +61,8 @@ def sample_posterior(
         Draws kept from each chain, and discarded before them. Fewer are kept, further apart, if
         they would take more than 512 MB. `tune` is 250 for Gibbs and 500 for NUTS by default.
     thin : int, optional
-        Gibbs sweeps for each draw. By default it rises until the chains mix well, for as long as
-        that takes only seconds.
+        Gibbs sweeps or NUTS trajectories for each draw. By default it rises until the chains mix well,
+        for as long as that takes only seconds.
     sample_weight : (n,), optional
         By default, the weights of the fit.
     random_state : int, Generator or None
@@ -77,22 +80,37 @@ def sample_posterior(
         )
     tune = _TUNE[sampler] if tune is None else checks.whole_number("tune", tune, 0)
 
-    size = target.start.nbytes + sum(value.nbytes for value in target.variables(target.start).values())
+    # The trace holds the variables, and up to half as much again in those that are derived from them.
+    size = target.start.nbytes + sum(
+        3 * value.nbytes // 2 for value in target.variables(target.start).values()
+    )
     kept = min(draws, DRAWS_BYTES // (size * chains))
     if kept < _LEAST_DRAWS:
         raise ValueError(
             f"One draw takes {size / 2**20:.0f} MB, so too few fit in {DRAWS_BYTES // 2**20} MB. "
             "Use fewer features, components or chains."
         )
-    spacing, matcher, statistics = draws // kept, Matcher(target), dict[str, Any]()
-    if sampler == "gibbs":
-        found, matches, mixing, thin = _gibbs(target, matcher, chains, kept, tune, spacing, thin, seed)
-    else:
-        from bayesmix.bayes.nuts import sample_nuts
+    given, matcher, statistics = thin is not None, Matcher(target), dict[str, Any]()
+    tune *= (thin or 1) if sampler == "gibbs" else 1
+    thin = draws // kept * (thin or 1)
+    with progress("Sampling", chains * kept * thin, "sweeps" if sampler == "gibbs" else "draws") as bar:
+        if sampler == "gibbs":
+            gibbs = Chains(target, chains, seed)
+            bar.total += chains * tune
+            if tune:
+                gibbs.advance(1, tune, bar)
+            most = 0 if given else _GIBBS_WORK / (gibbs.sweep_work * chains * kept)
+            found, matches, mixing, thin = _until_mixed(target, matcher, gibbs, kept, thin, lambda: most, bar)
+        else:
+            from bayesmix.bayes.nuts import Runs
 
-        thin = spacing * (thin or 1)
-        found, statistics = sample_nuts(target, chains, kept, tune, thin, seed)
-        matches, mixing = _digest(target, matcher, found)
+            runs = Runs(target, chains, tune, seed)
+
+            def affordable() -> float:  # nutpie holds every draw until it has finished.
+                return 0 if given else min(_NUTS_WORK / runs.draw_work, DRAWS_BYTES / size) / (chains * kept)
+
+            found, matches, mixing, thin = _until_mixed(target, matcher, runs, kept, thin, affordable, bar)
+            statistics = runs.statistics
 
     flat = found.reshape(-1, *target.start.shape)
     notes = [
@@ -126,61 +144,63 @@ def _digest(target: Target, matcher: Matcher, found: Floats) -> tuple[Matches, c
     return matches, convergence.mixing(target.variables(found), labels)
 
 
-def _gibbs(
-    target: Target,
-    matcher: Matcher,
-    n_chains: int,
-    draws: int,
-    tune: int,
-    spacing: int,
-    given: int | None,
-    seed: int,
+def _until_mixed(
+    target: Target, matcher: Matcher, sampler: Any, draws: int, thin: int, most: Callable[[], float], bar: Any
 ) -> tuple[Floats, Matches, convergence.Mixing, int]:
-    chains, thin = Chains(target, n_chains, seed), spacing * (given or 1)
-    most = thin if given else int(_THINNING_WORK / (chains.sweep_work * n_chains * draws))
-    # Well clear of the limits, since only some quantities are examined. Few draws cannot reach that.
-    wanted = min(3 * convergence.LEAST_ESS, n_chains * draws / 3)
-    with progress("Sampling", n_chains * (tune * (given or 1) + draws * thin), "sweeps") as bar:
-        if tune:
-            chains.advance(1, tune * (given or 1), bar)
-        while True:
-            found = chains.advance(draws, thin, bar)
-            matches, mixing = _digest(target, matcher, found)
-            mixed = mixing.ess >= wanted and mixing.rhat <= 1 + 8 / wanted
-            most -= thin
-            if mixed or 2 * thin > most:
-                return found, matches, mixing, thin
-            # The draws so far become warm-up.
-            thin = min(most, math.ceil(thin * np.clip(1.6 * wanted / mixing.ess, 2, 30)))
-            bar.total += n_chains * draws * thin
-            del found
+    """Draw, further apart each time, until the chains mix or the thinnings would add up to `most()`."""
+    spent = 0
+    while True:
+        found = sampler.advance(draws, thin, bar)
+        matches, mixing = _digest(target, matcher, found)
+        # Well clear of the limits, since only some effective sizes are examined. Few draws cannot reach that.
+        wanted = min(sampler.MARGIN * convergence.LEAST_ESS, len(found) * draws / 3)
+        spent += thin
+        left = int(most()) - spent
+        if (mixing.ess >= wanted and mixing.rhat <= 1 + 8 / wanted) or 2 * thin > left:
+            return found, matches, mixing, thin
+        thin = min(left, math.ceil(thin * np.clip(1.6 * wanted / mixing.ess, 2, 30)))
+        bar.total += len(found) * draws * thin
+        del found
+
+
+def _group(coords: dict[str, Any], **variables: tuple[tuple[str, ...], Any]) -> xr.Dataset:
+    used = {dim for dims, _ in variables.values() for dim in dims}
+    return xr.Dataset(variables, {dim: coords[dim] for dim in coords if dim in used})
+
+
+def _coords(target: Target, found: Floats) -> dict[str, Any]:
+    return target.coords | {"chain": np.arange(found.shape[0]), "draw": np.arange(found.shape[1])}
+
+
+def posterior_group(target: Target, found: Floats) -> xr.Dataset:
+    """The variables of (chains, draws, ...) parameters, and those that are derived from them."""
+    variables = {name: np.ascontiguousarray(values) for name, values in target.variables(found).items()}
+    every = {name: (target.dims[name], values) for name, values in variables.items()} | target.derived(
+        variables
+    )
+    return _group(
+        _coords(target, found), **{name: (_SAMPLE + dims, values) for name, (dims, values) in every.items()}
+    )
 
 
 def as_trace(target: Target, found: Floats, statistics: dict[str, Any]) -> xr.DataTree:
     """ArviZ's layout. The rows' log-likelihoods are included while they fit their budget."""
-    rows, sample = target.rows, ("chain", "draw")
-    coords = target.coords | {"chain": np.arange(found.shape[0]), "draw": np.arange(found.shape[1])}
-
-    def group(**variables: tuple[tuple[str, ...], Any]) -> xr.Dataset:
-        used = {dim for dims, _ in variables.values() for dim in dims}
-        return xr.Dataset(variables, {dim: coords[dim] for dim in coords if dim in used})
-
-    variables = target.variables(found).items()
+    rows, coords = target.rows, _coords(target, found)
     groups = {
-        "posterior": group(
-            **{name: (sample + target.dims[name], np.ascontiguousarray(v)) for name, v in variables}
-        ),
-        "observed_data": group(X=(("row", "feature"), rows.values)),
+        "posterior": posterior_group(target, found),
+        "observed_data": _group(coords, X=(("row", "feature"), rows.values)),
     }
     if statistics:
-        groups["sample_stats"] = group(**{name: (sample, value) for name, value in statistics.items()})
+        groups["sample_stats"] = _group(
+            coords, **{name: (_SAMPLE, value) for name, value in statistics.items()}
+        )
     flat = found.reshape(-1, *target.start.shape)
     if target.whole_weights and 8 * len(flat) * rows.total <= LOG_LIKELIHOOD_BYTES:
         values = rows.values
         if target.weighted:  # ArviZ knows no weights, so it is given the copies.
             values = values.repeat(rows.weights.astype(np.int64), axis=0)
             coords["row"] = np.arange(len(values))
-            groups["observed_data"] = group(X=(("row", "feature"), values))
+            groups["observed_data"] = _group(coords, X=(("row", "feature"), values))
         pointwise = log_densities(target.model, flat, values).reshape(*found.shape[:2], -1)
-        groups["log_likelihood"] = group(X=((*sample, "row"), pointwise))
+        groups["log_likelihood"] = _group(coords, X=((*_SAMPLE, "row"), pointwise))
     return xr.DataTree.from_dict(groups)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -44,12 +44,14 @@ class Target(ABC):
     start: Floats  # The fit's parameters, fit for `model.draw` to update.
     held: Ints | None = None  # Rows of which `model` holds one copy and draws the label itself.
 
-    # The dimensions of each variable but the weights.
-    DIMS: ClassVar[dict[str, tuple[str, ...]]]
+    @property
+    @abstractmethod
+    def component_dims(self) -> dict[str, tuple[str, ...]]:
+        """The dimensions of each variable but the weights."""
 
     @abstractmethod
     def component_variables(self, parameters: Floats) -> dict[str, Floats]:
-        """The variables of `DIMS`, from parameters with any leading axes."""
+        """The variables of `component_dims`, from parameters with any leading axes."""
 
     @abstractmethod
     def parameters(self, variables: dict[str, Floats]) -> Floats:
@@ -57,7 +59,7 @@ class Target(ABC):
 
     @abstractmethod
     def declare_components(self) -> Sequence[Any]:
-        """Add the variables of `DIMS` to the current PyMC model, and return them."""
+        """Add the variables of `component_dims` to the current PyMC model, and return them."""
 
     @abstractmethod
     def declare_rows(self, weights: Any, components: Sequence[Any]) -> None:
@@ -67,6 +69,15 @@ class Target(ABC):
         clusters = parameters[..., : self.n_clusters, :, :]
         return {"weights": parameters[..., WEIGHT, 0], **self.component_variables(clusters)}
 
+    def derived(self, variables: dict[str, Floats]) -> dict[str, Any]:
+        """What else a trace holds, each with its dimensions. It follows from the `variables`.
+
+        This includes the PyMC model's free variables: PyMC draws from the prior any that a trace lacks.
+        """
+        if not (self.model.equal_weights and n_noise(self.model)):
+            return {}
+        return {"shares": (("share",), np.add.reduceat(variables["weights"], [0, self.n_clusters], axis=-1))}
+
     @property
     def n_clusters(self) -> int:
         """The components other than noise."""
@@ -74,7 +85,7 @@ class Target(ABC):
 
     @property
     def dims(self) -> dict[str, tuple[str, ...]]:
-        return {"weights": ("label" if n_noise(self.model) else "component",), **self.DIMS}
+        return {"weights": ("label" if n_noise(self.model) else "component",), **self.component_dims}
 
     @property
     def coords(self) -> dict[str, Any]:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import LinearConstraint, linear_sum_assignment, minimize
 from scipy.special import entr, softmax
+from sklearn.utils.validation import check_is_fitted
 
 from bayesmix.bayes.loo import error_of_sum
 from bayesmix.bayes.posterior import Posterior
@@ -62,24 +63,24 @@ def compare(models: Mapping[str, Any], X: Any, *, sample_weight: Any = None) -> 
     # A fit and its posterior are one model, and must not take two shares of the weight.
     _, distinct, same = np.unique(frame["bic"], return_index=True, return_inverse=True)
     frame["bic_weight"] = softmax(-frame["bic"].to_numpy()[distinct] / 2)[same]
-    results = {name: model.loo() for name, model in models.items() if isinstance(model, Posterior)}
+    posteriors = {name: model for name, model in models.items() if isinstance(model, Posterior)}
     columns = ["elpd", "elpd_se", "p_loo", "elpd_diff", "diff_se", "stacking_weight"]
     assert first is not None
-    return frame.join(pd.DataFrame(_loo_lines(results, first[2]), list(results), columns, dtype=float))
-
-
-def _loo_lines(results: dict[str, Any], weights: Any) -> list[list[float]]:
-    if not results:
-        return []
-    counted = weights > 0
-    pointwise = (
-        np.array([result.elpd_i.to_numpy()[counted] for result in results.values()]) / weights[counted]
+    return frame.join(
+        pd.DataFrame(_loo_lines(list(posteriors.values()), first[2]), list(posteriors), columns, dtype=float)
     )
+
+
+def _loo_lines(posteriors: list[Posterior], weights: Any) -> list[list[float]]:
+    if not posteriors:
+        return []
+    results, counted = [posterior.loo() for posterior in posteriors], weights > 0
+    pointwise = np.array([posterior._loo[1][counted] for posterior in posteriors])
     weights = weights[counted]
     gaps = pointwise - pointwise[(pointwise @ weights).argmax()]
     errors = error_of_sum(gaps, weights)
     shares = _stacking(np.exp(pointwise - pointwise.max(axis=0)), weights)
-    parts = zip(results.values(), gaps @ weights, errors, shares, strict=True)
+    parts = zip(results, gaps @ weights, errors, shares, strict=True)
     return [[result.elpd, result.se, result.p, *rest] for result, *rest in parts]
 
 
@@ -100,6 +101,26 @@ def _stacking(densities: Any, weights: Any) -> Any:
     ).x
 
 
+def _places(fit: Any, other: Any) -> list[int]:
+    """Where a fit's features are among another's: by name if both have names, otherwise by position."""
+    check_is_fitted(fit)
+    if fit._columns is not None and other._columns is not None:
+        wanted, held = fit.columns_, other.columns_
+    elif fit.n_features_in_ == other.n_features_in_:
+        wanted, held = fit._used, other._used
+    else:
+        raise ValueError(
+            f"The fit has {fit.n_features_in_} columns and the posterior {other.n_features_in_}, "
+            "without names to match them by. Sample the posterior of this fit."
+        )
+    places = {key: place for place, key in enumerate(held)}
+    if absent := [key for key in wanted if key not in places]:
+        raise ValueError(
+            f"The posterior's data lack the fit's columns {absent[:10]}. Pass an X that has them."
+        )
+    return [places[key] for key in wanted]
+
+
 def compare_membership(fit: Any, posterior: Posterior, X: Any = None, *, prob: float = 0.9) -> pd.DataFrame:
     """How sure EM is of each row's cluster, beside how sure the posterior is of that same cluster.
 
@@ -115,7 +136,7 @@ def compare_membership(fit: Any, posterior: Posterior, X: Any = None, *, prob: f
             "compare_membership takes (fit, posterior, X), with the result of sample_posterior second."
         )
     table = posterior._features(X)
-    membership = fit.predict_proba(table if X is None else X)
+    membership = fit.predict_proba(table.select(_places(fit, posterior.fit)) if X is None else X)
     k, noise = posterior.n_components_, getattr(fit, "noise_box_", None) is not None
     if noise != (len(posterior.weights_) > k):
         raise ValueError("Only one of the fit and the posterior has noise. Sample the posterior of this fit.")

@@ -143,7 +143,7 @@ class BetaMixture(CrossChecked, Mixture):
         if self.prior is None:
             return None
         given = checks.prior_by_name(as_prior(self.prior), table.columns, range(space.base.n_features))
-        if given.precision is not None:
+        if given.precision is not None and given.concentration is not None:
             return given.for_features(space.base.n_features)
         # The default takes its scale from the best fit by maximum likelihood.
         rough = replace(settings, tol=1e-4, max_iter=200)
@@ -153,8 +153,8 @@ class BetaMixture(CrossChecked, Mixture):
             best = best_of(search(space, rows, sample, replace(rough, counts=counts, labels=None)), "bic")
         assert best is not None
         assert best.fit is not None
-        precisions = np.add(*space.base.shapes(best.fit.parameters))
-        return from_clusters(best.fit.statistics[:, COUNT, 0], precisions, given)
+        alpha, beta = space.base.shapes(best.fit.parameters)
+        return from_clusters(best.fit.statistics[:, COUNT, 0], alpha, beta, given)
 
     def _for_features(self, picks: Ints) -> Any:
         copy = super()._for_features(picks)

@@ -31,13 +31,17 @@ class Classified(NamedTuple):
     membership: Floats
 
 
+def _nothing() -> None:
+    """The default of `Rows.on_pass`. Unlike a lambda, it can be pickled."""
+
+
 @dataclass(frozen=True)
 class Rows:
     """Weighted rows. The blocks depend on the work alone, so threads never change a sum."""
 
     values: Floats
     weights: Floats
-    on_pass: Callable[[], object] = lambda: None
+    on_pass: Callable[[], object] = _nothing
 
     block: ClassVar[Any] = Block
     grain: ClassVar[int] = TILE  # Blocks hold a multiple of this many rows.

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -130,3 +132,39 @@ def test_a_wide_row_between_two_components_gets_its_exact_odds_without_thinning(
     assert fit.uncertainty_[-1] < 1e-4
     assert posterior.membership[-1, 1] == pytest.approx(0.7, abs=0.03)
     assert posterior.mixing.ess > 1500
+
+
+def test_one_component_takes_an_empty_row_and_can_be_pickled():
+    X = np.vstack([np.random.default_rng(0).beta(4, 6, (40, 3)), np.full(3, np.nan)])
+    posterior = pickle.loads(pickle.dumps(bm.sample_posterior(bm.BetaMixture(1).fit(X), X)))
+    np.testing.assert_allclose(posterior.means_[0], np.nanmean(X, axis=0), atol=0.01)
+    assert posterior.loo().elpd_i[-1] == pytest.approx(0, abs=1e-12)
+    assert posterior.membership[-1] == 1
+    assert "largest R-hat" in str(posterior.summary())
+
+
+def test_a_gibbs_trace_predicts_rows_with_its_own_precisions():
+    X = np.random.default_rng(0).beta(40, 60, (200, 2))
+    fit, prior = bm.BetaMixture(1).fit(X), BetaPrior(precision=10)
+    trace = bm.sample_posterior(fit, X, prior=prior, draws=150, thin=3).trace
+    with bm.to_pymc(fit, X, prior):
+        rows = pm.sample_posterior_predictive(
+            trace, random_seed=0, progressbar=False, compile_kwargs={"mode": "FAST_COMPILE"}
+        ).posterior_predictive["X"]
+    assert rows.std() == pytest.approx(X.std(), rel=0.15)
+
+
+def test_the_likelihood_follows_pm_data(overlapping):
+    fit, X, _ = overlapping
+    parameters = fit.weights_, fit.alpha_, fit.beta_
+    rows = np.random.default_rng(0).beta(3, 3, (20, 3))
+    with pm.Model() as model:
+        bm.bayes.beta_rows("X", *parameters, observed=pm.Data("rows", rows))
+        logp = model.compile_logp(sum=False, mode="FAST_COMPILE")
+        rows = rows[:10].copy()
+        rows[0, 1], rows[9, 0] = np.nan, 1.5
+        pm.set_data({"rows": rows})
+        with pytest.raises(ValueError, match="weights has shape"):
+            bm.bayes.beta_rows("Y", [1.0], *parameters[1:], observed=X)
+    wanted = special.logsumexp(joint_log_densities(rows[:9], *parameters), axis=1)
+    np.testing.assert_allclose(logp({})[0], [*wanted, -np.inf])

@@ -1,3 +1,4 @@
+import pickle
 import tracemalloc
 import warnings
 
@@ -5,11 +6,13 @@ import arviz as az
 import numpy as np
 import pandas as pd
 import pytest
+from arviz_stats.base import array_stats
 from scipy.special import logsumexp, softmax
 
 import bayesmix as bm
 from bayesmix.bayes import convergence, sampling
 from bayesmix.bayes.gibbs import Chains
+from bayesmix.bayes.rhat import rhats
 from tests.bayes.support import sample
 from tests.support import blobs, joint_log_densities
 
@@ -190,3 +193,101 @@ def test_the_posterior_is_better_calibrated_than_em_on_small_overlapping_groups(
 
     em, posterior = np.mean([log_losses(seed, [None], draws=200) for seed in range(40)], axis=0)
     assert posterior < min(em, np.log(2))
+
+
+def test_a_fit_with_its_columns_in_another_order_is_matched_by_name(X, posterior):
+    def fitted(rows):
+        return bm.GaussianMixture(family="EEE" if rows.shape[1] > 1 else "E", init=posterior.fit.labels_).fit(
+            rows
+        )
+
+    wanted = bm.compare_membership(fitted(X), posterior)
+    pd.testing.assert_frame_equal(
+        bm.compare_membership(fitted(X[["<b>", "a"]]), posterior), wanted, atol=1e-6
+    )
+    narrow = fitted(X[["a"]])
+    np.testing.assert_allclose(bm.compare_membership(narrow, posterior).em_certainty, 1 - narrow.uncertainty_)
+    wider = X.assign(c=np.random.default_rng(0).random(len(X)))
+    with pytest.raises(ValueError, match=r"lack the fit's columns \['c'\]"):
+        bm.compare_membership(fitted(wider), posterior)
+    with pytest.raises(ValueError, match="3 columns and the posterior 2"):
+        bm.compare_membership(fitted(wider.to_numpy()), posterior)
+
+
+def test_the_draws_mixtures_give_independent_and_reproducible_samples(posterior):
+    sets, again = (np.array([m.sample(200)[0][:, 0] for m in posterior.mixtures(200)]) for _ in range(2))
+    assert np.array_equal(sets, again)
+    assert abs(np.corrcoef(sets)[np.triu_indices(200, 1)].mean()) < 0.01
+
+
+def test_the_largest_rhat_is_found_where_chains_differ_only_in_spread():
+    draws = np.random.default_rng(0).standard_normal((4, 500, 200))
+    draws[:, :, 77] = np.tile([1, -1], 250) * np.abs(draws[:, :, 77]) * [[1], [1], [1], [3]]
+    found = convergence.mixing({"x": draws})
+    assert (found.rhat_at, found.rhat) == ("x[77]", pytest.approx(array_stats.rhat(draws[:, :, 77])))
+    assert found.rhat > 1.1
+
+
+@pytest.mark.parametrize(("chains", "length"), [(4, 100), (3, 51), (1, 50)])
+def test_rhat_equals_arvizs_with_and_without_ties(chains, length):
+    draws = np.random.default_rng(0).standard_normal((chains, length, 30)).cumsum(axis=1)
+    draws[..., :10] = draws[..., :10].round()
+    theirs = array_stats.rhat(np.moveaxis(draws.reshape(max(chains, 2), -1, 30), 2, 0))
+    np.testing.assert_allclose(rhats(draws, np.arange(30)), theirs, rtol=1e-10)
+
+
+def test_a_diagonal_family_has_variances_and_the_covariances_that_they_give(X):
+    posterior = sample(bm.GaussianMixture(2, family="VVI").fit(X), X, draws=50)
+    drawn = posterior.trace.posterior
+    assert drawn["variances"].dims == ("chain", "draw", "component", "feature")
+    np.testing.assert_array_equal(drawn["covariances"], drawn["variances"].to_numpy()[..., None] * np.eye(2))
+    np.testing.assert_allclose(posterior.covariances_, drawn["covariances"].mean(("chain", "draw")))
+    np.testing.assert_allclose(posterior.summary().tables["Variances"]["mean"], posterior.variances_.ravel())
+
+
+def test_a_diagonal_prior_and_posterior_take_memory_linear_in_the_features(tmp_path):
+    def run(d):
+        labels = np.arange(60) % 2
+        X = np.random.default_rng(0).standard_normal((60, d)) + labels[:, None]
+        fit = bm.GaussianMixture(family="VVI", init=labels, prior="auto").fit(X)
+        bm.save(sample(fit, X, draws=25, chains=1, tune=5, thin=1), tmp_path / f"{d}.nc")
+        return bm.load(tmp_path / f"{d}.nc")
+
+    run(50)
+    tracemalloc.start()
+    posterior = run(10_000)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 250e6  # One matrix would take 800 MB.
+    assert posterior.fit.prior_.scale.shape == posterior.prior.scale.shape == (10_000,)
+    assert "covariances" not in posterior.trace.posterior
+    assert posterior.variances_.mean() == pytest.approx(1, abs=0.1)
+
+
+def test_arviz_compares_weighted_results_as_it_does_repeated_rows(X):
+    weights = np.random.default_rng(0).choice([0, 1, 30], len(X))
+    fits = {k: bm.GaussianMixture(k, family="EEE").fit(X, sample_weight=weights) for k in (1, 2)}
+    posteriors = {str(k): sample(fit, X, draws=100, thin=5) for k, fit in fits.items()}
+    columns = ["elpd", "se", "elpd_diff", "dse", "weight"]
+    with warnings.catch_warnings(action="ignore"):
+        ours = az.compare({name: p.loo() for name, p in posteriors.items()}, round_to="none")
+        copies = az.compare(
+            {name: az.loo(p.trace, reff=1) for name, p in posteriors.items()}, round_to="none"
+        )
+        own = bm.compare(posteriors, X)
+    np.testing.assert_allclose(ours[columns], copies[columns], rtol=1e-4, atol=1e-4)
+    np.testing.assert_allclose(own.diff_se[ours.index], ours.dse, rtol=1e-3)
+
+
+def test_a_pickled_posterior_answers_alike(posterior):
+    again = pickle.loads(pickle.dumps(posterior))
+    assert str(again.summary()) == str(posterior.summary())
+    assert again.loo().elpd == posterior.loo().elpd
+
+
+@pytest.mark.parametrize("kind", ["gaussian", "beta"])
+def test_the_default_prior_does_not_inflate_a_rare_cluster(kind):
+    from benchmarks import calibration
+
+    rates = calibration.rare_cluster_coverage(0.03, 200, 400, getattr(calibration, f"_{kind}_groups"))
+    assert rates.min() >= 0.86

@@ -11,6 +11,7 @@ import numpy as np
 
 from bayesmix.distributions.beta.model import Beta
 from bayesmix.distributions.independent.layout import pad
+from bayesmix.distributions.weights import MOST_CONCENTRATION, default_concentration
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.messages import Field, Message
 
@@ -27,7 +28,8 @@ class BetaPrior:
     precision : (d,) array or number
         The expected α + β. Default: that within clusters.
     concentration : float
-        The Dirichlet parameter of each mixing weight. Default: 4.
+        The Dirichlet parameter of each mixing weight. Default: 4, which keeps overlapping clusters
+        occupied, or as little as 1 where that would inflate a rare cluster that stands apart.
     """
 
     precision: Any = None
@@ -45,7 +47,8 @@ class BetaPrior:
                 f"The prior's precision has shape {np.shape(self.precision)}. "
                 f"Give one number, or one for each of the {n_features} features."
             )
-        return BetaPrior(np.full(n_features, self.precision, float), float(self.concentration or 4))
+        concentration = float(self.concentration or MOST_CONCENTRATION)
+        return BetaPrior(np.full(n_features, self.precision, float), concentration)
 
 
 def as_prior(given: Any) -> BetaPrior:
@@ -59,16 +62,19 @@ def as_prior(given: Any) -> BetaPrior:
     return given
 
 
-def from_clusters(counts: Floats, precisions: Floats, given: BetaPrior) -> BetaPrior:
-    """Fill in the defaults from a mixture's counts of rows, (K,), and precisions, (K, d)."""
-    precision = given.precision
+def from_clusters(counts: Floats, alpha: Floats, beta: Floats, given: BetaPrior) -> BetaPrior:
+    """Fill in the defaults from a mixture's counts of rows, (K,), and shapes, (K, d)."""
+    precision, precisions = given.precision, alpha + beta
     if precision is None:
         # The pooled precision would swamp a much tighter cluster, so raise it wherever it would add
         # more than a tenth to one's scatter.
         shares = np.where(counts >= _LEAST_ROWS, 4 / np.maximum(counts / 10, 4), 0)
         pooled = counts.sum() / (counts @ (1 / precisions))
         precision = np.maximum(pooled, (shares[:, None] * precisions).max(axis=0))
-    return BetaPrior(precision, given.concentration).for_features(precisions.shape[1])
+    means = alpha / precisions
+    variances = means * (beta / precisions) / (precisions + 1)
+    concentration = given.concentration or default_concentration(counts, means, variances[:, None])
+    return BetaPrior(precision, concentration).for_features(precisions.shape[1])
 
 
 def with_prior(model: Beta, prior: BetaPrior) -> Beta:

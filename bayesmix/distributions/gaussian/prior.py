@@ -6,10 +6,13 @@ from typing import Any
 import numpy as np
 
 from bayesmix.distributions.gaussian.family import EQUAL, IDENTITY, Family
-from bayesmix.distributions.gaussian.layout import as_square, as_stored, diagonals
+from bayesmix.distributions.gaussian.layout import as_stored, diagonals
+from bayesmix.distributions.weights import MOST_CONCENTRATION, default_concentration
 from bayesmix.runtime.arrays import Floats
 
 NAMES = "auto", "fraley-raftery"
+# The rows that the default prior of a covariance is worth. The most is the least that gives it a mean.
+_LEAST_ROWS, _MOST_ROWS = 1.5, 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,14 +25,16 @@ class Prior:
         Where the components' means are expected. Default: the data's mean.
     shrinkage : float
         How many rows that expectation is worth. Default: as little as makes the spread of the
-        clusters' means plausible, and at most 1.
+        clusters' means plausible, and at most 1; down to a quarter of that beside a rare cluster.
     dof : float
         Degrees of freedom of the covariances. Default: the least whole number that gives them a
-        mean, d + 2 for unconstrained ones.
+        mean, d + 2 for unconstrained ones. With the default scale, up to 1.5 less beside a rare cluster.
     scale : (d, d) array, (d,) array of variances, or number
-        The scatter that the prior adds. Default: the covariance within clusters.
+        The scatter that the prior adds. Default: that of 1.5 to 3 rows with the covariance within
+        clusters, or of one row if `dof` is given.
     concentration : float
-        The Dirichlet parameter of each mixing weight. Default: 4.
+        The Dirichlet parameter of each mixing weight. Default: 4, which keeps overlapping clusters
+        occupied, or as little as 1 where that would inflate a rare cluster that stands apart.
     """
 
     mean: Any = None
@@ -47,7 +52,7 @@ class Prior:
     @property
     def needs_clusters(self) -> bool:
         """Whether a default that depends on a first clustering is still to be set."""
-        return self.scale is None or self.shrinkage is None
+        return self.scale is None or self.shrinkage is None or self.concentration is None
 
     def for_features(self, used: list[int], n_features: int) -> "Prior":
         """The prior on the `used` features, with a mean of shape (d,) and a scale of (1 or d, d)."""
@@ -66,6 +71,13 @@ class Prior:
                     "The prior's scale must be positive, or a symmetric positive definite matrix."
                 )
         return replace(self, mean=mean, scale=scale)
+
+
+@dataclass(frozen=True, eq=False)
+class _Pending(Prior):
+    """A prior whose dof waits for the family: it is `rows` above the least that the family allows."""
+
+    rows: float = _MOST_ROWS
 
 
 def _on_features(name: str, value: Any, used: list[int], n_features: int, most_axes: int) -> Floats:
@@ -90,11 +102,18 @@ def _free_matrices(family: Family, n_components: int) -> float:
 
 
 def from_clusters(weights: Floats, means: Floats, covariances: Floats, n_rows: float, given: Prior) -> Prior:
-    """Fill in the mean, scale and shrinkage from a fitted mixture, whose covariances are as stored."""
+    """Fill in all but the dof from a fitted mixture, whose covariances are as stored.
+
+    Overlapping clusters need a firm prior, or one shrinks onto a few rows. The same prior would outweigh
+    the rows of a rare, distinct cluster, so where there is one, all its parts weaken together.
+    """
+    firmness = default_concentration(weights * n_rows, means, covariances)
+    rows = min(max(firmness, _LEAST_ROWS), _MOST_ROWS) if given.scale is None else _MOST_ROWS
     mean = weights @ means if given.mean is None else given.mean
     scale = given.scale
     if scale is None:
-        scale = pooled = np.tensordot(weights, covariances, 1)
+        pooled = np.tensordot(weights, covariances, 1)
+        scale = pooled * (rows if given.dof is None else 1)
         # The pooled covariance would swamp a much tighter cluster, so narrow it wherever it would
         # add more than a tenth to one's scatter, unless chance could have made that one so tight.
         for weight, covariance in zip(weights, covariances, strict=True):
@@ -106,8 +125,11 @@ def from_clusters(weights: Floats, means: Floats, covariances: Floats, n_rows: f
     else:
         distances = (gaps * np.linalg.solve(covariances, gaps[:, :, None])[:, :, 0]).sum(axis=1)
     d = means.shape[1]
-    shrinkage = given.shrinkage or float(d / (d + distances.mean()))
-    return replace(given, mean=mean, scale=scale, shrinkage=shrinkage)
+    shrinkage = given.shrinkage or float(firmness / MOST_CONCENTRATION * d / (d + distances.mean()))
+    filled = replace(
+        given, mean=mean, scale=scale, shrinkage=shrinkage, concentration=given.concentration or firmness
+    )
+    return filled if given.dof else _Pending(**vars(filled), rows=rows)
 
 
 def _differs(covariance: Floats, pooled: Floats, count: float, n_rows: float) -> bool:
@@ -151,12 +173,12 @@ def for_family(prior: Prior, family: Family, n_components: int) -> Prior:
     least_dof = (d - 1) * _free_matrices(family, n_components)
     if prior.dof is not None and prior.dof <= least_dof:
         raise ValueError(f"The prior's dof is {prior.dof:g}. With {d} features it must exceed {least_dof:g}.")
-    scale = as_stored(prior.scale, 1 if family.diagonal else d)
+    scale = as_stored(np.atleast_2d(prior.scale), 1 if family.diagonal else d)
     if family.shape == IDENTITY:
         scale = np.full((1, d), scale.mean())
-    return replace(
-        prior, scale=scale, dof=prior.dof or least_dof + 3.0, concentration=prior.concentration or 4.0
-    )
+    if isinstance(prior, _Pending):
+        return Prior(prior.mean, prior.shrinkage, least_dof + prior.rows, scale, prior.concentration)
+    return replace(prior, scale=scale, dof=prior.dof or least_dof + _MOST_ROWS)
 
 
 def pseudo_observations(prior: Prior, family: Family, n_components: int) -> tuple[float, float, Floats]:
@@ -170,5 +192,5 @@ def pseudo_observations(prior: Prior, family: Family, n_components: int) -> tupl
 
 
 def for_users(prior: Prior) -> Prior:
-    """The prior with its scale as a d x d matrix."""
-    return replace(prior, scale=as_square(prior.scale))
+    """The prior with its scale as a d x d matrix, or in a diagonal family as d variances."""
+    return replace(prior, scale=prior.scale[0] if len(prior.scale) == 1 else prior.scale)

@@ -8,7 +8,7 @@ import xarray as xr
 
 from bayesmix.bayes.convergence import Mixing
 from bayesmix.bayes.posterior import Posterior
-from bayesmix.bayes.sampling import as_trace
+from bayesmix.bayes.sampling import as_trace, posterior_group
 from bayesmix.bayes.target import Target
 from bayesmix.bayes.targets import target_of
 from bayesmix.data.fingerprint import fingerprint
@@ -130,13 +130,17 @@ def read_posterior(groups: dict[str, xr.Dataset], fit: Any) -> Posterior:
     target = target_of(
         fit, Table(rows), record.get_prior("prior"), getattr(fit, "_n_rows", 1000), refit=False
     )
+    if "variances" in target.dims and "variances" not in sampled:  # Format 1 held whole matrices.
+        matrices = sampled.get("chain draw component feature feature_bis", "covariances")
+        sampled.put("chain draw component feature", variances=matrices.diagonal(0, -2, -1))
     variables = {
         name: sampled.get(" ".join(("chain", "draw", *dims)), name) for name, dims in target.dims.items()
     }
     draws = target.parameters(variables)
     if draws.shape[2:] != target.start.shape:
         raise ValueError("its draws do not match its fit")
-    draws = draws.reshape(-1, *target.start.shape)
+    whole = posterior_group(target, checked(draws)).assign_attrs(groups["posterior"].attrs)
+    groups, draws = groups | {"posterior": whole}, draws.reshape(-1, *target.start.shape)
     if "log_beta" in record:
         log_betas(target.model, draws)[:] = -record.get("sample component feature", "log_beta")
 
