@@ -1,7 +1,7 @@
 """Options for reading a table and choosing its columns."""
 
 import csv
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -31,7 +31,8 @@ Encoding = Annotated[
 ]
 Sheet = Annotated[str | None, typer.Option("--sheet", metavar="NAME", help="The sheet of a workbook.")]
 Probes = Annotated[
-    str | None, typer.Option("--probes", metavar="WHERE", help="rows or columns. [default: from their names]")
+    Literal["rows", "columns"] | None,
+    typer.Option("--probes", case_sensitive=False, help="Where the probes are. [default: from their names]"),
 ]
 Scheduler = Annotated[
     str | None,
@@ -41,11 +42,10 @@ Scheduler = Annotated[
 ]
 
 
-def where_probes(given: str | None) -> Any:
-    """The value of --probes, as `read_methylation` takes it."""
-    from bayesmix.estimators.checks import one_of
-
-    return given and one_of("probes", given, ["rows", "columns"])
+def form(context: typer.Context) -> dict[str, Any]:
+    """Those of a command's options that say how its file is written, as the readers take them."""
+    wanted = "header", "separator", "decimal", "encoding", "sheet"
+    return {name: value for name, value in context.params.items() if name in wanted and value is not None}
 
 
 def names(given: list[str] | None) -> list[str]:

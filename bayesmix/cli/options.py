@@ -10,6 +10,7 @@ from bayesmix.runtime.messages import Field, Message
 
 Out = Annotated[Path, typer.Option("--out", "-o", metavar="DIR", help="The folder for the results.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier results in that folder.")]
+Plots = Annotated[bool, typer.Option("--plots/--no-plots", help="Whether to draw the plots.")]
 Seed = Annotated[int, typer.Option("--seed", min=0, help="The same seed gives the same result.")]
 
 # The library's fields that the command does not spell as an option of the same name.

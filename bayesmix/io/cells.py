@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import reduce
 from typing import Any
 
@@ -22,7 +23,9 @@ _MEASUREMENT = (
     + _EXPONENT
     + r"(?:[%)*$€£\s-]*| [^0-9 ]{1,8})"
 )
-_NUMBER = re.compile(r"[+−-]?(([0-9]+([.,'][0-9]{3})*([.,][0-9]*)?|[.,][0-9]+)(e[+-]?[0-9]+)?%?|inf)", re.I)
+_NUMBER = re.compile(
+    r"[+−-]?(([0-9]+([.,'\xa0\u202f][0-9]{3})*([.,][0-9]*)?|[.,][0-9]+)(e[+-]?[0-9]+)?%?|inf)", re.I
+)
 _PROSE = re.compile(r"^[#*†‡©(\[]|:(\s|$)| = |^(\S+\s+){3}")
 # 1,234 and 1.234 may be either a thousand or one.
 _EITHER_MARK = re.compile(r"[+−-]?[1-9][0-9]{0,2}([.,])[0-9]{3}")
@@ -75,17 +78,14 @@ def numbers(cells: Any, mark: str | None) -> tuple[Any, int | None]:
     if pa.types.is_floating(cells.type):
         return cells, None
     cells = pc.if_else(pc.is_in(cells, pa.array(NULLS)), None, cells)
-    try:
+    with suppress(pa.ArrowInvalid):
         if mark != ",":
             return pc.cast(cells, pa.float64()), None
         if not pc.any(pc.match_substring(cells, ".")).as_py():
             return pc.cast(pc.replace_substring(cells, ",", "."), pa.float64()), None
-    except pa.ArrowInvalid:
-        pass
-    cells = pc.utf8_trim_whitespace(cells)
     present = pc.invert(pc.is_in(pc.utf8_lower(cells), pa.array(MISSING + MISSING_SIGNS)))
     point = "\\" + (mark or ".")
-    between = "['   " + {".": ",", ",": ".", None: ""}[mark] + "]"
+    between = "[' \xa0\u202f" + {".": ",", ",": ".", None: ""}[mark] + "]"
     whole = f"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{between}[0-9]{{3}})+)"
     number = f"(?i)^[+−-]?(?:(?:{whole}(?:{point}[0-9]*)?|{point}[0-9]+){_EXPONENT}|inf|infinity)$"
     valid = pc.match_substring_regex(cells, number)
@@ -97,7 +97,7 @@ def numbers(cells: Any, mark: str | None) -> tuple[Any, int | None]:
 
 def mostly_measurements(cells: pa.ChunkedArray) -> bool:
     """Whether half of the cells that are present, or half of their different values, are measurements."""
-    values, counts = pc.value_counts(pc.utf8_trim_whitespace(cells.drop_null())).flatten()
+    values, counts = pc.value_counts(cells.drop_null()).flatten()
     present = pc.invert(pc.is_in(pc.utf8_lower(values), pa.array(MISSING + MISSING_SIGNS)))
     counts = counts.filter(present).to_numpy()
     measured = pc.match_substring_regex(values.filter(present), f"^(?:{_MEASUREMENT})$")
@@ -105,33 +105,34 @@ def mostly_measurements(cells: pa.ChunkedArray) -> bool:
     return bool(measured.any() and (2 * counts[measured].sum() >= counts.sum() or measured.mean() > 0.5))
 
 
-def as_cells(column: Any) -> pa.Array:
+def as_cells(column: Any) -> pa.ChunkedArray:
     """A typed column as float64 if it holds fractions, and otherwise as `trimmed` text."""
     kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
-    column = column.cast(kind).combine_chunks() if isinstance(column, pa.ChunkedArray) else column.cast(kind)
+    column = pa.chunked_array([column] if isinstance(column, pa.Array) else column).cast(kind)
     if pa.types.is_floating(kind) or pa.types.is_decimal(kind):
         return column.cast(pa.float64())
     if pa.types.is_temporal(kind):
-        column = pa.array(column.to_pandas().astype("str"))
+        column = pa.table({"": column.to_pandas().astype("str")})[0]
     elif not pa.types.is_integer(kind) and kind not in (pa.string(), pa.large_string(), pa.string_view()):
         values = column.to_pylist()
-        column = pa.array([v if v is None else v.hex() if isinstance(v, bytes) else str(v) for v in values])
+        texts = [v if v is None else v.hex() if isinstance(v, bytes) else str(v) for v in values]
+        column = pa.chunked_array([texts], pa.string())
     return trimmed(column.cast(pa.string()))
 
 
-def trimmed(cells: pa.Array) -> pa.Array:
+def trimmed(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     """Text without surrounding spaces, and null where nothing is left. Floats are left as they are."""
     if pa.types.is_floating(cells.type):
         return cells
     cells = pc.utf8_trim_whitespace(cells)
     empty = pc.equal(cells, "")
-    return pc.if_else(empty, None, cells) if empty.true_count else cells
+    return pc.if_else(empty, None, cells) if pc.any(empty).as_py() else cells
 
 
 def blank_rows(columns: list[Any]) -> Any:
     """Which rows are null in every column, or None if none is."""
     blank = reduce(pc.and_, map(pc.is_null, columns)) if all(c.null_count for c in columns) else None
-    return blank if blank is not None and blank.true_count else None
+    return blank if blank is not None and pc.any(blank).as_py() else None
 
 
 def without_blanks(columns: list[Any]) -> list[Any]:
@@ -139,10 +140,7 @@ def without_blanks(columns: list[Any]) -> list[Any]:
     if (blank := blank_rows(columns)) is not None:
         columns = [column.filter(pc.invert(blank)) for column in columns]
     end = len(columns[0])
-    while end > 0 and not any(column[end - 1].is_valid for column in columns[1:]):
-        if not is_note([str(columns[0][end - 1].as_py())]) or (
-            len(columns) == 1 and not mostly_measurements(columns[0])
-        ):
-            break
+    while end and is_note([str(columns[0][end - 1])]) and not any(c[end - 1].is_valid for c in columns[1:]):
         end -= 1
-    return [column[:end] for column in columns]
+    is_prose = len(columns) == 1 and end < len(columns[0]) and not mostly_measurements(columns[0])
+    return columns if is_prose else [column[:end] for column in columns]

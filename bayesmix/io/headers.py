@@ -55,9 +55,8 @@ def find_layout(rows: list[list[str]], width: int, header: Header) -> tuple[int,
         if len(set(keys)) == len(keys) and (lacking == 1 or (lacking == 0 and not row[-1])):
             named = row[0] and not names_rows(row[0]) and 0 not in numeric and i < data[0]
             alike = named and (row[0][:2] == row[:2][-1][:2] or any(map(str.isdigit, row[0])))
-            if (lacking and alike) or (
-                width - 1 in used and (lacking or alike or (named and look_like_probes(keys)))
-            ):
+            shifted = alike or (named and look_like_probes(keys))
+            if (lacking or shifted) if width - 1 in used else (lacking and alike):
                 return ["", *row][:width]
         return row + [""] * lacking if any(row[width:]) else (row + [""] * lacking)[:width]
 
@@ -75,11 +74,8 @@ def find_layout(rows: list[list[str]], width: int, header: Header) -> tuple[int,
 
     full = [i for i in filled if is_full(i) and not rows[i][0].startswith(("# ", "##"))] or regular
     # A short row above a row of names is a title, and not R's header.
-    while (
-        len(full) > 1
-        and (len(rows[full[0]]) < width or (width == 1 and is_note(rows[full[0]])))
-        and has_names(full[1])
-    ):
+    titles = {i for i in full if len(rows[i]) < width or (width == 1 and is_note(rows[i]))}
+    while len(full) > 1 and full[0] in titles and has_names(full[1]):
         del full[0]
     first = full[0]
     # Notes that happen to be as wide as the table are parted from its header by an empty row.
@@ -90,13 +86,11 @@ def find_layout(rows: list[list[str]], width: int, header: Header) -> tuple[int,
             first = i
     if header is None or callable(header):
         below = [rows[i] for i in regular if i > first]
-        short = len(rows[first]) < width
         if header is None:
-            header = (
-                not numeric or short or has_names(first) or _numbers_are_names(padded(first), below, numeric)
-            )
+            header = not numeric or has_names(first) or len(rows[first]) < width
+            header = header or _numbers_are_names(padded(first), below, numeric)
         else:
-            header = short or header(rows[first])
+            header = len(rows[first]) < width or header(rows[first])
         # Data may lie under a header that names few columns, or that is written as a comment.
         if not header and first - 1 in regular and has_names(first - 1):
             first, header = first - 1, True
@@ -128,15 +122,11 @@ def _is_numeric(column: list[str]) -> bool:
 
 def _numbers_are_names(row: list[str], below: list[list[str]], numeric: list[int]) -> bool:
     """Whether a first row of numbers is a header, such as years, wavelengths or 0, 1, 2."""
-    corner = not row[0] or names_rows(row[0])
-    if corner and all(other[0] for other in below) and len({other[0] for other in below}) == len(below) > 0:
-        numeric = [j for j in numeric if j]
-    else:
-        corner = False
-    values = np.array([_value(row[j]) for j in numeric])
-    data = np.array([[_value(other[j]) for j in numeric] for other in below]).reshape(
-        len(below), len(numeric)
-    )
+    keys = [other[0] for other in below]
+    corner = (not row[0] or names_rows(row[0])) and all(keys) and len(set(keys)) == len(keys) > 0
+    numeric = [j for j in numeric if j or not corner]
+    table = np.array([[_value(other[j]) for j in numeric] for other in (row, *below)])
+    values, data = table[0], table[1:]
     steps = np.diff(values)
     ordered = not np.isnan(values).any() and ((steps > 0).all() or (steps < 0).all())
     if corner and (ordered or row[0]):

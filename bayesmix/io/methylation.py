@@ -19,7 +19,7 @@ import pyarrow.compute as pc
 from bayesmix.data.proportions import check_proportions
 from bayesmix.io.probe_blocks import Block, file_blocks
 from bayesmix.io.sources import in_order
-from bayesmix.io.text import reading
+from bayesmix.io.text import Form, reading
 from bayesmix.io.totals import SUMMARY_NAME
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.notices import warn
@@ -83,7 +83,7 @@ def read_methylation(
 
     path = Path(path).expanduser()
     with reading(path), ExitStack() as stack:
-        source = file_blocks(path, probes, stack)
+        source = file_blocks(path, probes, Form(), stack)
         samples = _checked(pd.Index(source.samples, name="sample"))
         screen = partial(
             _screen, samples=source.samples, unwanted=unwanted, wanted=wanted, max_missing=max_missing
@@ -93,7 +93,7 @@ def read_methylation(
             raise ValueError(f"It has none of the {len(wanted):,} wanted probes, such as {min(wanted)!r}.")
         if not counts["kept"]:
             raise ValueError(f"No probe is left. {_account(counts, max_missing)} Loosen the filters.")
-        block = _joined(parts).block
+        block = _most_variable(parts, top)
         names = _checked(pd.Index(block.probes.to_pandas(), name="probe"))
 
     for reason, labels in source.left_out.items():
@@ -112,14 +112,14 @@ def read_methylation(
 
 
 class _Part(NamedTuple):
-    block: Block
+    probes: pa.Array
+    values: Floats  # (samples, probes)
     variances: Floats
 
     def take(self, wanted: Any) -> "_Part":
         if wanted.all():
             return self
-        probes, values = self.block
-        return _Part(Block(probes.filter(wanted), values.compress(wanted, axis=1)), self.variances[wanted])
+        return _Part(self.probes.filter(wanted), self.values.compress(wanted, axis=1), self.variances[wanted])
 
 
 type _Screened = tuple[_Part, Counter[str]]
@@ -157,7 +157,7 @@ def _screen(
     kept = (seen > 0) & (len(values) - seen <= max_missing * len(values) + 1e-9)
     read, n_excluded = int((~unnamed).sum()), int((excluded & ~unnamed).sum())
     counts = Counter(read=read, excluded=n_excluded, missing=read - n_excluded - int(kept.sum()))
-    return _Part(Block(probes, values), variances).take(kept), counts
+    return _Part(probes, values, variances).take(kept), counts
 
 
 def _select(screened: Iterator[_Screened], top: int | None, name: str) -> tuple[list[_Part], Counter[str]]:
@@ -172,34 +172,26 @@ def _select(screened: Iterator[_Screened], top: int | None, name: str) -> tuple[
             parts.append(part.take(part.variances > least))
             held += len(parts[-1].variances)
             if top is not None and held > 1.5 * top:
-                held, least = top, _trim(parts, top)
-            if min(held, top or held) * len(part.block.values) > MOST_CELLS:
+                parts = [_most_variable(parts, top)]
+                held, least = top, parts[0].variances.min()
+            if min(held, top or held) * len(part.values) > MOST_CELLS:
                 raise ValueError(f"It gives more than {MOST_CELLS:,} values. Keep fewer probes with top.")
-    if top is not None and held > top:
-        _trim(parts, top)
     counts["kept"] = min(held, top or held)
     counts["less_variable"] = counts["read"] - counts["excluded"] - counts["missing"] - counts["kept"]
     return parts, counts
 
 
-def _trim(parts: list[_Part], top: int) -> float:
-    """Leave the `top` most variable probes in `parts`, and return the least of their variances."""
-    whole = _joined(parts)
-    best = np.argsort(-whole.variances, kind="stable")[:top]
-    parts.append(whole.take(np.bincount(best, minlength=len(whole.variances)) > 0))
-    return float(whole.variances[best[-1]])
-
-
-def _joined(parts: list[_Part]) -> _Part:
-    """Empty `parts` into one, freeing each as it is copied."""
-    probes = pa.concat_arrays([part.block.probes for part in parts])
+def _most_variable(parts: list[_Part], top: int | None) -> _Part:
+    """Empty `parts` into one of at most `top` probes, freeing each as it is copied."""
+    probes = pa.concat_arrays([part.probes for part in parts])
     variances = np.concatenate([part.variances for part in parts])
-    values, end = np.empty((len(parts[0].block.values), len(probes))), len(probes)
+    values, end = np.empty((len(parts[0].values), len(probes))), len(probes)
     while parts:
-        last = parts.pop().block.values
+        last = parts.pop().values
         values[:, end - last.shape[1] : end] = last
         end -= last.shape[1]
-    return _Part(Block(probes, values), variances)
+    best = np.argsort(-variances, kind="stable")[:top]
+    return _Part(probes, values, variances).take(np.bincount(best, minlength=len(probes)) > 0)
 
 
 def _checked(names: pd.Index) -> pd.Index:

@@ -1,6 +1,7 @@
-"""A folder of results that appear together or not at all."""
+"""Files that appear whole and together, or not at all."""
 
 import os
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -24,21 +25,38 @@ def output_folder(
         folder.mkdir(parents=True, exist_ok=True)
         if not os.access(folder, os.W_OK):
             raise PermissionError(f"{folder} cannot be written to. Choose another --out.")
-        with TemporaryDirectory(prefix=".unfinished-", dir=folder) as scratch:
-            new, old = Path(scratch, "new"), Path(scratch, "old")
-            new.mkdir()
-            old.mkdir()
+        with staged(folder, names) as new:
             yield new
             # Another run may have finished in the meantime.
-            names |= {path.name for path in new.iterdir()}
-            _check(folder, names, inputs, overwrite)
-            moves = [(folder / name, old / name) for name in names if os.path.lexists(folder / name)]
-            _move_all(moves + [(path, folder / path.name) for path in new.iterdir()])
+            _check(folder, names | {path.name for path in new.iterdir()}, inputs, overwrite)
     except BaseException:
         for path in created:
             with suppress(OSError):
                 path.rmdir()
         raise
+
+
+@contextmanager
+def staged(folder: Path, stale: Iterable[str] = ()) -> Iterator[Path]:
+    """A scratch folder whose files, once on the disk, replace those in `folder`. The `stale` ones go too."""
+    with TemporaryDirectory(prefix=".unfinished-", dir=folder) as scratch:
+        new, old = Path(scratch, "new"), Path(scratch, "old")
+        new.mkdir()
+        old.mkdir()
+        yield new
+        moves = [(path, folder / path.name) for path in new.iterdir()]
+        for path, target in moves:
+            with path.open("rb+") as file:
+                os.fsync(file.fileno())
+            if target.exists():
+                shutil.copymode(target, path)
+        # One file is replaced in one step. Several need the old ones kept until all are in place.
+        names = {*stale, *(path.name for path, _ in moves)}
+        aside = [(folder / name, old / name) for name in names if os.path.lexists(folder / name)]
+        if len(moves) == len(names) == 1:
+            os.replace(*moves[0])
+        else:
+            _move_all(aside + moves)
 
 
 def _check(folder: Path, names: set[str], inputs: list[Path], overwrite: bool) -> None:

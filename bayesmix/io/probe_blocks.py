@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
@@ -16,7 +17,7 @@ from bayesmix.io import sources
 from bayesmix.io.cells import is_missing, is_number, numbers
 from bayesmix.io.headers import COLUMNS_TRIED, names_rows
 from bayesmix.io.probe_layout import DETECTION, Layout, check_sample_count, find_layout, is_fraction
-from bayesmix.io.text import Batch, Text
+from bayesmix.io.text import Batch, Form, Text
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.progress import progress
 
@@ -34,13 +35,14 @@ class Blocks(NamedTuple):
     tasks: Iterator[Callable[[], Block]]
 
 
-def file_blocks(path: Path, probes: str | None, stack: ExitStack) -> Blocks:
+def file_blocks(path: Path, probes: str | None, form: Form, stack: ExitStack) -> Blocks:
     """Read the head of a file. `stack` closes what the tasks go on to read."""
-    source = sources.open_source(path, streamed=True, header=_is_header)
+    source = sources.open_source(path, replace(form, header=_is_header), streamed=True)
     layout = find_layout(source, probes, path.name.split(".")[0])
-    decimal = sources.decimal_of(source, layout.columns)
+    sources.find_decimal(source, layout.columns)
+    decimal = source.decimal
     if layout.probes_in_rows:
-        batches = source.batches([layout.name_column or 0, *layout.columns], set(layout.columns), decimal)
+        batches = source.batches([layout.name_column or 0, *layout.columns], set(layout.columns))
         return Blocks(
             layout.labels, layout.left_out, (partial(_block, b, layout.labels, decimal) for b in batches)
         )
@@ -65,7 +67,7 @@ def _block(batch: Batch, labels: list[str], decimal: str | None) -> Block:
 
 
 def _as_names(cells: pa.Array) -> pa.Array:
-    return pc.utf8_trim(cells.cast(pa.string()).fill_null(""), ' "')
+    return pc.utf8_trim(pa.chunked_array(cells).combine_chunks().cast(pa.string()).fill_null(""), ' "')
 
 
 def _as_values(
@@ -86,14 +88,17 @@ def _turned_columns(source: sources.Stored, layout: Layout, decimal: str | None)
     """Samples in rows, in a format from which a few columns can be read at a time."""
 
     def read(columns: Sequence[int]) -> list[Any]:
-        return [pa.concat_arrays(parts) for parts in zip(*source.read(columns, 1 << 16), strict=True)]
+        return [
+            pa.chunked_array([c for p in parts for c in p.chunks])
+            for parts in zip(*source.read(columns, 1 << 16), strict=True)
+        ]
 
     (key,) = read([layout.name_column or 0])
     check_sample_count(len(key))
-    samples = _as_names(pa.arange(0, len(key)) if layout.name_column is None else key)
+    samples = _as_names([pa.arange(0, len(key))] if layout.name_column is None else key)
 
     def turned(columns: list[Any], labels: list[str]) -> Block:
-        return Block(pa.array(labels), _block(lambda: [samples, *columns], labels, decimal).values.T)
+        return Block(pa.array(labels), _block(lambda: [[samples], *columns], labels, decimal).values.T)
 
     step = max(1, sources.BLOCK_CELLS // len(samples))
     parts = (slice(j, j + step) for j in range(0, len(layout.columns), step))

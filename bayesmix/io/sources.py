@@ -1,7 +1,7 @@
 """Text files, workbooks and Parquet files as sources of named columns, read a batch at a time."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -11,8 +11,8 @@ import pyarrow as pa
 
 from bayesmix.io.cells import as_cells, decimal_mark, trimmed, without_blanks
 from bayesmix.io.geo import without_geo_notes
-from bayesmix.io.headers import COLUMNS_TRIED, HEAD_ROWS, Header, find_layout, first_rows
-from bayesmix.io.text import Batch, Text, text_blocks
+from bayesmix.io.headers import COLUMNS_TRIED, HEAD_ROWS, find_layout, first_rows
+from bayesmix.io.text import Batch, Form, Text, text_blocks
 from bayesmix.runtime.messages import Field, Message
 from bayesmix.runtime.notices import warn
 from bayesmix.runtime.threads import parallel_map, thread_count
@@ -24,7 +24,7 @@ WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 PARQUET = (".parquet", ".pq")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Stored:
     """A table in a format that knows its own cells, with the methods of `Text`."""
 
@@ -35,50 +35,35 @@ class Stored:
     separator = None
 
     def head(self, columns: Sequence[int]) -> list[list[str]]:
-        first = next(self.read(columns, HEAD_ROWS)) if columns else []
+        first = next(self.read(columns, HEAD_ROWS), [pa.nulls(0)] * len(columns))
         return [cells.cast(pa.string()).fill_null("").to_pylist() for cells in first]
 
-    def batches(
-        self, columns: Sequence[int], floats: Collection[int], decimal: str | None
-    ) -> Iterator[Batch]:
+    def batches(self, columns: Sequence[int], floats: Collection[int]) -> Iterator[Batch]:
         return (partial(list, batch) for batch in self.read(columns, max(1000, BLOCK_CELLS // len(columns))))
 
 
 type Source = Text | Stored
 
 
-def open_source(
-    path: Path,
-    *,
-    streamed: bool = False,
-    header: Header = None,
-    separator: str | None = None,
-    decimal: str | None = None,
-    encoding: str | None = None,
-    sheet: str | None = None,
-) -> Source:
+def open_source(path: Path, form: Form, streamed: bool = False) -> Source:
     """The table in a file. Unless it is to be `streamed`, it must be within the limits of `check_size`."""
-    if decimal not in (None, ".", ","):
-        raise ValueError(Message(Field("decimal"), f" must be '.' or ',', not {decimal!r}."))
-    if separator is not None and len(separator) != 1:
-        raise ValueError(Message(Field("separator"), f" must be one character, not {separator!r}."))
     suffix = path.suffix.lower()
     if suffix in (".zip", ".tar", ".idat", ".rds", ".rdata", ".rda"):
         raise ValueError(f"{suffix} files are not read. Save the table as CSV, TSV, Excel or Parquet.")
     if not streamed:
         check_size(path.stat().st_size)
     if suffix in WORKBOOKS:
-        return _workbook(path, header, decimal, sheet)
+        return _workbook(path, form)
     if suffix in PARQUET or path.is_dir():
-        return replace(_streamed_parquet(path) if streamed else _parquet(path), decimal=decimal)
-    blocks = without_geo_notes(text_blocks(path, encoding))
-    return Text(blocks if streamed else _limited(blocks), header, separator, decimal)
+        return (_streamed_parquet if streamed else _parquet)(path, form)
+    blocks = without_geo_notes(text_blocks(path, form.encoding))
+    return Text(blocks if streamed else _limited(blocks), form)
 
 
-def decimal_of(source: Source, columns: Sequence[int]) -> str | None:
-    """The decimal mark that was given, or else the one that the first cells of `columns` use."""
+def find_decimal(source: Source, columns: Sequence[int]) -> None:
+    """Set the source's decimal mark from the first cells of `columns`, unless it is known."""
     cells = (cell for column in source.head(columns[:COLUMNS_TRIED]) for cell in column)
-    return source.decimal or decimal_mark(cells, source.separator)
+    source.decimal = source.decimal or decimal_mark(cells, source.separator)
 
 
 def in_order[R](tasks: Iterator[Callable[[], R]]) -> Iterator[R]:
@@ -97,9 +82,7 @@ def check_size(n_bytes: int = 0, n_columns: int = 0) -> None:
     if n_bytes > MAX_BYTES:
         raise ValueError(f"It holds over {MAX_BYTES / 2**30:g} GB, the most that is read. Use a sample.")
     if n_columns > MAX_COLUMNS:
-        raise ValueError(
-            f"It has {n_columns:,} columns, and at most {MAX_COLUMNS:,} are read. Is it transposed?"
-        )
+        raise ValueError(f"It has {n_columns:,} columns, and the limit is {MAX_COLUMNS:,}. Is it transposed?")
 
 
 def _limited(blocks: Iterator[bytes]) -> Iterator[bytes]:
@@ -109,51 +92,52 @@ def _limited(blocks: Iterator[bytes]) -> Iterator[bytes]:
         yield block
 
 
-def from_arrow(table: pa.Table) -> Stored:
+def from_arrow(table: pa.Table, decimal: str | None = None) -> Stored:
     """A table in memory, with any index that pandas stored in it as the first columns."""
     fields, names = _index_first(table.schema)
     columns = [table[field] for field in fields]
     for index in (table.schema.pandas_metadata or {}).get("index_columns", []):
         counted = pa.arange(index["start"], index["stop"], index["step"]) if isinstance(index, dict) else []
-        if len(counted) == len(table) and (index["name"] or index["stop"] != len(table) or index["start"]):
-            names, columns = [str(index["name"] or ""), *names], [pa.chunked_array([counted]), *columns]
+        if len(counted) == len(table) > 0 and (
+            index["name"] or index["stop"] != len(table) or index["start"]
+        ):
+            names, columns = [str(index["name"] or ""), *names], [counted, *columns]
     categories = {field.name for field in table.schema if pa.types.is_dictionary(field.type)}
-    return Stored(names, partial(_slices, without_blanks(parallel_map(as_cells, columns))), categories)
+    return _in_memory(names, parallel_map(as_cells, columns), categories, decimal)
 
 
-def _slices(cells: list[Any], columns: Sequence[int], size: int) -> Iterator[list[Any]]:
-    return ([cells[j][start : start + size] for j in columns] for start in range(0, len(cells[0]) or 1, size))
+def _in_memory(names: list[str], columns: list[Any], categories: Collection[str], mark: str | None) -> Stored:
+    cells = without_blanks(columns)
+
+    def read(wanted: Sequence[int], size: int) -> Iterator[list[Any]]:
+        return ([cells[j][start : start + size] for j in wanted] for start in range(0, len(cells[0]), size))
+
+    return Stored(names, read, categories, mark)
 
 
 def _index_first(schema: pa.Schema) -> tuple[list[str], list[str]]:
     """The fields and their names. pandas writes its index last, under a made-up name if it has none."""
     index = [name for name in (schema.pandas_metadata or {}).get("index_columns", []) if name in schema.names]
-    fields = index + [name for name in schema.names if name not in index]
-    return fields, [
-        "" if name in index and name.startswith("__index_level_") else name.strip() for name in fields
-    ]
+    others = [name for name in schema.names if name not in index]
+    titles = ["" if name.startswith("__index_level_") else name for name in index]
+    return index + others, [name.strip() for name in titles + others]
 
 
-def _parquet(path: Path) -> Stored:
+def _parquet(path: Path, form: Form) -> Stored:
     from pyarrow import dataset
 
-    files = dataset.dataset(
-        path,
-        partitioning=dataset.HivePartitioning.discover(infer_dictionary=True),
-        partition_base_dir=str(path),
-    )
+    keys = dataset.HivePartitioning.discover(infer_dictionary=True)
+    files = dataset.dataset(path, partitioning=keys, partition_base_dir=str(path))
+    if not files.files:
+        raise ValueError("It holds no Parquet files. Give a folder that does, or one file.")
     check_size(8 * files.count_rows() * len(files.schema), len(files.schema))
-    if not files.count_rows():
-        raise ValueError("It has no rows. Export it again.")
-    return from_arrow(files.to_table())
+    return from_arrow(files.to_table(), form.decimal)
 
 
-def _streamed_parquet(path: Path) -> Stored:
+def _streamed_parquet(path: Path, form: Form) -> Stored:
     from pyarrow import parquet
 
     file = parquet.ParquetFile(path, pre_buffer=False, buffer_size=1 << 16)
-    if not file.metadata.num_rows:
-        raise ValueError("It has no rows. Export it again.")
     fields, names = _index_first(file.schema_arrow)
 
     def read(columns: Sequence[int], size: int) -> Iterator[list[Any]]:
@@ -161,36 +145,32 @@ def _streamed_parquet(path: Path) -> Stored:
         for batch in file.iter_batches(size, columns=wanted, use_threads=False):
             yield [as_cells(batch[field]) for field in wanted]
 
-    return Stored(names, read)
+    return Stored(names, read, (), form.decimal)
 
 
-def _workbook(path: Path, header: Header, decimal: str | None, sheet: str | None) -> Stored:
+def _workbook(path: Path, form: Form) -> Stored:
     """One sheet of an Excel or OpenDocument workbook: by default the largest that is not hidden."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     try:
         with CalamineWorkbook.from_path(path) as book:
-            if sheet is not None and sheet not in book.sheet_names:
-                raise ValueError(f"It has no sheet {sheet!r}. Choose from {book.sheet_names}.")
-            shown = [
-                found.name for found in book.sheets_metadata if found.visible == SheetVisibleEnum.Visible
-            ]
-            names = shown or book.sheet_names if sheet is None else [sheet]
+            if form.sheet not in (None, *book.sheet_names):
+                raise ValueError(f"It has no sheet {form.sheet!r}. Choose from {book.sheet_names}.")
+            shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+            names = [form.sheet] if form.sheet else shown or book.sheet_names
             sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
             largest = max(sheets, key=lambda found: found.height * found.width)
             cells = largest.to_python()
     except CalamineError as error:
         raise ValueError(f"It is not a whole workbook ({error}). Save it again.") from None
-    rows = [
-        [str(int(c) if isinstance(c, float) and c.is_integer() else c).strip() for c in row] for row in cells
-    ]
+    rows = [[str(c).removesuffix(".0" * isinstance(c, float)).strip() for c in row] for row in cells]
     if not any(map(any, rows)):
         raise ValueError("It is empty, with no rows. Export it again.")
     if sum(found.height > 0 for found in sheets) > 1:
         message = f"{path.name} has the sheets {names}, and {largest.name!r} was read. Choose with "
         warn(Message(message, Field("sheet"), "."))
-    start, titles = find_layout(first_rows(rows, len(rows[0])), len(rows[0]), header)
-    columns = [trimmed(pa.array(column[start:], pa.string())) for column in zip(*rows, strict=True)]
+    start, titles = find_layout(first_rows(rows, len(rows[0])), len(rows[0]), form.header)
+    columns = [trimmed(pa.chunked_array([cut[start:]], pa.string())) for cut in zip(*rows, strict=True)]
     # Stored numbers were spelled with a point above, whatever the workbook's language.
     stored = any(isinstance(cell, float) and cell % 1 > 0 for row in cells for cell in row)
-    return Stored(titles, partial(_slices, without_blanks(columns)), decimal="." if stored else decimal)
+    return _in_memory(titles, columns, (), "." if stored else form.decimal)

@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 
 from bayesmix.io.cells import is_measurement, is_missing, is_number, mostly_measurements, numbers
 from bayesmix.io.headers import names_rows
-from bayesmix.io.sources import Source, check_size, decimal_of, in_order, open_source
-from bayesmix.io.text import reading
+from bayesmix.io.sources import Source, check_size, find_decimal, in_order, open_source
+from bayesmix.io.text import Form, reading
 from bayesmix.io.totals import refuse_totals
 from bayesmix.runtime.messages import Field, Message
 from bayesmix.runtime.progress import progress
@@ -67,12 +67,9 @@ def read_table(
     >>> bm.read_table(path)["mass"].to_dict()
     {'A7': 3.75, 'B2': nan}
     """
-    path = Path(path).expanduser()
+    path, form = Path(path).expanduser(), Form(header, separator, decimal, encoding, sheet)
     with reading(path):
-        source = open_source(
-            path, header=header, separator=separator, decimal=decimal, encoding=encoding, sheet=sheet
-        )
-        return as_measurements(source, numeric, text)
+        return as_measurements(open_source(path, form), numeric, text)
 
 
 def positions_of(wanted: str | Iterable[str], names: Iterable[Any]) -> list[int]:
@@ -97,112 +94,82 @@ def listed(names: Iterable[Any], most: int = 30) -> str:
 
 def as_measurements(source: Source, numeric: Any = None, text: Any = ()) -> pd.DataFrame:
     """The frame that `read_table` makes of a source."""
-    check_size(n_columns=len(source.names))
-    text = [text] if isinstance(text, str) else list(text)
-    numeric = numeric if numeric is None or isinstance(numeric, str) else list(numeric)
-    titles, columns, decimal = _columns(source, numeric, text)
-    names = _names(titles)
-    required, words = set(positions_of(numeric or (), names)), set(positions_of(text, names))
-    words |= {j for j, name in enumerate(titles) if name in source.categories} - required
-    labels = _label_columns(titles)
-    values = np.empty((len(columns), len(columns[0])))
-
-    def parse(j: int) -> bool | ValueError:
-        """Whether a column holds measurements, which then go into `values`, or what is wrong with it."""
-        column, is_float = columns[j], pa.types.is_floating(columns[j].type)
-        if j in words or (j not in required and not is_float and _is_plainly_text(column)):
-            return False
-        parsed, stray = numbers(column, decimal)
-        if stray is None:
-            np.concatenate([chunk.to_numpy(zero_copy_only=False) for chunk in parsed.chunks], out=values[j])
-            return j in required or is_float or not _identifies(values[j], column, j in labels)
-        if j in required or (numeric is None and j not in labels and mostly_measurements(column)):
-            cause = f"Column {names[j]!r} has {column[stray].as_py()!r} in data row {stray + 1:,}, which is "
-            remedy = "not a number. Correct or empty the cell, or keep the column as text with "
-            return ValueError(Message(cause, remedy, Field("text"), "."))
-        return False
-
-    kinds = parallel_map(parse, range(len(names)))
-    if error := next((kind for kind in kinds if isinstance(kind, ValueError)), None):
-        raise error
-    measured = [j for j, kind in enumerate(kinds) if kind]
-    carried = {j: _as_text(column) for j, column in enumerate(columns) if not kinds[j]}
-    for place, j in enumerate(measured):
-        if place != j:
-            values[place] = values[j]
-    values = values[: len(measured)]
-    refuse_totals(values, carried.values())
-    index = None
-    for j in sorted(carried, key=lambda j: j not in labels):
-        if (j == 0 or j in labels) and carried[j].is_unique and not carried[j].hasnans:
-            index = _as_index(carried.pop(j), titles[j] or None)
-            break
-    frame = pd.DataFrame(values.T, columns=measured, copy=False)
-    frame = (
-        pd.concat([frame, pd.DataFrame(carried)], axis="columns").sort_index(axis="columns")
-        if carried
-        else frame
-    )
-    frame.columns = [names[j] for j in frame.columns]
-    return frame if index is None else frame.set_axis(index)
-
-
-def _names(titles: list[str]) -> list[str]:
-    names = [title or f"x{j}" for j, title in enumerate(titles)]
+    check_size(n_columns=len(titles := source.names))
+    head = source.head(range(len(titles)))
+    first = next((j for j, title in enumerate(titles) if title or any(head[j])), 0)
+    names = [title or f"x{j - first}" for j, title in enumerate(titles)]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise ValueError(f"Several columns are named {repeated[0]!r}. Keep one row of different names.")
-    return names
+    words = set(positions_of(text, names))
+    required = set(positions_of(numeric or (), names)) - words
+    words |= {j for j, title in enumerate(titles) if title in source.categories} - required
+    labels = {j for j, title in enumerate(titles) if names_rows(title)}
+    labels |= {first} if any(titles) and not titles[first] else set()
+    find_decimal(source, doubtful := [j for j in range(len(names)) if j not in words])
+    if numeric is None:
+        required = {j for j in doubtful if j not in labels and _has_fractions(head[j][:20], source.decimal)}
+    columns = _columns(source, names, required)
+    values = np.empty((len(columns), len(columns[0])))
+
+    def is_measured(j: int) -> bool:
+        """Whether a column holds measurements, which then go into `values`."""
+        column, is_float = columns[j], pa.types.is_floating(columns[j].type)
+        if j in words or (not is_float and _is_plainly_text(column)):
+            return False
+        parsed, stray = numbers(column, source.decimal)
+        if stray is None:
+            np.concatenate([chunk.to_numpy(zero_copy_only=False) for chunk in parsed.chunks], out=values[j])
+            return is_float or not _identifies(values[j], column, j in labels)
+        if numeric is None and j not in labels and mostly_measurements(column):
+            raise _stray(names[j], column[stray], stray)
+        return False
+
+    kept = [j for j, column in enumerate(columns) if titles[j] or column.null_count < len(column)]
+    kinds = dict(zip(kept, parallel_map(is_measured, kept), strict=True))
+    measured, carried = [j for j in kept if kinds[j]], {j: _as_text(columns[j]) for j in kept if not kinds[j]}
+    for place, j in enumerate(measured):
+        values[place] = values[j]
+    refuse_totals(values[: len(measured)], carried.values())
+    frame = pd.DataFrame(values[: len(measured)].T, columns=measured, copy=False)
+    for j in sorted((labels | {first}) & set(carried), key=lambda j: (j not in labels, j)):
+        if (index := _as_index(carried[j])).is_unique and not index.hasnans:
+            frame.index, _ = index.rename(titles[j] or None), carried.pop(j)
+            break
+    others = (column.set_axis(frame.index).rename(j) for j, column in carried.items())
+    frame = pd.concat([frame, *others], axis="columns").sort_index(axis="columns")
+    return frame.set_axis([names[j] for j in frame.columns], axis="columns")
 
 
-def _label_columns(titles: list[str]) -> set[int]:
-    """The columns whose titles, or lack of one, say that they name the rows."""
-    return {
-        j for j, title in enumerate(titles) if names_rows(title) or (j == 0 and not title and any(titles))
-    }
+def _has_fractions(cells: list[str], decimal: str | None) -> bool:
+    """Whether a column's first cells show that it can only be measurements, or else an error."""
+    present = [cell for cell in cells if not is_missing(cell)]
+    return all(map(is_number, present)) and any((decimal or ".") in cell for cell in present)
 
 
-def _columns(source: Source, numeric: Any, text: Any) -> tuple[list[str], list[Any], str | None]:
-    """The titles and cells of the columns that have either, and the decimal mark.
-
-    A column that starts with fractions can only be measurements or an error, so it is parsed as floats at
-    once. The others stay text until all their cells are known.
-    """
-    everything, names = range(len(source.names)), _names(source.names)
-    folded = {str(name).casefold() for name in text}
-    open_to_doubt = [j for j in everything if names[j].casefold() not in folded]
-    decimal = decimal_of(source, open_to_doubt)
-    certain = set(open_to_doubt if numeric is None else positions_of(numeric, names)) - _label_columns(
-        source.names
-    )
-    floats = {
-        j
-        for j, cells in zip(everything, source.head(everything), strict=True)
-        if j in certain
-        and any(is_number(cell) and (decimal or ".") in cell for cell in cells[:20])
-        and all(is_number(cell) or is_missing(cell) for cell in cells[:20])
-    }
-    batches = []
+def _columns(source: Source, names: list[str], floats: set[int]) -> list[pa.ChunkedArray]:
+    """All the cells. `floats` are parsed as they are read, and the others stay as the source has them."""
+    batches, n_rows = [], 0
     with progress("Reading", unit="rows") as bar:
-        for batch in in_order(source.batches(everything, floats, decimal)):
+        for batch in in_order(source.batches(range(len(names)), floats)):
+            for j in sorted(floats):
+                parsed, stray = numbers(batch[j], source.decimal)
+                if stray is not None:
+                    raise _stray(names[j], batch[j][stray], n_rows + stray)
+                batch[j] = parsed
             batches.append(batch)
+            n_rows += len(batch[0])
             bar.update(len(batch[0]))
-    if not any(len(batch[0]) for batch in batches):
+    if not n_rows:
         raise ValueError("It has no rows. Export it again.")
-    columns = [_joined(chunks, decimal) for chunks in zip(*batches, strict=True)]
-    kept = [j for j, column in enumerate(columns) if source.names[j] or column.null_count < len(column)]
-    return [source.names[j] for j in kept], [columns[j] for j in kept], decimal
+    return [
+        pa.chunked_array([c for part in parts for c in part.chunks]) for parts in zip(*batches, strict=True)
+    ]
 
 
-def _joined(chunks: tuple[pa.Array, ...], decimal: str | None) -> pa.ChunkedArray:
-    """One column, which is text if a stray cell left any of its chunks as text."""
-    if len({chunk.type for chunk in chunks}) > 1:
-        chunks = tuple(
-            chunk
-            if chunk.type == pa.string()
-            else pc.replace_substring(chunk.cast(pa.string()), ".", decimal or ".")
-            for chunk in chunks
-        )
-    return pa.chunked_array(chunks)
+def _stray(name: str, cell: pa.Scalar, row: int) -> ValueError:
+    cause = f"Column {name!r} has {cell.as_py()!r} in data row {row + 1:,}, which is not a number. "
+    remedy = "Correct or empty the cell, or keep the column as text with "
+    return ValueError(Message(cause, remedy, Field("text"), "."))
 
 
 def _is_plainly_text(column: pa.ChunkedArray) -> bool:
@@ -222,7 +189,7 @@ def _identifies(values: Any, column: pa.ChunkedArray, by_name: bool) -> bool:
     present = values[~np.isnan(values)]
     if not len(present) or not np.isfinite(present).all() or (present != np.round(present)).any():
         return False
-    if by_name or pc.any(pc.match_substring_regex(column, r"^0[0-9]+$")).as_py():
+    if by_name or _has_leading_zeros(column):
         return True
     if len(values) < 3 or np.ptp(values) != len(values) - 1:
         return False
@@ -234,6 +201,15 @@ def _as_text(column: pa.ChunkedArray) -> pd.Series:
     return pd.Series(pc.cast(column, pa.large_string()), dtype=pd.StringDtype("pyarrow", np.nan))
 
 
-def _as_index(names: pd.Series, title: str | None) -> pd.Index:
-    counted = names.str.fullmatch(r"0|[1-9][0-9]{0,14}").all()
-    return pd.Index(names.astype("int64") if counted else names, name=title)
+def _has_leading_zeros(column: pa.ChunkedArray) -> bool:
+    return bool(
+        pc.any(pc.match_substring_regex(column.filter(pc.starts_with(column, "0")), r"^0[0-9]+$")).as_py()
+    )
+
+
+def _as_index(names: pd.Series) -> pd.Index:
+    """Row names, as integers if all are plainly written as such."""
+    cells = pa.array(names)
+    digits = pc.and_(pc.ascii_is_decimal(cells), pc.less(pc.binary_length(cells), 16))
+    counted = pc.all(digits, skip_nulls=False).as_py() and not _has_leading_zeros(cells)
+    return pd.Index(cells.cast(pa.int64()).to_numpy() if counted else names)

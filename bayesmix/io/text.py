@@ -10,6 +10,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -19,7 +20,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from bayesmix.io.cells import NULLS, blank_rows, is_note, is_number, numbers, trimmed, without_blanks
+from bayesmix.io.cells import NULLS, blank_rows, is_note, is_number, trimmed, without_blanks
 from bayesmix.io.headers import COLUMNS_TRIED, Header, find_layout, first_rows
 from bayesmix.runtime.messages import Field, Message
 
@@ -28,10 +29,28 @@ LONGEST_LINE = 1 << 27
 OPENERS: dict[str, Any] = {".gz": gzip.open, ".bgz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+_DETECTION: dict[str, Any] = {"include_encodings": _ENCODINGS, "max_bytes": BLOCK_BYTES}
 _ONE_COLUMN = "\x1f"
 _LINES_VOTING = 30
 
 type Batch = Callable[[], list[Any]]
+
+
+@dataclass(frozen=True)
+class Form:
+    """What the user says of how a file is written. Whatever is None is found out."""
+
+    header: Header = None
+    separator: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise ValueError(Message(Field("decimal"), f" must be '.' or ',', not {self.decimal!r}."))
+        if self.separator is not None and len(self.separator) != 1:
+            raise ValueError(Message(Field("separator"), f" must be one character, not {self.separator!r}."))
 
 
 @contextmanager
@@ -52,6 +71,10 @@ def reading(path: Path) -> Iterator[None]:
 
 def text_blocks(path: Path, encoding: str | None = None) -> Iterator[bytes]:
     """The text of a file, which may be compressed, as blocks of whole lines in UTF-8."""
+    try:
+        codecs.lookup(encoding or "utf-8")
+    except LookupError:
+        raise UnicodeError(f"there is no encoding {encoding!r}") from None
     pending: list[bytes] = []
     line_end = b""
     with OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
@@ -73,15 +96,8 @@ def _as_utf8(blocks: Iterator[bytes], encoding: str | None) -> Iterator[bytes]:
         if encoding or not block.isascii() or b"\0" in block:
             import chardet
 
-            found = (
-                encoding
-                or chardet.detect(block, max_bytes=len(block), include_encodings=_ENCODINGS)["encoding"]
-            )
-            try:
-                codecs.lookup(found := found or "utf-8")
-            except LookupError:
-                raise UnicodeError(f"there is no encoding {found!r}") from None
-            for text in codecs.iterdecode(chain([block], blocks), found):
+            encoding = encoding or chardet.detect(block, **_DETECTION)["encoding"]
+            for text in codecs.iterdecode(chain([block], blocks), encoding or "utf-8"):
                 yield text.removeprefix("\ufeff").replace("\0", "").encode()
             return
         yield block
@@ -92,14 +108,8 @@ class Text:
 
     categories = ()
 
-    def __init__(
-        self,
-        blocks: Iterator[bytes],
-        header: Header = None,
-        separator: str | None = None,
-        decimal: str | None = None,
-    ) -> None:
-        self.decimal = decimal
+    def __init__(self, blocks: Iterator[bytes], form: Form) -> None:
+        self.decimal, separator = form.decimal, form.separator
         lines: list[bytes] = []
         for block in blocks:
             lines += block.splitlines(keepends=True)
@@ -112,7 +122,7 @@ class Text:
             raise UnicodeError("it has control characters")
         self.separator, width = _dialect(lines, separator)
         rows = first_rows(map(_stripped, _split(lines, self.separator)), width)
-        start, self.names = find_layout(rows, width, header)
+        start, self.names = find_layout(rows, width, form.header)
         self._head = [row for row in rows[start:] if len(row) == width and any(row)]
         # A quoted cell may span lines, so the rows above the body are counted again as lines.
         reader = _split(lines, self.separator)
@@ -123,13 +133,11 @@ class Text:
         """The first cells of each of `columns`."""
         return [[row[j] for row in self._head] for j in columns]
 
-    def batches(
-        self, columns: Sequence[int], floats: Collection[int], decimal: str | None
-    ) -> Iterator[Batch]:
-        """A task for each block, which gives its `columns` as text, and clean ones of `floats` as numbers."""
+    def batches(self, columns: Sequence[int], floats: Collection[int]) -> Iterator[Batch]:
+        """A task for each block, to give its `columns` as text, or as numbers for `floats` if it can."""
         # Arrow pays for each column of each block, so a block has at least some hundreds of rows.
         size = min(max(BLOCK_BYTES // 2, 1000 * len(self.names)), 16 * BLOCK_BYTES)
-        return (partial(self._parsed, block, columns, floats, decimal) for block in self._blocks(size))
+        return (partial(self._parsed, block, columns, floats) for block in self._blocks(size))
 
     def rows(self) -> Iterator[pa.Array]:
         """The cells of one row at a time, for tables of so many columns that `batches` would be slow."""
@@ -139,8 +147,8 @@ class Text:
                 yield pc.utf8_trim(cells, ' \t\xa0"')
             elif len(row := _stripped(next(_split([line], self.separator)))) == len(self.names):
                 yield pa.array(row)
-            elif any(row) and not is_note(row):
-                raise self._uneven(line.decode(), len(row))
+            else:
+                self._pass_over(line.decode(), len(row))
 
     def _blocks(self, size: int) -> Iterator[bytes]:
         """Blocks of over `size` bytes, which end outside quotes unless a stray quote upsets the count."""
@@ -155,61 +163,38 @@ class Text:
                 held, quotes = b"", 0
         yield held + b"\n"
 
-    def _parsed(
-        self, block: bytes, columns: Sequence[int], floats: Collection[int], decimal: str | None
-    ) -> list[Any]:
+    def _parsed(self, block: bytes, columns: Sequence[int], floats: Collection[int]) -> list[Any]:
         with suppress(pa.ArrowInvalid):
-            cells = self._read(block, columns, floats, decimal)
+            cells = self._read(block, {str(j): pa.float64() if j in floats else pa.string() for j in columns})
             # Only the text tells an empty row from one whose cells are all NA.
             if not floats or blank_rows(cells) is None:
                 return without_blanks(cells)
-        cells = without_blanks(self._read(block, columns, (), decimal))
-        for i in (i for i, j in enumerate(columns) if j in floats):
-            values, stray = numbers(cells[i], decimal)
-            cells[i] = values if stray is None else cells[i]
-        return cells
+        return without_blanks(self._read(block, {str(j): pa.string() for j in columns}))
 
-    def _read(
-        self, block: bytes, columns: Sequence[int], floats: Collection[int], decimal: str | None
-    ) -> list[Any]:
-        uneven: list[ValueError] = []
-
-        def skip(row: arrow_csv.InvalidRow) -> str:
-            cells = _stripped(row.text.replace('"', "").split(self.separator))
-            if any(cells) and not is_note(cells) and not uneven:
-                uneven.append(self._uneven(row.text, row.actual_columns))
-            return "skip"
-
-        kinds = {str(j): pa.float64() if j in floats else pa.string() for j in columns}
-        table = arrow_csv.read_csv(
-            pa.py_buffer(block),
-            arrow_csv.ReadOptions(
-                use_threads=False,
-                block_size=len(block) + 1,
-                column_names=list(map(str, range(len(self.names)))),
-            ),
-            arrow_csv.ParseOptions(
-                delimiter=self.separator, newlines_in_values=True, invalid_row_handler=skip
-            ),
-            arrow_csv.ConvertOptions(
-                column_types=kinds,
-                include_columns=list(kinds),
-                null_values=NULLS,
-                decimal_point=decimal or ".",
-            ),
-        )
-        if uneven:
-            raise uneven[0]
+    def _read(self, block: bytes, types: dict[str, pa.DataType]) -> list[Any]:
+        uneven: list[arrow_csv.InvalidRow] = []
+        fields, mark = [str(j) for j in range(len(self.names))], self.decimal or "."
+        reading = arrow_csv.ReadOptions(use_threads=False, block_size=len(block) + 1, column_names=fields)
+        parsing = arrow_csv.ParseOptions(delimiter=self.separator, newlines_in_values=True)
+        parsing.invalid_row_handler = lambda row: uneven.append(row) or "skip"  # type: ignore[func-returns-value]
+        converting = arrow_csv.ConvertOptions(column_types=types, null_values=NULLS, decimal_point=mark)
+        converting.include_columns = list(types)
+        table = arrow_csv.read_csv(pa.py_buffer(block), reading, parsing, converting)
+        for row in uneven:
+            self._pass_over(row.text, row.actual_columns)
         last = table[-1][-1].as_py() if len(table) else None
         if isinstance(last, str) and last.endswith("\n") and not block.rstrip().endswith(b'"'):
             raise ValueError(f"The quote before {last[:30]!r} is never closed. Close or remove it.")
-        return [trimmed(column.combine_chunks()) for column in table.columns]
+        return [trimmed(column) for column in table.columns]
 
-    def _uneven(self, line: str, n_cells: int) -> ValueError:
-        return ValueError(
-            f"The line {line[:60].rstrip()!r} has {n_cells:,} cells where the table has {len(self.names):,}. "
-            "Check its separators and quotes, or remove it. If it is the last, the file may be cut short."
-        )
+    def _pass_over(self, line: str, n_cells: int) -> None:
+        """Allow a line that is not as wide as the table only if it is empty or a note."""
+        cells = _stripped(line.replace('"', "").split(self.separator))
+        if any(cells) and not is_note(cells):
+            raise ValueError(
+                f"The line {line[:60].rstrip()!r} has {n_cells} cells where the table has {len(self.names)}. "
+                "Check its separators and quotes, or remove it. If it is the last, the file may be cut short."
+            )
 
 
 def _split(lines: Iterable[bytes], separator: str) -> Any:
@@ -233,10 +218,8 @@ def _dialect(lines: list[bytes], given: str | None) -> tuple[str, int]:
     if not sample:
         raise ValueError("It is empty, with no rows. Export it again.")
     votes: dict[tuple[str, int], float] = defaultdict(float)
-    for separator in given or [
-        *(s for s in "\t;,| " if any(s.encode() in line for line in sample)),
-        _ONE_COLUMN,
-    ]:
+    present = [separator for separator in "\t;,| " if any(separator.encode() in line for line in sample)]
+    for separator in given or [*present, _ONE_COLUMN]:
         with suppress(csv.Error):
             for age, row in enumerate(reversed(list(_split(sample, separator)))):
                 if len(row) > 1 or given or separator == _ONE_COLUMN:

@@ -19,6 +19,7 @@ RESULTS = (
 
 
 def fit(
+    context: typer.Context,
     file: Annotated[
         Path,
         typer.Argument(
@@ -63,7 +64,7 @@ def fit(
     ] = None,
     max_iter: Annotated[int, typer.Option(min=1, help="The most passes over the data for one fit.")] = 1000,
     seed: options.Seed = 0,
-    plots: Annotated[bool, typer.Option("--plots/--no-plots", help="Whether to draw the plots.")] = True,
+    plots: options.Plots = True,
     header: inputs.Header = None,
     separator: inputs.Separator = None,
     decimal: inputs.Decimal = None,
@@ -98,13 +99,7 @@ def fit(
             max_iter=max_iter,
             random_state=seed,
         )
-        form = {
-            "header": header,
-            "separator": separator,
-            "decimal": decimal,
-            "encoding": encoding,
-            "sheet": sheet,
-        }
+        form = inputs.form(context)
         data = stack.enter_context(
             open_dataset(file, inputs.names(columns), inputs.names(exclude), weights, scheduler, seed, **form)
         )

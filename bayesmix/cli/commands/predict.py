@@ -14,6 +14,7 @@ RESULTS = ("summary.txt", "membership.csv", "membership.parquet")
 
 
 def predict(
+    context: typer.Context,
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="A model.nc or posterior.nc.")],
     file: Annotated[
         Path,
@@ -52,21 +53,12 @@ def predict(
                 "Fit a mixture to classify new ones."
             )
         wanted = [] if fit._columns is None else list(getattr(fit, "columns_", map(str, fit._columns)))
-        form: dict[str, Any] = {
-            "header": header,
-            "separator": separator,
-            "decimal": decimal,
-            "encoding": encoding,
-            "sheet": sheet,
-        }
-        plain = not exclude and all(value is None for value in form.values())
+        form = inputs.form(context)
+        plain = not exclude and not form
         if file.is_dir() and (scale or probes):
             raise ValueError("Methylation is read from one file, not a folder. Give each file in turn.")
-        if (
-            scale
-            or probes
-            or (plain and file.is_file() and hasattr(fit, "alpha_") and look_like_probes(wanted))
-        ):
+        is_beta = hasattr(fit, "alpha_") and look_like_probes(wanted)
+        if scale or probes or (plain and file.is_file() and is_beta):
             if not plain:
                 raise ValueError("Of the options for reading, a methylation file takes only --probes.")
             data = _read_probes(file, wanted, probes, scale)
@@ -83,13 +75,13 @@ def predict(
     print(f"{report}\nResults are in {out}")
 
 
-def _read_probes(file: Path, wanted: list[str], probes: str | None, scale: str | None) -> Any:
+def _read_probes(file: Path, wanted: list[str], probes: Any, scale: str | None) -> Any:
     """The model's probes on its scale. Arrays differ, so a minority may be absent."""
     import bayesmix as bm
     from bayesmix.cli.datasets import Dataset
     from bayesmix.io.tables import listed
 
-    X = bm.read_methylation(file, probes=inputs.where_probes(probes), only=wanted or None)
+    X = bm.read_methylation(file, probes=probes, only=wanted or None)
     if absent := [name for name in wanted if name not in X.columns]:
         cause = f"{file.name} has no values for {len(absent):,} of the model's {len(wanted):,} probes"
         if 2 * len(absent) > len(wanted):

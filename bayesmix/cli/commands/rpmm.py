@@ -44,7 +44,7 @@ def rpmm(
         int, typer.Option(metavar="N", min=0, help="Regrow the tree on resampled probes N times.")
     ] = 0,
     seed: options.Seed = 0,
-    plots: Annotated[bool, typer.Option("--plots/--no-plots", help="Whether to draw the plots.")] = True,
+    plots: options.Plots = True,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Cluster methylation samples into a tree of classes."""
@@ -67,9 +67,7 @@ def rpmm(
         )
         codes = inputs.names(categorical)
         known = None if covariates is None else _read_covariates(covariates, file, codes)
-        X = bm.read_methylation(
-            file, top, _read_names(exclude), max_missing, probes=inputs.where_probes(probes)
-        )
+        X = bm.read_methylation(file, top, _read_names(exclude), max_missing, probes=probes)
         counts = ", ".join(f"{n:,} {why.replace('_', ' ')}" for why, n in X.attrs["probes"].items())
         X = X if tree.distribution == "beta" else bm.beta_to_m(X, inputs.M_MARGIN)
         tree.fit(X)
