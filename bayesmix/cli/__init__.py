@@ -1,5 +1,6 @@
 """The ``bayesmix`` command."""
 
+import atexit
 import gc
 import os
 import pkgutil
@@ -21,8 +22,11 @@ INTERRUPTED = 128 + signal.SIGINT
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. BAYESMIX_TRACEBACK=1 lets errors through."""
     os.environ["MPLBACKEND"] = "Agg"
-    gc.set_threshold(100_000)  # Otherwise the collector takes a tenth of the time of the imports.
-    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:
+        arguments = sys.argv[1:]
+        # In the command's own process, the collector would spend its time on modules, at import and at exit.
+        gc.set_threshold(1_000_000)
+        atexit.register(gc.freeze)
     # A polite kill unwinds as Ctrl-C does, which removes unfinished files.
     on_kill = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -1,14 +1,16 @@
 """Result tables as CSV that is safe to open in a spreadsheet."""
 
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
 from pyarrow import csv
 
+from bayesmix.io.sources import in_order
 from bayesmix.runtime.progress import progress
 
-_CELLS_AT_ONCE = 1_000_000
+_CELLS_AT_ONCE = 200_000
 _FORMULA = r"\s*[=+\-@]|[\t\r]"
 _SIGNED_NUMBER = r"[+-](?:\d+[.,]?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 
@@ -26,14 +28,18 @@ def write_csv(frame: pd.DataFrame, path: Path, *, index: bool = True) -> None:
         columns[:0] = [pd.Series(frame.index.get_level_values(j)) for j in range(frame.index.nlevels)]
     header = _as_cells(pd.Series([str(name) for name in names])).to_pylist()
     table = pa.table([_as_cells(column) for column in columns], names=header)
-    with (
-        open(path, "wb") as file,
-        csv.CSVWriter(file, table.schema) as writer,
-        progress(f"Writing {Path(path).name}", len(table), "rows") as bar,
-    ):
-        for batch in table.to_batches(max(1, _CELLS_AT_ONCE // len(names))):
-            writer.write(batch)
+    batches = table.to_batches(max(1, _CELLS_AT_ONCE // len(names))) or [table]
+    with open(path, "wb") as file, progress(f"Writing {Path(path).name}", len(table), "rows") as bar:
+        # Spelling the numbers is most of the work, so it is shared among the threads.
+        texts = in_order(partial(_as_csv, batch, i == 0) for i, batch in enumerate(batches))
+        for batch, text in zip(batches, texts, strict=True):
+            file.write(text)
             bar.update(len(batch))
+
+
+def _as_csv(batch: pa.RecordBatch, header: bool) -> pa.Buffer:
+    csv.write_csv(batch, text := pa.BufferOutputStream(), csv.WriteOptions(include_header=header))
+    return text.getvalue()
 
 
 def _as_cells(column: pd.Series) -> pa.Array:

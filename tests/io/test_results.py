@@ -26,3 +26,12 @@ def test_numbers_come_back_bit_for_bit(tmp_path):
     write_csv(frame, tmp_path / "t.csv", index=False)
     back = pd.read_csv(tmp_path / "t.csv", engine="pyarrow")
     pd.testing.assert_frame_equal(back, frame, check_exact=True)
+
+
+def test_rows_written_in_many_batches_keep_their_order_under_one_header(tmp_path, monkeypatch):
+    monkeypatch.setattr("bayesmix.io.results._CELLS_AT_ONCE", 10)
+    frame = pd.DataFrame({"x": [i / 8 for i in range(500)]}).rename_axis("row")
+    write_csv(frame, tmp_path / "a.csv")
+    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "a.csv", index_col=0), frame)
+    write_csv(frame[:0], tmp_path / "a.csv")
+    assert (tmp_path / "a.csv").read_text() == '"row","x"\n'
