@@ -47,6 +47,18 @@ def beta_rows(
         Multiplies each row's log density.
     margin : float, optional
         As in `BetaMixture`.
+
+    Returns
+    -------
+    The observed variable.
+
+    Examples
+    --------
+    >>> import numpy as np, bayesmix as bm
+    >>> with pm.Model():
+    ...     alpha = pm.Exponential("alpha", 0.1, shape=(2, 1))
+    ...     bm.bayes.beta_rows("X", [0.5, 0.5], alpha, np.full((2, 1), 5.0), observed=[[0.1], [0.7]])
+    X
     """
     observed, table = observed_rows(observed)
     check_beta_values(table)

@@ -102,6 +102,18 @@ def gaussian_rows(
         Read only the covariances' diagonals, which is faster. They may then be given as (K, d) variances.
     noise_box : (2, d), optional
         The lowest and highest corner of a uniform component, whose weight is a last entry of `weights`.
+
+    Returns
+    -------
+    The observed variable.
+
+    Examples
+    --------
+    >>> import numpy as np, bayesmix as bm
+    >>> with pm.Model():
+    ...     means = pm.Normal("means", shape=(2, 1))
+    ...     bm.bayes.gaussian_rows("X", [0.5, 0.5], means, np.ones((2, 1, 1)), observed=[[0.1], [2.3]])
+    X
     """
     observed, table = observed_rows(observed)
     d, k = table.values.shape[1], (lengths(means)[-2:-1] or (None,))[0]

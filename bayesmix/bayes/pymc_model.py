@@ -18,6 +18,23 @@ def to_pymc(fit: Any, X: Any, prior: Any = None, *, sample_weight: Any = None) -
 
     Its variables are `weights` and the components' own, and its likelihood is `X`, with the labels
     summed out. ``pm.sample`` does not undo label switching; `sample_posterior` does.
+
+    Parameters
+    ----------
+    fit, X, prior, sample_weight
+        As in `sample_posterior`.
+
+    Returns
+    -------
+    pm.Model
+
+    Examples
+    --------
+    >>> import numpy as np, bayesmix as bm
+    >>> X = np.random.default_rng(0).normal(np.repeat([[0, 0], [8, 0]], [60, 40], axis=0))
+    >>> fit = bm.GaussianMixture(2, family="VVI").fit(X)
+    >>> [variable.name for variable in bm.to_pymc(fit, X).free_RVs]
+    ['weights', 'covariance_parameters', 'means']
     """
     return build_model(target_of(fit, X, prior, sample_weight))
 
@@ -25,8 +42,27 @@ def to_pymc(fit: Any, X: Any, prior: Any = None, *, sample_weight: Any = None) -
 def components(fit: Any, X: Any, prior: Any = None, *, sample_weight: Any = None) -> Sequence[Any]:
     """Declare a fit's components and their prior in the current PyMC model, for a model of your own.
 
-    Returns the variables, `means` and `covariances` for a Gaussian fit. The model gains the
-    dimensions "component", "feature" and "row".
+    The model gains the dimensions "component", "feature" and "row".
+
+    Parameters
+    ----------
+    fit, X, prior, sample_weight
+        As in `sample_posterior`.
+
+    Returns
+    -------
+    tuple of tensors
+        `means` and `covariances` for a Gaussian fit, and `alpha` and `beta` for a beta fit.
+
+    Examples
+    --------
+    >>> import numpy as np, bayesmix as bm
+    >>> X = np.random.default_rng(0).normal(np.repeat([[0, 0], [8, 0]], [60, 40], axis=0))
+    >>> fit = bm.GaussianMixture(2, family="VVI").fit(X)
+    >>> with pm.Model():
+    ...     means, covariances = bm.bayes.components(fit, X)
+    >>> means.ndim, covariances.ndim
+    (2, 3)
     """
     target = target_of(fit, X, prior, sample_weight)
     pm.modelcontext(None).add_coords(_coords(target))

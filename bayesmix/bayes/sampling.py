@@ -66,6 +66,18 @@ def sample_posterior(
     sample_weight : (n,), optional
         By default, the weights of the fit.
     random_state : int, Generator or None
+
+    Returns
+    -------
+    Posterior
+
+    Examples
+    --------
+    >>> import numpy as np, bayesmix as bm
+    >>> X = np.random.default_rng(0).normal(np.repeat([[0, 0], [8, 0]], [60, 40], axis=0))
+    >>> fit = bm.GaussianMixture(2, family="VVI").fit(X)
+    >>> bm.sample_posterior(fit, X).weights_.round(1)
+    array([0.6, 0.4])
     """
     sampler = checks.one_of("sampler", sampler, ["auto", "gibbs", "nuts"])
     draws = checks.whole_number("draws", draws, _LEAST_DRAWS)

@@ -7,8 +7,8 @@ from bayesmix.runtime.arrays import Floats
 # Under a flatter Dirichlet prior, one of two overlapping clusters often shrinks to a few rows.
 MOST_CONCENTRATION = 4.0
 # A cluster this many of each other cluster's standard deviations away needs no such protection.
-# A few rows from another's tail can seem that far off, so this many standard errors are added.
-_DISTINCT, _ERRORS = 3.0, 2.0
+# A few rows from another's tail can seem that far off, so the standard error of its mean is added.
+_DISTINCT = 3.0
 # The prior may raise a distinct cluster's weight by this share of itself.
 _INFLATION = 0.02
 
@@ -41,7 +41,5 @@ def default_concentration(counts: Floats, means: Floats, covariances: Floats) ->
     np.fill_diagonal(distances, np.inf)
     # Each unit of concentration adds a row to every cluster, and so about this many to a cluster's share.
     gains = 1 - len(counts) * counts / counts.sum()
-    rare = (gains > 0) & (
-        distances.min(axis=0) >= (_DISTINCT + _ERRORS / np.sqrt(np.maximum(counts, 1))) ** 2
-    )
+    rare = (gains > 0) & (distances.min(axis=0) >= (_DISTINCT + 1 / np.sqrt(np.maximum(counts, 1))) ** 2)
     return float(np.min(1 + _INFLATION * counts[rare] / gains[rare], initial=MOST_CONCENTRATION))

@@ -30,6 +30,13 @@ class BetaPrior:
     concentration : float
         The Dirichlet parameter of each mixing weight. Default: 4, which keeps overlapping clusters
         occupied, or as little as 1 where that would inflate a rare cluster that stands apart.
+
+    Examples
+    --------
+    >>> import numpy as np, bayesmix as bm
+    >>> X = np.random.default_rng(0).beta(4, 6, (50, 2))
+    >>> bm.BetaMixture(1, prior=bm.BetaPrior(precision=20)).fit(X).prior_.precision
+    array([20., 20.])
     """
 
     precision: Any = None

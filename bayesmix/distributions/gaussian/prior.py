@@ -35,6 +35,13 @@ class Prior:
     concentration : float
         The Dirichlet parameter of each mixing weight. Default: 4, which keeps overlapping clusters
         occupied, or as little as 1 where that would inflate a rare cluster that stands apart.
+
+    Examples
+    --------
+    >>> import numpy as np, bayesmix as bm
+    >>> X = np.random.default_rng(0).normal(np.repeat([[0, 0], [8, 0]], [60, 40], axis=0))
+    >>> bm.GaussianMixture(2, family="VVI", prior=bm.Prior(dof=5, scale=2)).fit(X).prior_.scale
+    array([2., 2.])
     """
 
     mean: Any = None
