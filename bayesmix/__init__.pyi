@@ -21,6 +21,7 @@ from .estimators.gaussian import GaussianMixture as GaussianMixture
 from .estimators.hierarchy import ModelHierarchy as ModelHierarchy
 from .estimators.kmeans import KMeans as KMeans
 from .estimators.rpmm import RPMM as RPMM
+from .io.counts import read_methylation_counts as read_methylation_counts
 from .io.geo import read_geo_samples as read_geo_samples
 from .io.methylation import read_methylation as read_methylation
 from .io.saving.files import load as load

@@ -1,4 +1,4 @@
-"""Reading a large methylation table, against pandas."""
+"""Reading large files: a table, beta values and counts of reads."""
 
 import json
 import tempfile
@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
-from benchmarks.harness import benchmark, fresh_process, versus
+from benchmarks.harness import Line, benchmark, fresh_process, versus
 
 OURS = """
 from bayesmix import read_methylation
@@ -30,6 +30,15 @@ seconds = time.perf_counter() - start
 # Unlike getrusage's peak, this one does not start from the parent's.
 peak = next(line for line in open("/proc/self/status") if line.startswith("VmHWM")).split()[1]
 print(json.dumps([seconds, int(peak) * 1024 / 1e6, list(frame.columns), frame.sum().sum()]))
+"""
+PEAK = """
+import json, time, bayesmix as bm
+def memory(key):
+    return 1024 * int(next(line for line in open("/proc/self/status") if line.startswith(key)).split()[1])
+read = bm.{reader}
+before, start = memory("VmRSS"), time.perf_counter()
+found = read({path!r})
+print(json.dumps([time.perf_counter() - start, before, memory("VmHWM")]))
 """
 
 
@@ -69,3 +78,46 @@ def readers():
         path = Path(folder, "beta.csv")
         write_beta_values(path, 850_000, 100)
         yield compare(path)
+
+
+def write_counts(folder, n_files, n_sites):
+    """Bismark coverage files, each with `n_sites` out of a set that is a quarter larger."""
+    random = np.random.default_rng(0)
+    n_all = n_sites * 5 // 4
+    names = pa.array([f"chr{c}" for c in range(1, 23)]).take(np.arange(n_all) * 22 // n_all)
+    positions = random.integers(2, 200, n_all).cumsum()
+    options = csv.WriteOptions(include_header=False, delimiter="\t", quoting_style="none")
+    for i in range(n_files):
+        sites = np.sort(random.choice(n_all, n_sites, replace=False))
+        reads = random.integers(1, 60, n_sites)
+        methylated = random.integers(0, reads + 1)
+        places, percent = positions[sites], 100 * methylated // reads
+        columns = [names.take(sites), places, places, percent, methylated, reads - methylated]
+        csv.write_csv(pa.table(columns, names=list("abcdef")), Path(folder, f"{i}.cov"), options)
+
+
+def peak(reader, path):
+    """Seconds, and the bytes in memory before the call and at its peak, in a new process."""
+    return json.loads(fresh_process(PEAK.format(reader=reader, path=str(path)))[1])
+
+
+@benchmark
+def reader_memory():
+    with tempfile.TemporaryDirectory() as folder:
+        values = np.random.default_rng(0).normal(0, 5, (6, 700_000)).round(5)
+        csv.write_csv(pa.table(list(values), names=list("abcdef")), path := Path(folder, "rows.csv"))
+        _, before, most = peak("read_table", path)
+        yield Line(
+            "Peak memory of `read_table`, 700,000 × 6",
+            f"{(most - before) / path.stat().st_size:.1f}× the file",
+            target="3×",
+        )
+    with tempfile.TemporaryDirectory() as folder:
+        write_counts(folder, 30, 2_000_000)
+        seconds, _, most = peak("read_methylation_counts", folder)
+        yield Line(
+            "`read_methylation_counts`, 30 files of 2,000,000 sites",
+            f"{seconds:.3g} s",
+            target="2 GB",
+            notes=f"peak {most / 1e9:.2f} GB",
+        )

@@ -8,6 +8,7 @@ from arviz_stats.base import array_stats
 
 from bayesmix.bayes.rhat import rhats
 from bayesmix.runtime.arrays import Floats
+from bayesmix.runtime.messages import Field, Message
 
 MOST_RHAT = 1.01
 LEAST_ESS = 400
@@ -111,7 +112,11 @@ def pareto_notes(pareto_k: Floats, n_draws: int, every_row: bool = True) -> list
     if not (bad := pareto_k > limit).any():
         return []
     return [
-        f"LOO is unreliable for {'' if every_row else 'at least '}{bad.sum()} of the rows (Pareto k up to "
-        f"{pareto_k[bad].max():.2f}, where under {limit:.2f} is safe). Such a row sways the fit, "
-        "as an outlier or in a cluster with few rows for its parameters; loo().pareto_k shows which."
+        Message(
+            f"LOO is unreliable for {'' if every_row else 'at least '}{bad.sum()} of the rows (Pareto k up "
+            f"to {pareto_k[bad].max():.2f}, where under {limit:.2f} is safe). Such a row sways the fit, "
+            "as an outlier or in a cluster with few rows for its parameters",
+            Field("pareto_k", text="; loo().pareto_k shows which"),
+            ".",
+        )
     ]

@@ -34,6 +34,14 @@ Probes = Annotated[
     Literal["rows", "columns"] | None,
     typer.Option("--probes", case_sensitive=False, help="Where the probes are. [default: from their names]"),
 ]
+Drop = Annotated[
+    list[str] | None,
+    typer.Option("--drop", metavar="A,B", help="Columns or samples of beta values to leave out."),
+]
+MaxDetectionP = Annotated[
+    float | None,
+    typer.Option(metavar="P", min=0, max=1, help="Mask beta values with a greater detection p-value."),
+]
 Scheduler = Annotated[
     str | None,
     typer.Option(

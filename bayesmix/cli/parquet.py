@@ -1,6 +1,5 @@
 """A folder of Parquet files, in pieces that each fit in memory."""
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from bayesmix.io.file_lists import files_in
 from bayesmix.io.sources import PARQUET
 from bayesmix.io.tables import listed
 from bayesmix.runtime.progress import progress
@@ -74,36 +74,26 @@ def _naming(name: str) -> Iterator[None]:
         ) from None
 
 
-def _in_natural_order(name: str) -> list[Any]:
-    """A sort key by which part.10 follows part.9."""
-    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"([0-9]+)", name))]
+def holds_parquet(path: Path) -> bool:
+    """Whether `path` is a folder with Parquet files in it."""
+    return path.is_dir() and any(file.suffix.lower() in PARQUET for file in files_in(path))
 
 
 def _file_names(folder: Path) -> list[str]:
-    """The Parquet files at any depth. Writers mark unfinished work and metadata by a leading . or _."""
-    names = []
-    for parent, folders, files in folder.walk(on_error=_raise, follow_symlinks=True):
-        folders[:] = [name for name in folders if name[0] not in "._"]
-        names += [
-            (parent / name).relative_to(folder).as_posix()
-            for name in files
-            if name[0] not in "._" and name.lower().endswith(PARQUET)
-        ]
+    names = [
+        path.relative_to(folder).as_posix() for path in files_in(folder) if path.suffix.lower() in PARQUET
+    ]
     if not names:
         raise ValueError(
             f"{folder} holds no Parquet files (*.parquet). Give a folder that does, or one file."
         )
-    return sorted(names, key=_in_natural_order)
+    return names
 
 
 def _partition_keys(name: str) -> dict[str, str | None]:
     """The columns in a path such as site=a/year=2024/0.parquet, which is Hive's way of partitioning."""
     pairs = [map(unquote, part.split("=", 1)) for part in name.split("/")[:-1] if "=" in part]
     return {key: None if value == "__HIVE_DEFAULT_PARTITION__" else value for key, value in pairs}
-
-
-def _raise(error: OSError) -> None:
-    raise error
 
 
 def survey(folder: Path) -> tuple[list[Piece], pa.Schema]:

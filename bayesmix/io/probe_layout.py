@@ -1,24 +1,33 @@
 """Tell from a methylation table's first rows which way it lies, and which columns hold beta values."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from bayesmix.data.proportions import is_probe, look_like_probes
 from bayesmix.io.cells import is_missing, is_number
+from bayesmix.io.headers import names_rows
+from bayesmix.io.probe_filters import OVERSHOOT
 from bayesmix.io.sources import Source
 
 MOST_SAMPLES = 50_000
 MOST_COLUMNS = 2_000_000
+# Reasons for which a column is left out.
+DROPPED, P_VALUES = "dropped", "detection p-values"
+_OTHER = "intensities or other quantities"
 
 DETECTION = re.compile(r"detection|(^|[\W_])(det[\W_]?p(val(ue)?s?)?|p[\W_]?val(ue)?s?)($|[\W_\d])", re.I)
-_INTENSITY = re.compile(r"signal([\W_]?[ab])?([\W_]\d+)?$|intensity([\W_]\d+)?$|nbeads|bead_stderr", re.I)
+# Titles settle only what the first rows cannot: a chromosome that is 1 throughout, or a column still empty.
 _ANNOTATION = re.compile(
-    r"(index|chr|chrom|chromosome|seqnames|pos|position|start|end|width|strand|mapinfo|genomic.coordinate"
-    r"|genes?|(gene.)?symbols?|gene.name|ucsc_\w+|relation_to_\w+|genome_build|address\w*)(\.\d+)?",
+    r"(index|chr|chrom|chromosome|seqnames|width|strand|genes?|(gene.)?symbols?|gene.name|ucsc_\w+"
+    r"|relation_to_\w+|address\w*)(\.\d+)?",
     re.I,
 )
-_BETA_SUFFIX = re.compile(r"[ ._](avg[ ._]beta|beta[ ._]values?)$", re.I)
+_BETA_TITLE = re.compile(r"(^|[ ._])(avg[ ._]beta|beta[ ._]values?)$|^(betas?|value)$", re.I)
+_UNMETHYLATED = re.compile(r"un[\W_]?meth(ylated)?|signal[\W_]?a(?![a-z])|(?<![^\W_])u$", re.I)
+_METHYLATED = re.compile(r"meth(ylated)?|signal[\W_]?b(?![a-z])|(?<![^\W_])m$", re.I)
+_SIGNAL = re.compile(r"signals?|intensit(y|ies)", re.I)
 _PROBE_TITLE = re.compile(
     r"(probe|cpg|site|locus|region|target|ilmn)s?[\W_]?(id|name)?|id.ref|composite.element.ref", re.I
 )
@@ -30,12 +39,14 @@ _FRACTION = re.compile(r"[+-]?\d*[.,]\d*[1-9]\d*(e[+-]?\d+)?", re.I)
 
 @dataclass(frozen=True)
 class Layout:
-    """`columns` are the positions of the beta values and `labels` their names."""
+    """The positions of a table's columns by what they hold, and the titles of those left out, by reason."""
 
     probes_in_rows: bool
     name_column: int | None
-    columns: list[int]
+    columns: list[int]  # Beta values, or methylated signals if there are `unmethylated` ones.
     labels: list[str]
+    unmethylated: list[int]  # This and `detection` are empty, or have a column for each of `columns`.
+    detection: list[int]
     left_out: dict[str, list[str]]
 
 
@@ -43,13 +54,13 @@ def is_fraction(cell: str) -> bool:
     return bool(_FRACTION.fullmatch(cell))
 
 
-def find_layout(source: Source, probes: str | None, file_name: str) -> Layout:
-    """The layout of a table, from its first rows. A lone sample without a header is named `file_name`."""
+def find_layout(source: Source, probes: str | None, file_name: str, drop: Collection[str]) -> Layout:
+    """The layout of a table, from its first rows. A lone sample without a name is named `file_name`."""
     header = source.names
     if not any(header):
         if len(header) != 2:
             raise ValueError("It has no header. Put the names of its columns above the first row.")
-        header = ["probe", file_name]
+        header = ["probe", "beta"]
     if len(header) > MOST_COLUMNS:
         raise ValueError(f"It has {len(header):,} columns, over the limit of {MOST_COLUMNS:,}. Transpose it.")
     named = probes != "rows" and look_like_probes(header)
@@ -60,38 +71,152 @@ def find_layout(source: Source, probes: str | None, file_name: str) -> Layout:
     name_column = _name_column(header, others)
     names = [] if name_column is None else others.pop(name_column)
     title = "" if name_column is None else header[name_column]
-    in_rows = probes == "rows" if probes else not named and _probes_in_rows(title, names, header)
+    values = {j: [_value(cell) for cell in cells if is_number(cell)] for j, cells in others.items()}
+    reasons = {j: "annotation" if named else _reason(header[j], others[j], values[j]) for j in others}
+    if nameless := [j for j in others if not header[j] and any(map(is_fraction, others[j]))]:
+        raise ValueError(f"Column {nameless[0] + 1} holds values but has no name. Name it in the header.")
 
-    marked = any(_BETA_SUFFIX.search(header[j]) for j in others)
-    left_out: dict[str, list[str]] = {}
-    dropped = {name_column}
-    for j, cells in others.items():
-        label = header[j]
-        if DETECTION.search(label):
-            reason = "detection p-values"
-        elif _INTENSITY.search(label):
-            reason = "intensities"
-        elif named or _ANNOTATION.fullmatch(label) or _is_text(cells) or not label:
-            reason = "annotation"
-        elif marked and not _BETA_SUFFIX.search(label) and not any(map(is_fraction, cells)):
-            reason = "other quantities"
-        else:
-            continue
-        if not label and any(map(is_fraction, cells)):
-            raise ValueError(f"Column {j + 1} holds values but has no name. Name it in the header.")
-        dropped.add(j)
-        if label or any(cells):
-            left_out.setdefault(reason, []).append(label)
-    columns = [j for j in range(len(header)) if j not in dropped]
-    if not columns:
-        found = " and ".join(left_out) or "names"
-        raise ValueError(f"It has no column of beta values, only {found}. Use the table of beta values.")
+    candidates = [j for j in range(len(header)) if j != name_column and not reasons.get(j)]
+    labels, unmethylated = _samples(header, candidates, reasons, values)
+    is_tall = len(labels) == 1 or any(label != header[j] for j, label in labels.items())
+    in_rows = probes == "rows" if probes else not named and (is_tall or _probes_in_rows(title, names, header))
     if in_rows and name_column is None:
         raise ValueError("It has no column of probe names. Save it with its row names.")
-    if in_rows:
-        check_sample_count(len(columns))
-    labels = [_BETA_SUFFIX.sub("", header[j]) if marked else header[j] for j in columns]
-    return Layout(in_rows, name_column, columns, labels, left_out)
+    detection = [j for j in others if reasons[j] == P_VALUES]
+    if in_rows and not detection:
+        spare = [j for j in candidates if j not in labels and _is_small(values[j])]
+        undropped = {j: label for j, label in labels.items() if label not in drop}
+        detection = spare if len(spare) == len(labels) else _unnamed_p_values(labels, values)
+        detection = detection or _unnamed_p_values(undropped, values)
+        labels = {j: labels[j] for j in sorted(labels.keys() - detection)}
+    labels = {j: label or file_name for j, label in labels.items()}
+    kept = {j: label for j, label in labels.items() if label not in drop and header[j] not in drop}
+    p_values = _paired(labels, header, detection) or _paired(kept, header, detection)
+
+    left_out = {DROPPED: [name for name in (*header, *labels.values()) if name in drop]}
+    used, reasons = {*labels, *unmethylated.values()}, reasons | dict.fromkeys(detection, P_VALUES)
+    for j, cells in others.items():
+        if j not in used and (reasons[j] == P_VALUES or header[j] not in drop) and (header[j] or any(cells)):
+            left_out.setdefault(reasons[j] or _OTHER, []).append(header[j])
+    check_sample_count(len(kept) * in_rows)
+    signals, masks = ([pairs[j] for j in kept] if pairs else [] for pairs in (unmethylated, p_values))
+    return Layout(in_rows, name_column, list(kept), list(kept.values()), signals, masks, left_out)
+
+
+def _samples(
+    header: list[str], candidates: list[int], reasons: dict[int, str | None], values: dict[int, list[float]]
+) -> tuple[dict[int, str], dict[int, int]]:
+    """The name of each column to read, and for a table of signals, its column of unmethylated ones."""
+    titled = {
+        j: _BETA_TITLE.sub("", header[j]) for j in candidates if j in values and _BETA_TITLE.search(header[j])
+    }
+    if titled:
+        # The other columns of these samples hold something else, whatever their range.
+        own = tuple(name + sign for name in titled.values() for sign in (" ._" if name else [""]))
+        rest = [j for j in candidates if not header[j].startswith(own) and any(v % 1 for v in values[j])]
+        rest = [
+            j
+            for j in rest
+            if not (_is_small(values[j]) and any(name in header[j] for name in titled.values()))
+        ]
+        return {j: titled.get(j, header[j]) for j in sorted({*titled, *rest})}, {}
+    has_betas = any(j not in values or (values[j] and not _is_small(values[j])) for j in candidates)
+    numeric = [j for j in values if values[j] and reasons[j] in ("annotation", _OTHER)]
+    if not has_betas and (signals := _signals(header, numeric)):
+        return signals
+    # Columns on another scale stay, for the check of the range to name, unless each sample has one.
+    scaled = [j for j in values if reasons[j] == _OTHER]
+    whole = [j for j in numeric if header[j]]
+    columns = (
+        candidates if has_betas and len(candidates) <= len(scaled) else sorted(candidates + scaled) or whole
+    )
+    if not columns:
+        found = " and ".join(sorted({*filter(None, reasons.values())})) or "names"
+        raise ValueError(f"It has no column of beta values, only {found}. Use the table of beta values.")
+    return {j: header[j] for j in columns}, {}
+
+
+def _value(cell: str) -> float:
+    return float(re.sub(r"[^\w.+-]|\.(?=.*\.)", "", cell.replace(",", ".").replace("−", "-")))
+
+
+def _is_small(values: list[float]) -> bool:
+    """Whether values are mostly as small as the detection p-values of probes that worked."""
+    return 2 * sum(value <= 0.01 for value in values) >= len(values) > 0
+
+
+def _reason(label: str, cells: list[str], values: list[float]) -> str | None:
+    """Why a column's first cells are not beta values, or None if they may be."""
+    if DETECTION.search(label):
+        return P_VALUES
+    if not label or _is_text(cells):
+        return "annotation"
+    outside = sum(abs(value - 0.5) > 0.5 + OVERSHOOT for value in values)
+    if any(value % 1 for value in values):
+        return _OTHER if 2 * outside >= len(values) else None
+    # Whole numbers are beta values only as the 0 and 1 of few reads.
+    counted = len(values) > 2 and all(b - a == 1 for a, b in pairwise(values))
+    constant = len(values) >= 20 and set(values) == {1}
+    large = outside > 0 and (2 * outside >= len(values) or names_rows(label))
+    return "annotation" if counted or constant or large or _ANNOTATION.fullmatch(label) else None
+
+
+def _signals(header: list[str], columns: Collection[int]) -> tuple[dict[int, str], dict[int, int]] | None:
+    """For each column of methylated signals, the name of its sample and its column of unmethylated ones."""
+    methylated: dict[str, int] = {}
+    unmethylated: dict[str, int] = {}
+    for j in columns:
+        kind, found = (
+            (_UNMETHYLATED, unmethylated) if _UNMETHYLATED.search(header[j]) else (_METHYLATED, methylated)
+        )
+        if words := list(kind.finditer(header[j])):
+            name = header[j][: words[-1].start()] + header[j][words[-1].end() :]
+            found[_SIGNAL.sub("", name).strip(" ._-:")] = j
+    if not methylated or not unmethylated:
+        return None
+    if odd := set(methylated) ^ set(unmethylated):
+        raise ValueError(f"Sample {min(odd)!r} has only one of its two signals. Add the other, or remove it.")
+    return {j: name for name, j in methylated.items()}, {
+        j: unmethylated[name] for name, j in methylated.items()
+    }
+
+
+def _unnamed_p_values(labels: dict[int, str], values: dict[int, list[float]]) -> list[int]:
+    """Columns of detection p-values whose titles do not say so: every other one, or the second half.
+
+    An unmethylated sample is near 0 too. So they must also be named after their samples, or be all named
+    alike, or be much nearer to 0 than any beta value from an array.
+    """
+
+    def share(j: int, limit: float) -> float:
+        return sum(value <= limit for value in values[j]) / max(len(values[j]), 1)
+
+    columns, half = list(labels), len(labels) // 2
+    for samples, found in (columns[::2], columns[1::2]), (columns[:half], columns[half:]):
+        if len(samples) != len(found) or sum(_is_small(values[j]) for j in found) < 0.8 * half:
+            continue
+        pairs = list(zip(samples, found, strict=True))
+        after = all(
+            labels[i] in labels[j] and re.search(r"[^\W\d_]", labels[j].replace(labels[i], ""))
+            for i, j in pairs
+        )
+        alike = half > len({re.sub(r"\.\d+$", "", labels[j]) for j in found}) == 1
+        tiny = all(share(j, 1e-5) >= 0.5 and share(i, 1e-5) <= 0.05 for i, j in pairs)
+        if after or alike or tiny:
+            return found
+    return []
+
+
+def _paired(labels: dict[int, str], header: list[str], detection: list[int]) -> dict[int, int]:
+    """Each sample's column of p-values: the one that bears its name, or else the one in the same place."""
+    if len(labels) != len(detection):
+        return {}
+    in_place = dict(zip(labels, detection, strict=True))
+    if all(labels[i] in header[j] for i, j in in_place.items()):
+        return in_place
+    longest_first = sorted(labels, key=lambda i: -len(labels[i]))
+    by_name = {next((i for i in longest_first if labels[i] in header[j]), -1): j for j in detection}
+    return by_name if by_name.keys() == labels.keys() else in_place
 
 
 def check_sample_count(count: int) -> None:

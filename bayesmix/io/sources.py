@@ -1,6 +1,7 @@
-"""Text files, workbooks and Parquet files as sources of named columns, read a batch at a time."""
+"""Text, workbooks, Parquet and AnnData files as sources of named columns, read a batch at a time."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -54,6 +55,8 @@ def open_source(path: Path, form: Form, streamed: bool = False) -> Source:
         check_size(path.stat().st_size)
     if suffix in WORKBOOKS:
         return _workbook(path, form)
+    if suffix == ".h5ad":
+        return _annotated(path)
     if suffix in PARQUET or path.is_dir():
         return (_streamed_parquet if streamed else _parquet)(path, form)
     blocks = without_geo_notes(text_blocks(path, form.encoding))
@@ -76,6 +79,12 @@ def in_order[R](tasks: Iterator[Callable[[], R]]) -> Iterator[R]:
     while waiting:
         waiting, *done = parallel_map(lambda job: job(), [fetch, *waiting])
         yield from done
+
+
+def joined(batches: Iterable[list[Any]]) -> list[pa.ChunkedArray]:
+    """The whole columns that `batches` are parts of."""
+    columns = zip(*batches, strict=True)
+    return [pa.chunked_array([chunk for part in parts for chunk in part.chunks]) for parts in columns]
 
 
 def check_size(n_bytes: int = 0, n_columns: int = 0) -> None:
@@ -146,6 +155,37 @@ def _streamed_parquet(path: Path, form: Form) -> Stored:
             yield [as_cells(batch[field]) for field in wanted]
 
     return Stored(names, read, (), form.decimal)
+
+
+def read_h5ad(path: Path, most_bytes: int | None) -> Any:
+    """The AnnData in a file, whose matrix may take `most_bytes` as float64. With None, no matrix."""
+    try:
+        import anndata
+    except ImportError:
+        raise ValueError("It is read with AnnData. Install that: pip install 'bayesmix[anndata]'") from None
+    path.stat()  # A file that is absent is reported as such.
+    try:
+        stored: Any = anndata.read_h5ad(path, backed="r")
+        with closing(stored.file):
+            if most_bytes is None:
+                return anndata.AnnData(obs=stored.obs)
+            if not 0 < 8 * stored.n_obs * stored.n_vars <= most_bytes:
+                raise ValueError(f"Its matrix is {stored.shape}. Save 1 to {most_bytes // 8:,} cells of it.")
+            return anndata.AnnData(stored.X[:], stored.obs, stored.var[[]])
+    except (OSError, KeyError, TypeError) as error:
+        raise ValueError(
+            f"It is not a whole AnnData file with a matrix X ({error}). Save it again."
+        ) from None
+
+
+def _annotated(path: Path) -> Stored:
+    """The matrix of an AnnData file, with its rows' names and annotation as labels."""
+    data = read_h5ad(path, MAX_BYTES)
+    known = data.obs.drop(columns=data.var_names, errors="ignore").astype("str")
+    labels = [known.index.to_series(), *(column for _, column in known.items())]
+    columns = [as_cells(pa.array(column)) for column in (*labels, *data.to_df().to_numpy(float).T)]
+    names = [known.index.name if known.index.name not in (None, *known) else "", *known]
+    return _in_memory([*names, *data.var_names], columns, names, None)
 
 
 def _workbook(path: Path, form: Form) -> Stored:

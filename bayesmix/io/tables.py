@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from bayesmix.io.cells import is_measurement, is_missing, is_number, mostly_measurements, numbers
 from bayesmix.io.headers import names_rows
-from bayesmix.io.sources import Source, check_size, find_decimal, in_order, open_source
+from bayesmix.io.sources import Source, check_size, find_decimal, in_order, joined, open_source
 from bayesmix.io.text import Form, reading
 from bayesmix.io.totals import refuse_totals
 from bayesmix.runtime.messages import Field, Message
@@ -32,7 +32,7 @@ def read_table(
     encoding: str | None = None,
     sheet: str | None = None,
 ) -> pd.DataFrame:
-    """Read CSV, TSV (plain or compressed), Excel or Parquet.
+    """Read CSV, TSV (plain or compressed), Excel, Parquet or AnnData's ``.h5ad``.
 
     Measurements come back as float64, with NaN for missing cells. Row names become the index, and
     other running numbers, identifiers and words become text, so ``select_dtypes("number")`` is what
@@ -161,9 +161,7 @@ def _columns(source: Source, names: list[str], floats: set[int]) -> list[pa.Chun
             bar.update(len(batch[0]))
     if not n_rows:
         raise ValueError("It has no rows. Export it again.")
-    return [
-        pa.chunked_array([c for part in parts for c in part.chunks]) for parts in zip(*batches, strict=True)
-    ]
+    return joined(batches)
 
 
 def _stray(name: str, cell: pa.Scalar, row: int) -> ValueError:

@@ -43,26 +43,43 @@ def segment(
 
     Parameters
     ----------
-    image : (height, width) or (height, width, 3), of any number type; an alpha channel is ignored
+    image : array of shape (height, width) or (height, width, 3)
+        Of any number type. An alpha channel is ignored.
     n_clusters : int
-        The kinds of pixel. Each kind can make many regions.
-    features : "intensity", "color", "texture", "position", several, or a dict of their weights
-        Each is scaled so that its variance over the image is its weight, 1 by default.
-    min_size : int, default 1 in 2,000 of the pixels
+        The number of kinds of pixel. Each kind can make many regions.
+    features : str, list of str or dict, default ("color",)
+        Any of "intensity", "color", "texture" and "position", or a dict of their weights. Each is scaled
+        so that its variance over the image is its weight, 1 by default.
+    min_size : int, optional
         Smaller regions are merged, smallest first, into the neighbour with the nearest mean features.
-    mask : (height, width) booleans
+        The default is 1 in 2,000 of the pixels.
+    mask : bool array of shape (height, width), optional
         True for the pixels to leave out, as in ``numpy.ma``. They influence nothing.
-    method : "kmeans" or "gaussian"
-    return_uncertainty : bool
-        With "gaussian", also return 1 minus each pixel's largest membership, NaN where masked.
-    texture_scale : float, default 1% of the shorter side and at least 4
-        The standard deviation, in pixels, of the window in which texture is measured.
-    random_state : int, Generator or None
+    method : {"kmeans", "gaussian"}, default "kmeans"
+        Whether k-means' clusters are then refined by a Gaussian mixture.
+    return_uncertainty : bool, default False
+        With "gaussian", also return each pixel's uncertainty.
+    texture_scale : float, optional
+        The standard deviation, in pixels, of the window in which texture is measured. The default is 1%
+        of the shorter side, and at least 4.
+    random_state : int, Generator or None, default 0
+        The same seed gives the same regions.
 
     Returns
     -------
-    regions : (height, width) integers from 1 to R, with 0 for masked pixels
-    uncertainty : (height, width), if asked for
+    regions : int array of shape (height, width)
+        Numbered from 1 in the order of their first pixels, with 0 for masked pixels.
+    uncertainty : array of shape (height, width)
+        If asked for: 1 minus each pixel's largest membership, and NaN where masked.
+
+    Examples
+    --------
+    Two kinds of pixel make three regions here, since the dark stripes do not touch.
+
+    >>> import numpy as np
+    >>> import bayesmix as bm
+    >>> bm.segment(np.array([[10, 12, 200, 205, 11], [12, 11, 201, 199, 10]]), 2).tolist()
+    [[1, 1, 2, 2, 3], [1, 1, 2, 2, 3]]
     """
     n_clusters = checks.whole_number("n_clusters", n_clusters, 1, MAX_CLUSTERS)
     weights, seed = feature_weights(features), checks.as_seed(random_state)

@@ -1,5 +1,7 @@
 from pathlib import Path
 
+import anndata
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -42,6 +44,32 @@ def test_probes_are_excluded_and_m_values_fitted_to_a_depth(X, capsys):
     printed = capsys.readouterr().out
     assert "2 excluded" in printed
     assert "Gaussian components with 2 leaves" in printed
+
+
+def test_a_folder_of_samples_is_masked_clustered_and_predicted(X, capsys):
+    Path("samples").mkdir()
+    failed = np.random.default_rng(0).random(X.shape) < 0.02
+    for (name, beta), p in zip(X.iterrows(), failed * 0.3, strict=True):
+        pd.DataFrame({"beta_value": beta, "poobah_pval": p}).to_csv(f"samples/{name}.csv")
+    reading = ["--max-detection-p", "0.05", "--drop", "s3"]
+    assert main(["rpmm", "samples", "--out", "out", "--max-missing", "1", "--no-plots", *reading]) == 0
+    expected = bm.RPMM().fit(X.mask(failed).drop("s3")).membership_table()["leaf"].to_dict()
+    assert pd.read_csv("out/membership.csv", index_col=0)["leaf"].to_dict() == expected
+    assert main(["predict", "out/model.nc", "samples", "--out", "new", *reading]) == 0
+    assert pd.read_csv("new/membership.csv", index_col=0)["leaf"].to_dict() == expected
+    assert main(["rpmm", "samples", "--out", "samples/out"]) == 1
+    assert "would be read as data" in capsys.readouterr().err
+
+
+def test_an_anndata_file_gives_the_values_and_the_covariates(X):
+    known = pd.read_csv("samples.csv", index_col=0).loc[X.index].astype({"batch": "category"})
+    anndata.AnnData(X.rename_axis("sample"), known).write_h5ad("beta.h5ad")
+    assert main(["rpmm", "beta.h5ad", "--covariates", "beta.h5ad", "--out", "out", "--no-plots"]) == 0
+    assert pd.read_csv("out/associations.csv", index_col=0).loc["batch", "effect"] == pytest.approx(1)
+    assert main(["fit", "beta.h5ad", "--distribution", "beta", "-k", "3", "--out", "fit", "--no-plots"]) == 0
+    written = pd.read_csv("fit/membership.csv", index_col="sample")
+    assert written["cluster"].tolist() == bm.BetaMixture(3).fit(X).labels_.tolist()
+    assert written["batch"].tolist() == known["batch"].tolist()
 
 
 def test_a_failure_names_its_cause_and_leaves_nothing(X, capsys):

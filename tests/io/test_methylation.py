@@ -1,12 +1,14 @@
 import gzip
 
+import anndata
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from scipy import sparse
 
 from bayesmix import beta_to_m, read_methylation
-from bayesmix.io import methylation, probe_layout, sources
+from bayesmix.io import probe_filters, probe_layout, sources
 
 
 def simulated(n_probes=600, n_samples=10):
@@ -31,6 +33,11 @@ WRITERS = {
     "padded.csv": lambda table, path: path.write_text(table.to_csv(na_rep="NA").replace(",", " , ")),
     "titled.csv": lambda table, path: path.write_text(f"Study 2.5\n# a, b\n\n{table.to_csv()}\n,,\n"),
     "open.csv": lambda table, path: table.to_csv(path, lineterminator=",\n"),
+    "xlsx": lambda table, path: table.to_excel(path, startrow=2),
+    "h5ad": lambda table, path: anndata.AnnData(table).write_h5ad(path),
+    "sparse.h5ad": lambda table, path: anndata.AnnData(
+        sparse.csr_matrix(table), table[[]], table.T[[]]
+    ).write_h5ad(path),
     "parquet": lambda table, path: table.to_parquet(path),
     "polars.pq": lambda table, path: pl.from_pandas(table.reset_index(names="id")).write_parquet(path),
 }
@@ -122,6 +129,127 @@ def test_annotation_is_left_out(read, text):
     assert frame.to_dict() == {"cg00000001": {"a": 0.1, "b": 0.2}, "cg00000002": {"a": 0.3, "b": 0.4}}
 
 
+def beside(title, seed=0):
+    """Each sample followed by a column of p-values, and which of those are over 0.05."""
+    random = np.random.default_rng(seed)
+    p = TALL.notna() * np.where(random.random(TALL.shape) < 0.05, 0.2, 1e-12)
+    titles = [title.format(sample, i) for i, sample in enumerate(TALL)]
+    table = pd.concat([TALL, p.set_axis(titles, axis=1)], axis=1)
+    return table.iloc[:, np.arange(20).reshape(2, 10).T.ravel()], p.T.to_numpy() > 0.05
+
+
+@pytest.mark.parametrize("title", ["{0}DectionPvalue", "Nachweis", "Q{1}", "{0} Detection Pval"])
+@pytest.mark.parametrize("order", [range(20), [*range(0, 20, 2), *range(1, 20, 2)]], ids=["beside", "behind"])
+def test_p_values_are_known_by_what_they_hold_and_can_mask(read, title, order):
+    table, failed = beside(title)
+    text = table.iloc[:, order].to_csv()
+    with pytest.warns(UserWarning, match="left out 10 as detection p-values.*max_detection_p"):
+        same(read(text), BETA)
+    same(read(text, max_detection_p=0.05), BETA.mask(failed))
+    same(read(text, max_detection_p=0.05, drop="donor 3"), BETA.mask(failed).drop("donor 3"))
+
+
+def test_p_values_in_another_order_mask_the_samples_that_they_name(read):
+    table, failed = beside("{0}.detP")
+    same(
+        read(table.iloc[:, [*range(0, 20, 2), *range(19, 0, -2)]].to_csv(), max_detection_p=0.05),
+        BETA.mask(failed),
+    )
+
+
+def test_unmethylated_samples_are_not_taken_for_p_values(read):
+    table = TALL.iloc[:, :4].mul([1, 0.01, 1, 0.01]).round(6).set_axis(["T_1", "N_1", "T_2", "N_2"], axis=1)
+    assert list(read(table.to_csv()).index) == list(table)
+    assert list(read(table.iloc[:, :2].set_axis(["S1", "S10"], axis=1).to_csv()).index) == ["S1", "S10"]
+
+
+def test_annotation_is_known_by_what_it_holds(read):
+    table = TALL.assign(Kennung=np.arange(600) * 17 + 5, Zeile=range(600), Chromosom=1, Gen="TP53")
+    with pytest.warns(UserWarning, match="left out 4 as annotation"):
+        same(read(table.to_csv()), BETA)
+
+
+@pytest.mark.parametrize(
+    ("methylated", "unmethylated"),
+    [("{} Methylated Signal", "{} Unmethylated Signal"), ("{}.Signal_B", "{}.Signal_A"), ("{}_M", "{}_U")],
+)
+def test_signals_give_beta_values(read, methylated, unmethylated):
+    columns = {
+        unmethylated.format("Meth1"): [1900, 8900, -20.5],
+        methylated.format("b"): [5000, 2000, np.nan],
+        methylated.format("Meth1"): [8000, 1000, 900],
+        unmethylated.format("b"): [4900, 7900, 700],
+        "Meth1 Dection": [0, 0.2, 0],
+        "b Dection": [0, 0, 0],
+    }
+    frame = read(pd.DataFrame(columns, TALL.index[:3]).to_csv(), max_detection_p=0.01)
+    np.testing.assert_allclose(frame.loc[["Meth1", "b"]], [[0.8, np.nan, 0.9], [0.5, 0.2, np.nan]])
+
+
+def test_a_slight_overshoot_is_clipped_with_a_warning(read):
+    with pytest.warns(UserWarning, match="2 value.s. lay slightly outside"):
+        frame = read("probe,a,b\np,0.7,1.002\nq,-0.0004,0.27\n")
+    assert frame.to_numpy().tolist() == [[0.7, 0], [1, 0.27]]
+
+
+@pytest.mark.parametrize("turn", [False, True])
+def test_dropped_columns_and_samples_are_gone_before_the_filters(read, turn):
+    table = TALL.assign(mean=TALL.mean(axis=1))
+    text, rest = (table.T if turn else table).to_csv(), BETA.drop("donor 2")
+    expected = rest.loc[:, rest.columns.isin(rest.var().nlargest(20).index)]
+    same(read(text, top=20, max_missing=1, drop=["mean", "donor 2"]), expected)
+    with pytest.raises(ValueError, match="no column or sample 'donor 22'"):
+        read(text, drop=["mean", "donor 22"])
+
+
+def test_files_of_one_sample_are_joined_by_their_probes(tmp_path):
+    expected = BETA.copy()
+    expected.iloc[0, 500:] = expected.iloc[4, :50] = np.nan
+    for i, (sample, values) in enumerate(BETA.iterrows()):
+        (folder := tmp_path / str(i)).mkdir()
+        values = values[:500] if i == 0 else values[:49:-1] if i == 4 else values
+        values.to_csv(folder / f"{sample}.level3betas.txt.gz", sep="\t", header=False, na_rep="NA")
+    (tmp_path / "MANIFEST.txt").write_text("id\tfilename\n")
+    same(read_methylation(tmp_path), expected)
+    files = sorted(tmp_path.glob("*/*"))
+    same(
+        read_methylation(files, 30, max_missing=1),
+        expected.loc[:, BETA.columns.isin(expected.var().nlargest(30).index)],
+    )
+    with pytest.raises(ValueError, match="given twice"):
+        read_methylation([*files, files[0]])
+    files[3].write_bytes(gzip.compress(b"cg00000001\t0.5\ncg00000002\toops\n"))
+    with pytest.raises(ValueError, match=r"^donor 3.level3betas.txt.gz: .*'oops'"):
+        read_methylation(tmp_path)
+
+
+@pytest.mark.filterwarnings("ignore:.*(left out|slightly outside)")
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        (
+            "cbioportal.txt",
+            {
+                f"TCGA-ZZ-000{i + 1}-01": row
+                for i, row in enumerate([[0.61, 0.09, 0.85], [0.73, np.nan, 0.82], [0.31, 0.3, 0.44]])
+            },
+        ),
+        ("genomestudio_cy.txt", {"A1": [0.64, 0.22], "A2": [0.93, 0.95]}),
+        (
+            "row_numbers.csv",
+            {"200000000001_R01C01": [0.69, 0.91, 0.11], "200000000001_R02C01": [0.65, 0.88, 0.18]},
+        ),
+        ("dection.csv", {"S1": [0.69, 0.91], "S2": [0.65, 0.88]}),
+        ("methylprep_processed.csv", {"methylprep_processed": [0.859, 0.484]}),
+        ("gdc_patientA.txt", {"gdc_patientA": [0.48, 0.31]}),
+        ("slightly_outside.csv", {"S1": [0.7, 0, 0.03], "S2": [1, 0.27, 0.01]}),
+        ("geo_signals.txt", {"S1": [0.8, 0.1], "S2": [0.5, 0.2]}),
+    ],
+)
+def test_the_exports_of_other_programs_are_read(shared, name, expected):
+    np.testing.assert_equal(read_methylation(shared / "files" / name).T.to_dict("list"), expected)
+
+
 def test_names_stay_as_written(read):
     assert list(read("id,007,NA,1\ncg00000001,0.1,0.2,1\n").index) == ["007", "NA", "1"]
     assert list(read("id,1,2\ncg00000001,0.1,0.2\n").index) == ["1", "2"]
@@ -162,6 +290,10 @@ def test_an_unclear_orientation_must_be_given(read):
         ("id,a,b\n", "no rows"),
         (TALL.T.to_csv() + "last,0.5,oops" + ",0.5" * 598, "'last' and 'cg00000001' is 'oops'"),
         ("", "no rows"),
+        (TALL.assign(odd=TALL["donor 0"] * 100).to_csv(), "sample 'odd' is"),
+        ((TALL * 100).round().to_csv(), "percentages"),
+        (beside("{0}Dection")[0].mul([100, 1] * 10).to_csv(), "percentages"),
+        ("chr1\t100\t100\t75\t3\t1\nchr1\t150\t150\t0\t0\t10\n", "read_methylation_counts"),
         ("PAR1\0\1", "not text"),
     ],
     ids=lambda value: value[:20],
@@ -186,7 +318,7 @@ def test_bad_options_are_named(read, options):
 
 
 def test_limits_of_size_are_enforced(read, monkeypatch):
-    monkeypatch.setattr(methylation, "MOST_CELLS", 1000)
+    monkeypatch.setattr(probe_filters, "MOST_CELLS", 1000)
     assert read(TALL.to_csv(), top=100).shape == (10, 100)
     with pytest.raises(ValueError, match="Keep fewer probes with top"):
         read(TALL.to_csv())

@@ -23,7 +23,7 @@ def fit(
     file: Annotated[
         Path,
         typer.Argument(
-            metavar="FILE", help="CSV, TSV, Excel, Parquet or a folder of Parquet; a row per case."
+            metavar="FILE", help="CSV, TSV, Excel, .h5ad, Parquet or a folder of Parquet; a row per case."
         ),
     ],
     out: options.Out,

@@ -18,11 +18,13 @@ def predict(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="A model.nc or posterior.nc.")],
     file: Annotated[
         Path,
-        typer.Argument(metavar="FILE", help="A table, or a folder of Parquet, with the model's columns."),
+        typer.Argument(metavar="FILE", help="A table or a folder, with the model's columns."),
     ],
     out: options.Out,
     exclude: inputs.Exclude = None,
     probes: inputs.Probes = None,
+    drop: inputs.Drop = None,
+    max_detection_p: inputs.MaxDetectionP = None,
     header: inputs.Header = None,
     separator: inputs.Separator = None,
     decimal: inputs.Decimal = None,
@@ -39,7 +41,8 @@ def predict(
         ExitStack() as stack,
     ):
         import bayesmix as bm
-        from bayesmix.cli.datasets import check_place, open_dataset
+        from bayesmix.cli.datasets import Dataset, check_place, open_dataset
+        from bayesmix.cli.parquet import holds_parquet
         from bayesmix.data.proportions import look_like_probes
         from bayesmix.estimators.lazy import without_rows
         from bayesmix.io.saving.files import read_metadata
@@ -54,34 +57,34 @@ def predict(
             )
         wanted = [] if fit._columns is None else list(getattr(fit, "columns_", map(str, fit._columns)))
         form = inputs.form(context)
-        plain = not exclude and not form
-        if file.is_dir() and (scale or probes):
-            raise ValueError("Methylation is read from one file, not a folder. Give each file in turn.")
         is_beta = hasattr(fit, "alpha_") and look_like_probes(wanted)
-        if scale or probes or (plain and file.is_file() and is_beta):
+        plain = not exclude and header is None
+        is_methylation = scale or probes or drop or max_detection_p is not None
+        if is_methylation or (is_beta and plain and not holds_parquet(file)):
             if not plain:
-                raise ValueError("Of the options for reading, a methylation file takes only --probes.")
-            data = _read_probes(file, wanted, probes, scale)
+                raise ValueError("A methylation file takes neither --exclude nor --header. Use --drop.")
+            form |= {"probes": probes, "drop": inputs.names(drop), "max_detection_p": max_detection_p}
+            data = _read_probes(file, wanted, scale, form)
         else:
             data = stack.enter_context(
                 open_dataset(file, wanted, inputs.names(exclude), None, scheduler, **form)
             )
         if not wanted:
             warnings.warn("The model has no column names, so columns are matched by position.", stacklevel=1)
-        saved = without_rows(saved) if file.is_dir() else saved
+        saved = saved if isinstance(data, Dataset) else without_rows(saved)
         counts = data.write_membership(partial(_classified, saved, fit._columns, wanted), folder).counts
         report = f"{data.describe(data.features.columns)}\n\n{_summary(model, counts)}\n"
         (folder / "summary.txt").write_text(report, encoding="utf-8")
     print(f"{report}\nResults are in {out}")
 
 
-def _read_probes(file: Path, wanted: list[str], probes: Any, scale: str | None) -> Any:
+def _read_probes(file: Path, wanted: list[str], scale: str | None, form: dict[str, Any]) -> Any:
     """The model's probes on its scale. Arrays differ, so a minority may be absent."""
     import bayesmix as bm
     from bayesmix.cli.datasets import Dataset
     from bayesmix.io.tables import listed
 
-    X = bm.read_methylation(file, probes=probes, only=wanted or None)
+    X = bm.read_methylation(file, only=wanted or None, **form)
     if absent := [name for name in wanted if name not in X.columns]:
         cause = f"{file.name} has no values for {len(absent):,} of the model's {len(wanted):,} probes"
         if 2 * len(absent) > len(wanted):

@@ -13,8 +13,13 @@ RESULTS = ("summary.txt", "model.nc", *(f"{name}.csv" for name in TABLES), *(f"{
 
 
 def rpmm(
-    file: Annotated[
-        Path, typer.Argument(metavar="FILE", help="Beta values: CSV, TSV, Parquet or a GEO series matrix.")
+    context: typer.Context,
+    files: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="FILE...",
+            help="Beta values: a table, a GEO series matrix, or files or a folder of samples.",
+        ),
     ],
     out: options.Out,
     top: Annotated[int, typer.Option(metavar="N", min=1, help="Keep the N most variable probes.")] = 10_000,
@@ -23,7 +28,7 @@ def rpmm(
     ] = None,
     covariates: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="A table with a row per sample, or a GEO series matrix."),
+        typer.Option(metavar="FILE", help="A table with a row per sample, a GEO series matrix or .h5ad."),
     ] = None,
     categorical: Annotated[
         list[str] | None, typer.Option(metavar="A,B", help="Covariates whose numbers are codes.")
@@ -35,6 +40,8 @@ def rpmm(
         float, typer.Option(metavar="SHARE", min=0, max=1, help="Drop probes that are missing more often.")
     ] = 0.2,
     probes: inputs.Probes = None,
+    drop: inputs.Drop = None,
+    max_detection_p: inputs.MaxDetectionP = None,
     distribution: Annotated[
         str, typer.Option(metavar="NAME", help="beta, or gaussian to fit the M-values.")
     ] = "beta",
@@ -45,19 +52,26 @@ def rpmm(
     ] = 0,
     seed: options.Seed = 0,
     plots: options.Plots = True,
+    separator: inputs.Separator = None,
+    decimal: inputs.Decimal = None,
+    encoding: inputs.Encoding = None,
+    sheet: inputs.Sheet = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Cluster methylation samples into a tree of classes."""
     from bayesmix.io.outputs import output_folder
 
-    sources = [path for path in (file, covariates, exclude) if path is not None]
+    sources = [path for path in (*files, covariates, exclude) if path is not None]
     with output_folder(out, RESULTS, inputs=sources, overwrite=overwrite) as folder:
         import bayesmix as bm
+        from bayesmix.cli.datasets import check_place
         from bayesmix.estimators.checks import one_of
         from bayesmix.estimators.summary import format_number
         from bayesmix.fitting.splitting import CRITERIA
         from bayesmix.io.results import write_csv
 
+        for file in files:
+            check_place(file, out, None)
         tree = bm.RPMM(
             one_of("distribution", distribution, ["beta", "gaussian"]),
             criterion=one_of("criterion", criterion, CRITERIA),
@@ -66,8 +80,10 @@ def rpmm(
             random_state=seed,
         )
         codes = inputs.names(categorical)
-        known = None if covariates is None else _read_covariates(covariates, file, codes)
-        X = bm.read_methylation(file, top, _read_names(exclude), max_missing, probes=probes)
+        known = None if covariates is None else _read_covariates(covariates, files[0], codes)
+        form = inputs.form(context)
+        form |= {"probes": probes, "drop": inputs.names(drop), "max_detection_p": max_detection_p}
+        X = bm.read_methylation(files, top, _read_names(exclude), max_missing, **form)
         counts = ", ".join(f"{n:,} {why.replace('_', ' ')}" for why, n in X.attrs["probes"].items())
         X = X if tree.distribution == "beta" else bm.beta_to_m(X, inputs.M_MARGIN)
         tree.fit(X)
@@ -106,7 +122,12 @@ def _read_names(path: Path | None) -> list[str] | None:
 
 def _read_covariates(path: Path, values: Path, codes: list[str]) -> Any:
     import bayesmix as bm
+    from bayesmix.io.sources import read_h5ad
+    from bayesmix.io.text import reading
 
+    if path.suffix.lower() == ".h5ad":
+        with reading(path):
+            return read_h5ad(path, most_bytes=None).obs
     if "series_matrix" in path.name.lower() or path.resolve() == values.resolve():
         return bm.read_geo_samples(path)
     return bm.read_table(path, text=codes)
