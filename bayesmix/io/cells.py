@@ -16,6 +16,7 @@ MISSING_SIGNS = (".", "?", "-", "--", "–", "—")
 # The usual spellings, which Arrow can match as it parses.
 NULLS = sorted({*MISSING, *MISSING_SIGNS, *map(str.upper, MISSING), "NaN", "None", "Null"})
 
+_ENOUGH_VOTES = 200
 _EXPONENT = r"(?:[eE][+-]?[0-9]+)?"
 # A measurement however it is written, such as 1.5, <0.5, (3), $4 or 12 mg, but no date and no name.
 _MEASUREMENT = (
@@ -58,6 +59,8 @@ def decimal_mark(cells: Iterable[str], separator: str | None) -> str | None:
             doubtful[either[1]] = cell
         elif last := _LAST_MARK.fullmatch(cell):
             votes[last[1]] += 1
+            if votes[last[1]] == _ENOUGH_VOTES:
+                break
     if any(votes.values()):
         return "," if votes[","] > votes["."] else "."
     usual = "," if separator == ";" else "."

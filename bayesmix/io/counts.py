@@ -17,6 +17,7 @@ from bayesmix.io.file_lists import Paths, named_files, natural_order
 from bayesmix.io.probe_filters import MOST_CELLS, checked_filters
 from bayesmix.io.sources import Source, find_decimal, in_order
 from bayesmix.io.text import Batch, Form, Text, reading, text_blocks
+from bayesmix.io.totals import SUMMARY_NAME
 from bayesmix.runtime.messages import Field, Message
 from bayesmix.runtime.progress import progress
 
@@ -140,7 +141,7 @@ def read_methylation_counts(
 def count_format(source: Source) -> _Format | None:
     """The format of counts that most of a table's first rows have, if any."""
     columns = source.head(range(min(len(source.names), 20)))
-    rows = [" ".join(row) for row in zip(*(cells[:9] for cells in columns), strict=True)]
+    rows = [" ".join(row).strip() for row in zip(*(cells[:9] for cells in columns), strict=True)]
     for known in _FORMATS:
         pattern = re.compile(known.row.replace("N", r"(?:\d[\d.,]*(?:[eE][+-]?\d+)?|NA|nan|NaN)"))
         if 2 * sum(pattern.fullmatch(row) is not None for row in rows) > len(rows):
@@ -166,7 +167,9 @@ def _read(path: Path, chromosomes: dict[str, int]) -> tuple[Any, Any, Any]:
     for names, places, *counts in in_order(
         partial(_parsed, batch, known, source.decimal) for batch in batches
     ):
-        codes = [chromosomes.setdefault(_with_prefix(name), len(chromosomes)) for name in names.dictionary]
+        codes = [
+            chromosomes.setdefault(_chromosome_name(name), len(chromosomes)) for name in names.dictionary
+        ]
         parts.append([np.array(codes, np.int64)[names.indices] << _POSITION_BITS | places, *counts])
     keys, methylated, reads = map(np.concatenate, zip(*parts, strict=True))
     if (np.diff(keys) > 0).all():
@@ -203,9 +206,10 @@ def _parsed(batch: Batch, known: _Format, decimal: str | None) -> tuple[Any, Any
     return columns[0].combine_chunks().dictionary_encode(), places, methylated, reads
 
 
-def _with_prefix(chromosome: pa.Scalar) -> str:
+def _chromosome_name(chromosome: pa.Scalar) -> str:
     """Ensembl's 1, X and MT as chr1, chrX and chrM, so that files of both conventions match."""
-    name = chromosome.as_py()
+    if SUMMARY_NAME.fullmatch(name := chromosome.as_py()):
+        raise ValueError(f"It has a row called {name!r}, which seems to sum up the others. Remove it.")
     return f"chr{name.removesuffix('T')}" if re.fullmatch(r"\d{1,2}|[XYM]|MT", name) else name
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -137,6 +138,9 @@ def _samples(
 
 
 def _value(cell: str) -> float:
+    """The size of a cell that `is_number`, whichever its decimal mark."""
+    with suppress(ValueError):
+        return float(cell)
     return float(re.sub(r"[^\w.+-]|\.(?=.*\.)", "", cell.replace(",", ".").replace("−", "-")))
 
 
@@ -182,7 +186,7 @@ def _signals(header: list[str], columns: Collection[int]) -> tuple[dict[int, str
 
 
 def _unnamed_p_values(labels: dict[int, str], values: dict[int, list[float]]) -> list[int]:
-    """Columns of detection p-values whose titles do not say so: every other one, or the second half.
+    """Columns of detection p-values whose titles do not say so: every other one, or one half.
 
     An unmethylated sample is near 0 too. So they must also be named after their samples, or be all named
     alike, or be much nearer to 0 than any beta value from an array.
@@ -192,7 +196,8 @@ def _unnamed_p_values(labels: dict[int, str], values: dict[int, list[float]]) ->
         return sum(value <= limit for value in values[j]) / max(len(values[j]), 1)
 
     columns, half = list(labels), len(labels) // 2
-    for samples, found in (columns[::2], columns[1::2]), (columns[:half], columns[half:]):
+    alternate, halves = (columns[::2], columns[1::2]), (columns[:half], columns[half:])
+    for samples, found in alternate, halves, alternate[::-1], halves[::-1]:
         if len(samples) != len(found) or sum(_is_small(values[j]) for j in found) < 0.8 * half:
             continue
         pairs = list(zip(samples, found, strict=True))

@@ -65,7 +65,7 @@ def open_source(path: Path, form: Form, streamed: bool = False) -> Source:
 
 def find_decimal(source: Source, columns: Sequence[int]) -> None:
     """Set the source's decimal mark from the first cells of `columns`, unless it is known."""
-    cells = (cell for column in source.head(columns[:COLUMNS_TRIED]) for cell in column)
+    cells = (cell for row in zip(*source.head(columns[:COLUMNS_TRIED]), strict=True) for cell in row)
     source.decimal = source.decimal or decimal_mark(cells, source.separator)
 
 

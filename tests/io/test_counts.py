@@ -89,6 +89,7 @@ def test_a_repeated_site_adds_up_and_one_without_reads_is_missing(tmp_path):
         ("chr1\t200\t200\t50\t-1\t4", {}, "a.cov: The site chr1:200 has -1.0 and 4.0"),
         ("chr1\t200\t200\t50\tmany\t4", {}, "a.cov: The site chr1:200 has many and 4"),
         ("chr1\t200\t20", {}, "a.cov: .*cut short"),
+        ("Total\t936\t936\t675\t27\t9", {}, "a.cov: It has a row called 'Total'"),
         ("", {"min_coverage": 99}, "No site has 99 reads"),
         ("", {"min_coverage": 0}, "^min_coverage is 0"),
         ("", {"top": 0}, "^top is 0"),

@@ -139,7 +139,11 @@ def beside(title, seed=0):
 
 
 @pytest.mark.parametrize("title", ["{0}DectionPvalue", "Nachweis", "Q{1}", "{0} Detection Pval"])
-@pytest.mark.parametrize("order", [range(20), [*range(0, 20, 2), *range(1, 20, 2)]], ids=["beside", "behind"])
+@pytest.mark.parametrize(
+    "order",
+    [range(20), [*range(0, 20, 2), *range(1, 20, 2)], np.arange(20) ^ 1],
+    ids=["after", "behind all", "before"],
+)
 def test_p_values_are_known_by_what_they_hold_and_can_mask(read, title, order):
     table, failed = beside(title)
     text = table.iloc[:, order].to_csv()
