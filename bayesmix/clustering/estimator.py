@@ -1,0 +1,382 @@
+"""The `Clustering` estimator."""
+
+import warnings
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.utils.validation import check_is_fitted
+
+from bayesmix.clustering.agreement import adjusted_rand, overlaps
+from bayesmix.clustering.decision import Decision, decide
+from bayesmix.clustering.ensemble import Ensemble
+from bayesmix.clustering.ladder import Ladder, best_by_bic, from_labels
+from bayesmix.clustering.report import column_profiles, summarise
+from bayesmix.clustering.trials import run_trials
+from bayesmix.clustering.views import views_of
+from bayesmix.clustering.weighting import weigh
+from bayesmix.data.columns import left_out_note, redundant_columns
+from bayesmix.data.sample import Sample, standard_sample
+from bayesmix.data.table import ALL_EQUAL, Table
+from bayesmix.estimators import checks
+from bayesmix.estimators.fitted import all_or_nothing
+from bayesmix.estimators.lazy import lazily, per_row, summed
+from bayesmix.estimators.summary import Summary
+from bayesmix.runtime.arrays import Floats, Ints
+from bayesmix.runtime.messages import Field, Message
+from bayesmix.runtime.notices import warn
+from bayesmix.runtime.progress import progress
+from bayesmix.runtime.threads import one_thread
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MAX_CLUSTERS = 100
+MAX_PAIRED_ROWS = 20_000
+SAMPLE_ROWS = 4000
+
+
+@dataclass(frozen=True, eq=False)
+class Alternative:
+    """Another partition that the data support.
+
+    Attributes
+    ----------
+    n_clusters : int
+    weight : float
+        The probability of the trials that found these clusters.
+    agreement : float
+        Its adjusted Rand index with the reported partition.
+    labels : (n,) array
+        Each fitted row's cluster, numbered by falling size. None after loading a fit to Dask's rows.
+    """
+
+    n_clusters: int
+    weight: float
+    agreement: float
+    labels: Any = field(repr=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    """What a fit leaves behind, apart from its results for each row."""
+
+    ensembles: list[Ensemble]  # That of the reported partition, then that of each alternative.
+    count_probabilities: dict[int, float]
+    stability: Floats  # (K,)
+    tallies: Floats  # (3, K): each cluster's rows, the sum of their uncertainty, and those under 90% sure.
+    profiles: Floats  # See `column_profiles`.
+
+
+class Clustering(ClusterMixin, BaseEstimator):
+    """The groups in a table, with the doubt about their number, their shape and the sample.
+
+    Several hundred mixtures are fitted: of six shapes, on the columns as they are and under a power
+    transform, to all the rows and to subsamples. Components that overlap are joined into one cluster.
+    Each such trial is weighted by its fit and by how often its clusters are found again, and every
+    probability is an average over the trials. The result does not depend on the columns' units or
+    order. A NaN is a cell missing at random.
+
+    Parameters
+    ----------
+    n_clusters : int or several, optional
+        The numbers of clusters to allow, each at most 100. Default: any from 1 to 30.
+    distribution : "auto" or "gaussian"
+        The distribution of the components.
+    random_state : int, Generator or None
+        The seed of the subsamples and the starts.
+
+    Attributes
+    ----------
+    n_clusters_ : int
+        The number of clusters in the partition of the greatest expected adjusted Rand index. That need
+        not be the likeliest number.
+    n_clusters_probability_ : Series
+        The probability of each number of clusters.
+    labels_ : (n,) array
+        Each row's likeliest cluster. Clusters are numbered by falling size.
+    membership_ : (n, K) array
+        Each row's probability of being in each cluster.
+    uncertainty_ : (n,) array
+        1 minus each row's largest membership.
+    cluster_table_ : DataFrame
+        Each cluster's size and stability.
+    column_table_ : DataFrame
+        How well each column tells the clusters apart, and its median in each.
+    alternatives_ : list of Alternative
+        Up to five other partitions, heaviest first, each with `labels`, `n_clusters` and `weight`.
+    weight_ : float
+        The probability of the trials that found the reported clusters.
+    expected_agreement_ : float
+        The expected adjusted Rand index between the reported partition and a trial.
+    model_ : GaussianMixture
+        A mixture with one component for each cluster, in their order, for `sample_posterior`.
+    columns_ : tuple of str
+        The columns used. Constant and dependent ones are left out.
+    n_rows_, n_missing_ : int
+        The numbers of rows and of missing cells.
+
+    Examples
+    --------
+    >>> import bayesmix as bm
+    >>> from sklearn.datasets import load_wine
+    >>> fit = bm.Clustering().fit(load_wine().data)
+    >>> fit.n_clusters_
+    3
+    >>> fit.membership_.shape
+    (178, 3)
+    """
+
+    def __init__(self, n_clusters: Any = None, *, distribution: Any = "auto", random_state: Any = 0) -> None:
+        self.n_clusters = n_clusters
+        self.distribution = distribution
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    @all_or_nothing
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find the clusters.
+
+        Parameters
+        ----------
+        X : (n, d) array or frame
+            With a Dask array or frame, the results for each row are lazy Dask arrays.
+        y : ignored
+        sample_weight : (n,) array, optional
+            A row counts as that many copies of it.
+
+        Returns
+        -------
+        Clustering
+            This estimator.
+        """
+        allowed = (
+            None
+            if self.n_clusters is None
+            else checks.whole_numbers("n_clusters", self.n_clusters, MAX_CLUSTERS)
+        )
+        checks.one_of("distribution", self.distribution, ["auto", "gaussian"])
+        seed = checks.as_seed(self.random_state)
+        table, weights = checks.training_rows(X, y, sample_weight, allow_missing=True, allow_dask=True)
+        checks.require_two_rows(weights)
+        checks.remember_columns(self, table)
+        self.n_rows_, self.n_missing_ = len(table.values), table.n_missing
+        sample = self._choose_columns(table, weights)
+        decision, count_probabilities = _decide(sample, allowed, seed)
+
+        answers = [decision.answer, *decision.alternatives]
+        labels, k = decision.answer.labels, decision.answer.ensemble.n_clusters
+        self.n_clusters_, self.weight_ = k, decision.answer.weight
+        self.expected_agreement_ = decision.expected_agreement
+        self._findings = Findings(
+            [answer.ensemble for answer in answers],
+            count_probabilities,
+            decision.stability,
+            np.zeros((3, k)),
+            column_profiles(sample.values, np.eye(k)[labels] * sample.weights[:, None]),
+        )
+        if table.source is None:
+            kept = table.select(self._used)
+            self.membership_ = self.predict_proba(kept)
+            self.labels_, self.uncertainty_ = (
+                self.membership_.argmax(axis=1),
+                1 - self.membership_.max(axis=1),
+            )
+            others = [self._labels(kept, place) for place in range(1, len(answers))]
+        else:
+            self.membership_ = lazily(self, "predict_proba", X, table.source)
+            self.labels_ = lazily(self, "predict", X, table.source)
+            self.uncertainty_ = lazily(self, "_uncertainty", X, table.source)
+            others = [
+                lazily(self, "_labels", X, table.source, answer=place) for place in range(1, len(answers))
+            ]
+        self._findings.tallies[:] = summed(partial(_tallies, k), self.labels_, self.uncertainty_)
+        agreements = adjusted_rand(overlaps([labels], [answer.labels for answer in answers], sample.weights))[
+            0
+        ]
+        self.alternatives_ = [
+            Alternative(answer.ensemble.n_clusters, answer.weight, float(agreement), own)
+            for answer, agreement, own in zip(answers[1:], agreements[1:], others, strict=True)
+        ]
+        self.model_ = _model(X, self.labels_, sample_weight, sample, labels, seed)
+        return self
+
+    def _choose_columns(self, table: Table, weights: Floats) -> Sample:
+        """Set the columns to use, and return the sample of them on which the trials are run."""
+        sample = standard_sample(table.values, weights)
+        redundant = redundant_columns(table.values, weights, sample)
+        sample = sample.thinned(SAMPLE_ROWS)
+        # A column that differs in too few rows to show in the sample cannot be estimated either.
+        constant = ~(np.fmax.reduce(sample.values) > np.fmin.reduce(sample.values))
+        redundant = dict.fromkeys(np.flatnonzero(constant).tolist(), ()) | redundant
+        self._used = [j for j in range(len(table.names)) if j not in redundant]
+        if not self._used:
+            raise ValueError(ALL_EQUAL)
+        self.columns_ = tuple(table.names[j] for j in self._used)
+        self._notes = (left_out_note(redundant, table.names),) if redundant else ()
+        for note in self._notes:
+            warn(note)
+        return (
+            standard_sample(table.select(self._used).values, weights).thinned(SAMPLE_ROWS)
+            if redundant
+            else sample
+        )
+
+    @property
+    def n_clusters_probability_(self) -> "pd.Series":
+        """The probability of each number of clusters."""
+        import pandas as pd
+
+        return pd.Series(self._findings.count_probabilities, name="probability").rename_axis("n_clusters")
+
+    @property
+    def cluster_table_(self) -> "pd.DataFrame":
+        """For each cluster: its `size` in rows, `share`, `stability`, mean `certainty`, and `unsure` rows.
+
+        Stability is the expected Jaccard index between the cluster and its best match in a trial. A row
+        is unsure if its largest membership is under 90%.
+        """
+        import pandas as pd
+
+        sizes, uncertainty, unsure = self._findings.tallies
+        columns = {
+            "size": sizes.astype(np.int64),
+            "share": sizes / sizes.sum(),
+            "stability": self._findings.stability.clip(0, 1),
+            "certainty": 1 - uncertainty / sizes.clip(1),
+            "unsure": unsure.astype(np.int64),
+        }
+        return pd.DataFrame(columns).rename_axis("cluster")
+
+    @property
+    def column_table_(self) -> "pd.DataFrame":
+        """For each column, best first: its `separation`, then its median in each cluster.
+
+        Separation is the share of the variance of the column's ranks that lies between clusters.
+        """
+        import pandas as pd
+
+        table = pd.DataFrame(
+            self._findings.profiles, list(self.columns_), ["separation", *range(self.n_clusters_)]
+        )
+        return table.sort_values("separation", ascending=False, kind="stable")
+
+    def _features(self, X: Any) -> Table:
+        return X if isinstance(X, Table) else checks.matching_rows(self, X).select(self._used)
+
+    def _labels(self, X: Any, answer: int = 0) -> Ints:
+        values = self._features(X).values
+        return self._findings.ensembles[answer].membership(values).argmax(axis=1)
+
+    def _uncertainty(self, X: Any) -> Floats:
+        return 1 - self.predict_proba(X).max(axis=1)
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Ints:
+        """Fit, and return `labels_`."""
+        return self.fit(X, y, sample_weight).labels_
+
+    @per_row
+    def predict(self, X: Any) -> Ints:
+        """The likeliest cluster of each row of `X`, (n,)."""
+        return self._labels(X)
+
+    @per_row
+    def predict_proba(self, X: Any) -> Floats:
+        """Each row's probability of being in each cluster, (n, K), as in `membership_`."""
+        values = self._features(X).values
+        return self._findings.ensembles[0].membership(values)
+
+    @per_row
+    def membership_table(self, X: Any) -> "pd.DataFrame":
+        """For each row, under its name: `cluster`, `uncertainty`, and the memberships `p0`, `p1`, ..."""
+        import pandas as pd
+
+        table = self._features(X)
+        membership = self.predict_proba(table)
+        frame = pd.DataFrame(membership, table.index, [f"p{k}" for k in range(self.n_clusters_)], copy=False)
+        frame.insert(0, "cluster", membership.argmax(axis=1))
+        frame.insert(1, "uncertainty", 1 - membership.max(axis=1))
+        return frame
+
+    def co_clustering(self, X: Any) -> Floats:
+        """The probability that each pair of rows is in the same cluster, whatever the number of clusters.
+
+        Parameters
+        ----------
+        X : (m, d) array or frame
+            Any rows, at most 20,000 of them.
+
+        Returns
+        -------
+        (m, m) array
+            Symmetric, with 1 on the diagonal.
+        """
+        values = self._features(X).values
+        if len(values) > MAX_PAIRED_ROWS:
+            raise ValueError(
+                f"The matrix for {len(values):,} rows would take {8e-9 * len(values) ** 2:,.0f} GB. "
+                f"Pass a sample of at most {MAX_PAIRED_ROWS:,} rows."
+            )
+        return self._findings.ensembles[0].co_clustering(values)
+
+    def summary(self) -> Summary:
+        """What was found, what is in doubt and which columns tell the clusters apart, as text or HTML."""
+        check_is_fitted(self)
+        return summarise(self)
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        """Jupyter shows a fitted clustering as its summary."""
+        bundle = super()._repr_mimebundle_(**options)
+        return bundle | {"text/html": self.summary()._repr_html_()} if hasattr(self, "_findings") else bundle
+
+
+def _decide(sample: Sample, allowed: list[int] | None, seed: int) -> tuple[Decision, dict[int, float]]:
+    """Run the trials. Returns their summary, and the probability of each number of clusters."""
+    asked = Field("n_clusters", allowed and allowed[0])
+    if allowed and allowed[0] > len(sample.values):
+        raise ValueError(
+            Message(asked, f" is more than the {len(sample.values)} distinct rows. Ask for fewer.")
+        )
+    with one_thread(sample.values.size < 3000), progress("Clustering") as bar:
+        views = views_of(sample, np.random.default_rng(seed))
+        trials = run_trials(sample, views, allowed, seed, bar.update)
+        if any(trial.subsample is None for trial in trials):
+            probabilities = weigh(trials, sample.weights)
+            decision = decide(trials, probabilities, views, sample, allowed)
+            if allowed is None or decision.answer.ensemble.n_clusters in allowed:
+                totals = np.bincount([trial.n_clusters for trial in trials], probabilities, 1 + MAX_CLUSTERS)
+                counts = allowed or range(1, max(trial.n_clusters for trial in trials) + 1)
+                return decision, {count: float(totals[count]) for count in counts}
+    raise ValueError(
+        Message("No mixture with ", asked, " could be fitted to these rows. Ask for fewer clusters.")
+    )
+
+
+def _tallies(n_clusters: int, labels: Ints, uncertainty: Floats) -> Floats:
+    return np.array(
+        [np.bincount(labels, each, n_clusters) for each in (None, uncertainty, uncertainty > 0.1)]
+    )
+
+
+def _model(X: Any, labels: Any, sample_weight: Any, sample: Sample, sample_labels: Ints, seed: int) -> Any:
+    """EM from the clusters, in the family of the best BIC among those that stay nearest to them."""
+    rungs = Ladder(sample.values, sample.weights).started_from(sample_labels)
+    family = "EII"
+    if rungs:
+        found = [rung.membership.argmax(axis=1) for rung in rungs]
+        agreements = adjusted_rand(overlaps([sample_labels], found, sample.weights))[0]
+        near = [
+            rung
+            for rung, agreement in zip(rungs, agreements, strict=True)
+            if agreement > agreements.max() - 0.05
+        ]
+        family = best_by_bic(near).family
+    with warnings.catch_warnings(action="ignore"):
+        model = from_labels(family, labels, seed).fit(X, sample_weight=sample_weight)
+    return model.set_params(init="auto", n_components=model.n_components_)

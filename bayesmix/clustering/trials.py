@@ -1,0 +1,130 @@
+"""Many clusterings of one sample: of each scale, shape and size, on all rows and on subsamples."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayesmix.clustering.ladder import Ladder, Rung, as_mixture, best_by_bic
+from bayesmix.clustering.merging import Geometry, clusters_of
+from bayesmix.clustering.views import View
+from bayesmix.data.sample import Sample
+from bayesmix.data.table import has_missing
+from bayesmix.runtime.arrays import Floats, Ints
+from bayesmix.runtime.threads import parallel_map
+
+N_SUBSAMPLES, SUBSAMPLE_SHARE = 8, 0.7
+# The ladder has this many rungs at least, and goes on to the most while each adds a cluster.
+LEAST_COMPONENTS, MOST_COMPONENTS = 9, 30
+SPARE_COMPONENTS = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """One fitted mixture, with its components joined into clusters."""
+
+    view: int
+    family: str
+    subsample: int | None  # None for a fit to all the rows.
+    fit: Any
+    aic: float
+    clusters: Ints  # Each component's.
+    labels: Ints  # Each row's, for the whole sample.
+    shares: Floats  # Each cluster's share of the rows.
+    separations: Floats  # From each cluster to the nearest other.
+
+    @property
+    def model(self) -> tuple[int, str, int]:
+        """What a fit to all the rows and its refits to subsamples have in common."""
+        return self.view, self.family, len(self.clusters)
+
+    @property
+    def n_clusters(self) -> int:
+        return len(self.shares)
+
+
+def run_trials(
+    sample: Sample, views: list[View], allowed: Sequence[int] | None, seed: int, tick: Callable[[], object]
+) -> list[Trial]:
+    """Every trial, with a count of clusters among those `allowed`. `tick` is called as the work goes on."""
+    weights = sample.weights
+    ladders = [Ladder(view(sample.values), weights) for view in views]
+    least = max(LEAST_COMPONENTS, allowed[-1] + 2 * SPARE_COMPONENTS if allowed else 0)
+
+    def on_all_rows(view: int) -> tuple[list[Rung], Geometry]:
+        ladder, rungs = ladders[view], []
+        for step in ladder.climb(max(least, MOST_COMPONENTS), np.random.default_rng([seed, view])):
+            rungs += step
+            tick()
+            if not step or (step[0].n_components >= least and (allowed or not _is_cramped(ladder, rungs))):
+                break
+        return rungs, _geometry(ladder, rungs)
+
+    whole = parallel_map(on_all_rows, range(len(views)))
+    most = max(rung.n_components for rungs, _ in whole for rung in rungs)
+    penalties = [view.penalty(sample) for view in views]
+
+    def trials(view: int, subsample: int | None, rungs: list[Rung]) -> list[Trial]:
+        found = (_trial(view, subsample, rung, whole[view][1], penalties[view], allowed) for rung in rungs)
+        return [trial for trial in found if trial]
+
+    def on_subsample(subsample: int) -> list[Trial]:
+        view, random, found = subsample % len(views), np.random.default_rng([seed, 1, subsample + 1]), []
+        if np.count_nonzero(thinned := _thinned(weights, random)) > 1:
+            for step in ladders[view].climb(most, random, thinned):
+                found += trials(view, subsample, step)
+                tick()
+        return found
+
+    parts = [trials(view, None, rungs) for view, (rungs, _) in enumerate(whole)]
+    return [trial for part in parts + parallel_map(on_subsample, range(N_SUBSAMPLES)) for trial in part]
+
+
+def _thinned(weights: Floats, random: np.random.Generator) -> Floats:
+    """The weights of a subsample, in which each copy of a row is kept or left on its own."""
+    copies = np.floor(weights.clip(0, 1e15))
+    return random.binomial(copies.astype(np.int64), SUBSAMPLE_SHARE) + (weights - copies) * (
+        random.random(len(weights)) < SUBSAMPLE_SHARE
+    )
+
+
+def _geometry(ladder: Ladder, rungs: list[Rung]) -> Geometry:
+    values = ladder.rows.values
+    if has_missing(values):
+        values = as_mixture(best_by_bic(rungs).fit).impute(values)
+    return Geometry(values, ladder.rows.weights, ladder.rounding)
+
+
+def _is_cramped(ladder: Ladder, rungs: list[Rung]) -> bool:
+    """Whether the best fit by BIC has a cluster for nearly every rung, so that there may be more."""
+    best, room = best_by_bic(rungs), rungs[-1].n_components - SPARE_COMPONENTS
+    if best.n_components <= room:
+        return False
+    trial = _trial(0, None, best, _geometry(ladder, rungs), 0.0, None)
+    return trial is not None and trial.n_clusters == best.n_components
+
+
+def _trial(
+    view: int,
+    subsample: int | None,
+    rung: Rung,
+    geometry: Geometry,
+    penalty: float,
+    allowed: Sequence[int] | None,
+) -> Trial | None:
+    sums, membership = geometry.sums(rung.membership), rung.membership
+    separations = geometry.separations(sums)
+    if (clusters := clusters_of(separations, rung.heights, allowed)) is None:
+        return None
+    if clusters.max() + 1 < len(clusters):
+        joins = np.eye(clusters.max() + 1)[clusters]
+        sums, membership = joins.T @ sums, membership @ joins
+        separations = geometry.separations(sums)
+    else:
+        clusters = np.arange(len(clusters))
+    aic = rung.aic + penalty
+    labels, shares = membership.argmax(axis=1), sums[:, 0] / sums[:, 0].sum()
+    return Trial(
+        view, rung.family, subsample, rung.fit, aic, clusters, labels, shares, separations.min(axis=1)
+    )
