@@ -146,7 +146,7 @@ def _value(cell: str) -> float:
 
 def _is_small(values: list[float]) -> bool:
     """Whether values are mostly as small as the detection p-values of probes that worked."""
-    return 2 * sum(value <= 0.01 for value in values) >= len(values) > 0
+    return 2 * sum(0 <= value <= 0.01 for value in values) >= len(values) > 0
 
 
 def _reason(label: str, cells: list[str], values: list[float]) -> str | None:
@@ -193,7 +193,7 @@ def _unnamed_p_values(labels: dict[int, str], values: dict[int, list[float]]) ->
     """
 
     def share(j: int, limit: float) -> float:
-        return sum(value <= limit for value in values[j]) / max(len(values[j]), 1)
+        return sum(0 <= value <= limit for value in values[j]) / max(len(values[j]), 1)
 
     columns, half = list(labels), len(labels) // 2
     alternate, halves = (columns[::2], columns[1::2]), (columns[:half], columns[half:])
@@ -207,7 +207,7 @@ def _unnamed_p_values(labels: dict[int, str], values: dict[int, list[float]]) ->
         )
         alike = half > len({re.sub(r"\.\d+$", "", labels[j]) for j in found}) == 1
         tiny = all(share(j, 1e-5) >= 0.5 and share(i, 1e-5) <= 0.05 for i, j in pairs)
-        if after or alike or tiny:
+        if after or alike or (tiny and half > 1 and len(values[found[0]]) >= 10):
             return found
     return []
 
