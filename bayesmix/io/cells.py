@@ -16,6 +16,8 @@ MISSING_SIGNS = (".", "?", "-", "--", "–", "—")
 # The usual spellings, which Arrow can match as it parses.
 NULLS = sorted({*MISSING, *MISSING_SIGNS, *map(str.upper, MISSING), "NaN", "None", "Null"})
 
+COMMENTS = ("# ", "##")
+
 _ENOUGH_VOTES = 200
 _EXPONENT = r"(?:[eE][+-]?[0-9]+)?"
 # A measurement however it is written, such as 1.5, <0.5, (3), $4 or 12 mg, but no date and no name.
@@ -44,7 +46,7 @@ def is_number(cell: str) -> bool:
 def is_note(row: Sequence[str]) -> bool:
     """Whether a row that does not fill the table is a comment, a source or a footnote."""
     prose = _PROSE.search(row[0]) and not any("\n" in cell for cell in row)
-    return row[0].startswith("#") or bool(prose and sum(map(is_number, row)) <= (":" in row[0]))
+    return row[0].startswith(COMMENTS) or bool(prose and sum(map(is_number, row)) <= (":" in row[0]))
 
 
 def is_measurement(cell: str) -> bool:
@@ -145,5 +147,6 @@ def without_blanks(columns: list[Any]) -> list[Any]:
     end = len(columns[0])
     while end and is_note([str(columns[0][end - 1])]) and not any(c[end - 1].is_valid for c in columns[1:]):
         end -= 1
-    is_prose = len(columns) == 1 and end < len(columns[0]) and not mostly_measurements(columns[0])
+    # If the rows above start with prose too, these are rows whose values are all missing.
+    is_prose = is_note([str(columns[0][end - 1])]) if end else len(columns) == 1
     return columns if is_prose else [column[:end] for column in columns]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from bayesmix.data.proportions import look_like_probes
-from bayesmix.io.cells import is_measurement, is_missing, is_note
+from bayesmix.io.cells import COMMENTS, is_measurement, is_missing, is_note
 from bayesmix.runtime.messages import Field, Message
 
 HEAD_ROWS = 200
@@ -72,7 +72,7 @@ def find_layout(rows: list[list[str]], width: int, header: Header) -> tuple[int,
         cells = [row[j] for j in numeric if row[j]]
         return 2 * sum(not is_measurement(cell) and not is_missing(cell) for cell in cells) > len(cells)
 
-    full = [i for i in filled if is_full(i) and not rows[i][0].startswith(("# ", "##"))] or regular
+    full = [i for i in filled if is_full(i) and not rows[i][0].startswith(COMMENTS)] or regular
     # A short row above a row of names is a title, and not R's header.
     titles = {i for i in full if len(rows[i]) < width or (width == 1 and is_note(rows[i]))}
     while len(full) > 1 and full[0] in titles and has_names(full[1]):

@@ -29,7 +29,7 @@ LONGEST_LINE = 1 << 27
 OPENERS: dict[str, Any] = {".gz": gzip.open, ".bgz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
-_DETECTION: dict[str, Any] = {"include_encodings": _ENCODINGS, "max_bytes": BLOCK_BYTES}
+_DETECTION: dict[str, Any] = {"include_encodings": _ENCODINGS, "max_bytes": 2 * BLOCK_BYTES}
 _ONE_COLUMN = "\x1f"
 _LINES_VOTING = 30
 
@@ -96,6 +96,7 @@ def _as_utf8(blocks: Iterator[bytes], encoding: str | None) -> Iterator[bytes]:
         if encoding or not block.isascii() or b"\0" in block:
             import chardet
 
+            block += next(blocks, b"")  # The only character that tells may lie across the block's end.
             encoding = encoding or chardet.detect(block, **_DETECTION)["encoding"]
             for text in codecs.iterdecode(chain([block], blocks), encoding or "utf-8"):
                 yield text.removeprefix("\ufeff").replace("\0", "").encode()
@@ -148,7 +149,7 @@ class Text:
             elif len(row := _stripped(next(_split([line], self.separator)))) == len(self.names):
                 yield pa.array(row)
             else:
-                self._pass_over(line.decode(), len(row))
+                self._pass_over(line.decode(), len(row), line)
 
     def _blocks(self, size: int) -> Iterator[bytes]:
         """Blocks of over `size` bytes, which end outside quotes unless a stray quote upsets the count."""
@@ -182,16 +183,22 @@ class Text:
         # Arrow's own allocator would keep each thread's working memory.
         table = arrow_csv.read_csv(pa.py_buffer(block), reading, parsing, converting, pa.system_memory_pool())
         for row in uneven:
-            self._pass_over(row.text, row.actual_columns)
+            self._pass_over(row.text, row.actual_columns, block)
         last = table[-1][-1].as_py() if len(table) else None
         if isinstance(last, str) and last.endswith("\n") and not block.rstrip().endswith(b'"'):
             raise ValueError(f"The quote before {last[:30]!r} is never closed. Close or remove it.")
         return [trimmed(column) for column in table.columns]
 
-    def _pass_over(self, line: str, n_cells: int) -> None:
-        """Allow a line that is not as wide as the table only if it is empty or a note."""
-        cells = _stripped(line.replace('"', "").split(self.separator))
-        if any(cells) and not is_note(cells):
+    def _pass_over(self, line: str, n_cells: int, block: bytes) -> None:
+        """Allow a line that is not as wide as the table if it is empty, a comment or among the footnotes."""
+
+        def is_data(text: str) -> bool:
+            cells = _stripped(text.replace('"', "").split(self.separator))
+            return any(cells) and not is_note(cells)
+
+        is_footnote = not line.startswith("#") and line.strip(self.separator + ' \t"')
+        below = block[block.rfind(line.encode()) :].decode().splitlines() if is_footnote else []
+        if any(map(is_data, [line, *below])):
             raise ValueError(
                 f"The line {line[:60].rstrip()!r} has {n_cells} cells where the table has {len(self.names)}. "
                 "Check its separators and quotes, or remove it. If it is the last, the file may be cut short."
@@ -214,7 +221,9 @@ def _dialect(lines: list[bytes], given: str | None) -> tuple[str, int]:
 
     Later lines count more, since notes can fill most of a short file but seldom follow the table.
     """
-    filled = (line for line in reversed(lines) if line.strip(b' \t\r\n,;"') and not line.startswith(b"#"))
+    filled = (
+        line for line in reversed(lines) if line.strip(b' \t\r\n,;"') and not line.startswith((b"# ", b"##"))
+    )
     sample = list(islice(filled, _LINES_VOTING))[::-1]
     if not sample:
         raise ValueError("It is empty, with no rows. Export it again.")
@@ -236,9 +245,21 @@ def _dialect(lines: list[bytes], given: str | None) -> tuple[str, int]:
 
 
 def _cleanness(row: list[str], separator: str) -> float:
-    """A number counts 1.5, a word 1 and a cell that holds another separator 0. Prose has spaces too."""
+    """How much a row that was split at `separator` looks like the cells of a table."""
     cells = _stripped(row[:COLUMNS_TRIED])
-    scores = [1.5 if is_number(cell) else not re.search(r"[\t;,|]", cell) for cell in cells]
-    is_wordy = 2 * scores.count(1.5) <= len(cells)
-    doubt = 0.1 if is_wordy and len(cells) == 1 else (0.3 if is_wordy else 0.8) if separator == " " else 1
-    return doubt * sum(scores) / max(len(cells), 1)
+    scores = [1.5 if is_number(cell) else _plainness(cell.replace(separator, "_")) for cell in cells]
+    # Notes are single cells, or words parted by spaces with a whole number here and there.
+    if len(cells) == 1 and 1.5 not in scores:
+        return 0.2 * scores[0]
+    if separator != " ":
+        return sum(scores) / max(len(cells), 1)
+    has_fractions = any(is_number(cell) and not cell.isdecimal() for cell in cells)
+    weight = 0.8 if has_fractions or 2 * scores.count(1.5) > len(cells) else 0.3 if 1.5 in scores else 0.15
+    return weight * sum(scores) / len(cells)
+
+
+def _plainness(cell: str) -> float:
+    """0 for text that seems to be several cells, 1 for text with no other separator, and 0.6 between."""
+    pieces = re.split(r"[;|]|,(?! \D)", cell)
+    is_several = re.search(r'\t|"|\d[.,]\d+ +\S*\d|\S +-?\d+[.,]\d', cell)
+    return 0 if is_several else 1 if len(pieces) == 1 else 0.6 * (not any(map(is_number, _stripped(pieces))))

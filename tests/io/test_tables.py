@@ -75,6 +75,18 @@ def test_an_accent_far_down_a_windows_file_is_read(read):
     assert table["who"].iloc[-1] == "é"
 
 
+@pytest.mark.parametrize("shift", range(3))
+@pytest.mark.parametrize("rest", ["", "€" * 1000], ids=["alone", "among others"])
+def test_a_character_across_two_blocks_is_read(read, monkeypatch, shift, rest):
+    monkeypatch.setattr("bayesmix.io.text.BLOCK_BYTES", 1000)
+    word = "a" * (987 + shift) + "€" + rest
+    assert read(f"x,who\n1.5,{word}\n2.5,b\n")["who"].iloc[0] == word
+
+
+def test_a_last_row_of_prose_without_values_stays_among_its_like(read):
+    assert len(read("item,x\nI like my work,1.5\nI sleep well at night,2.5\nI am often tired,\n")) == 3
+
+
 def test_compressed_excel_and_parquet_files_give_the_clean_table(read, tmp_path):
     same(read(gzip.compress(CLEAN.encode()), "t.CSV.GZ"), TABLE)
     TABLE.to_parquet(tmp_path / "t.parquet")
@@ -196,6 +208,8 @@ def test_identifiers_codes_dates_and_running_numbers_are_not_measurements(read):
         (CLEAN + "Total,1,2,\n", "last row is called 'Total'"),
         (CLEAN + "Ed,1\n", "'Ed,1' has 2"),
         (CLEAN.replace("72.5,b", '72.5,"b'), "quote"),
+        ("who,a,b\nAl,x,y\nJan van der Berg,x\nBo,x,y\nCy,y,y\n", "'Jan van der Berg,x' has 2"),
+        ("no,a,b\n#1,1.5,2\n#2,2.5,7\n#3,0.5,1\n#4,1.5\n", "'#4,1.5' has 2"),
         ("a,a\n1.5,2\n", "Several columns"),
         ("a,b\n1,5,2,5\n3,5,4,25\n", "decimal commas"),
         ("a,b\n" + "1,5,2\n" * 4, "decimal commas"),
