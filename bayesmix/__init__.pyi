@@ -7,6 +7,7 @@ from .clustering.estimator import Clustering as Clustering
 from .data.proportions import beta_to_m as beta_to_m
 from .data.proportions import m_to_beta as m_to_beta
 from .data.survey import survey_weights as survey_weights
+from .diagnostics.adjustment import adjust_for as adjust_for
 from .diagnostics.association import associate as associate
 from .diagnostics.cluster_counts import choose_k as choose_k
 from .diagnostics.comparison import compare as compare

@@ -56,15 +56,12 @@ def associate(
     membership, weights = fitted_samples(fit, sample_weight)
     copies = _copies(weights)
     rows, frame = match_samples(fit, covariates, "covariates")
-    codes = [categorical] if isinstance(categorical, str) else list(categorical)
-    if unknown := [name for name in codes if name not in frame.columns]:
-        raise ValueError(f"categorical names {unknown[0]!r}, but the covariates are {list(frame.columns)}.")
+    coded = coded_covariates(frame, categorical)
     # One seed for all, so that a covariate's p-value does not depend on its neighbours.
     seed = checks.as_seed(random_state)
     results = []
     with progress("Permuting", frame.shape[1], "covariates") as bar:
-        for name, column in frame.items():
-            values, numeric = _coded(column, name in codes)
+        for values, numeric in coded:
             seen = np.repeat(np.arange(len(rows)), copies[rows] * ~np.isnan(values))
             random = np.random.default_rng(seed)
             results.append(_test(membership[rows[seen]], values[seen], numeric, n_permutations, random))
@@ -88,6 +85,14 @@ def _copies(weights: Floats) -> Ints:
             "Pass a smaller sample_weight."
         )
     return weights.astype(np.int64)
+
+
+def coded_covariates(frame: pd.DataFrame, categorical: Sequence[Any] | str) -> list[tuple[Floats, bool]]:
+    """Each covariate as numbers or codes, and whether it is numeric."""
+    codes = [categorical] if isinstance(categorical, str) else list(categorical)
+    if unknown := [name for name in codes if name not in frame.columns]:
+        raise ValueError(f"categorical names {unknown[0]!r}, but the covariates are {list(frame.columns)}.")
+    return [_coded(column, name in codes) for name, column in frame.items()]
 
 
 def _coded(column: pd.Series, categorical: bool) -> tuple[Floats, bool]:

@@ -1,12 +1,14 @@
 """The probes that tell two classes apart."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesmix.diagnostics.matching import fitted_samples, match_samples
+from bayesmix.data.table import Table, as_weights
+from bayesmix.diagnostics.matching import fitted_samples, match_names
 from bayesmix.runtime.arrays import Floats
 
 _BLOCK_CELLS = 1 << 20
@@ -17,28 +19,49 @@ def separating_probes(fit: Any, X: Any, a: Any, b: Any = None, *, sample_weight:
 
     Parameters
     ----------
-    fit : a fitted estimator
-    X : (samples, probes)
+    fit : fitted estimator, or labels
+        Labels are a Series, array or list with a value for each sample. A missing one is in no class.
+    X : array or frame of shape (samples, probes)
         Matched to the fit by sample name. It may hold NaN, and probes that were not fitted.
-    a, b : a class's number, the name of an RPMM node such as "rL", or a list of them
-        Without `b`, `a` is set against all other samples.
-    sample_weight : (n,), optional
+    a : class, or list of classes
+        A class is a label, a cluster's number, or the name of an RPMM node such as "rL".
+    b : class, or list of classes, optional
+        Without it, `a` is set against all other classes.
+    sample_weight : array of shape (n,), optional
         One for each fitted sample. By default, the weights of the fit.
 
     Returns
     -------
-    A frame with a row for each probe: ``mean_a``, ``mean_b`` and their ``difference``; ``weight_a``
-    and ``weight_b``, the memberships summed over observed cells; ``correlation`` between the probe
-    and being in `a` rather than `b`; and ``score``, that times √(weight − 1), whose size sets the
-    order. There is no p-value, since the classes were chosen to differ on these data.
+    DataFrame
+        A row for each probe: ``mean_a``, ``mean_b`` and their ``difference``; ``weight_a``
+        and ``weight_b``, the memberships summed over observed cells; ``correlation`` between the probe
+        and being in `a` rather than `b`; and ``score``, that times √(weight − 1), whose size sets the
+        order. There is no p-value, since the classes were chosen to differ on these data.
+
+    Examples
+    --------
+    >>> import bayesmix as bm
+    >>> X = [[0.5, 0.1], [0.4, 0.2], [0.4, 0.8], [0.5, 0.9]]
+    >>> bm.separating_probes(["normal", "normal", "tumour", "tumour"], X, "tumour").index.tolist()
+    [1, 0]
     """
-    membership, counts = fitted_samples(fit, sample_weight)
-    n_classes, leaves = membership.shape[1], list(getattr(fit, "leaves_", ()))
-    first = _classes(a, n_classes, leaves)
-    second = sorted(set(range(n_classes)) - set(first)) if b is None else _classes(b, n_classes, leaves)
+    if not pd.api.types.is_list_like(fit):
+        (membership, counts), samples = fitted_samples(fit, sample_weight), fit.row_names_
+        find = partial(_classes, n_classes=membership.shape[1], leaves=list(getattr(fit, "leaves_", ())))
+    else:
+        if np.ndim(fit) != 1:
+            raise ValueError("Pass a fitted estimator, or one label for each sample, before X.")
+        codes, levels = pd.factorize(pd.Series(fit))
+        membership, samples = np.equal.outer(codes, range(len(levels))), getattr(fit, "axes", [None])[0]
+        counts, find = (
+            as_weights(sample_weight, Table(membership, None, samples)),
+            partial(_levels, levels=levels),
+        )
+    first = find(a)
+    second = sorted(set(range(membership.shape[1])) - set(first)) if b is None else find(b)
     if set(first) & set(second) or not second:
         raise ValueError(f"a={a!r} and b={b!r} must be separate sets of classes, with neither empty.")
-    rows, frame = match_samples(fit, X, "X")
+    rows, frame = match_names(samples, len(membership), X, "X")
     weights = counts[rows] * np.array([membership[rows][:, side].sum(axis=1) for side in (first, second)])
     try:
         values = frame.to_numpy(np.float64, na_value=np.nan)
@@ -49,6 +72,14 @@ def separating_probes(fit: Any, X: Any, a: Any, b: Any = None, *, sample_weight:
     names = ["mean_a", "mean_b", "difference", "weight_a", "weight_b", "correlation", "score"]
     table = pd.DataFrame(np.hstack(blocks).T, frame.columns.to_flat_index().rename("probe"), names)
     return table.sort_values("score", key=np.abs, ascending=False, kind="stable")
+
+
+def _levels(wanted: Any, levels: pd.Index) -> list[int]:
+    """The places among the distinct labels of one label or a list of them."""
+    known, asked = levels.tolist(), list(wanted) if pd.api.types.is_list_like(wanted) else [wanted]
+    if not asked or any(label not in known for label in asked):
+        raise ValueError(f"The labels have no class {wanted!r}. They include {known[:10]}.")
+    return sorted({known.index(label) for label in asked})
 
 
 def _classes(wanted: Any, n_classes: int, leaves: list[str]) -> list[int]:

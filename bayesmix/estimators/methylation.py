@@ -98,15 +98,24 @@ class CrossChecked:
         check_is_fitted(self)
         table = None if X is None and has_row_results(self) else self._features(X)
         fitted = table is None or (has_row_results(self) and checks.has_fitted_values(self, table))
-        membership = self.membership_ if fitted else self.predict_proba(table)
-        labels = self.labels_ if fitted else membership.argmax(axis=1)
-        columns = {"cluster": labels, "uncertainty": 1 - membership.max(axis=1)}
-        if fitted:
-            columns["loo_cluster"] = self.loo_membership_.argmax(axis=1)
-            columns["loo_membership"] = self.loo_membership_[np.arange(len(labels)), labels]
-            columns["stability"] = self.stability_
+        labels, membership = (self.labels_, self.membership_) if fitted else self._classified(table)
+        columns = self._assignments(labels, membership) | (self._cross_checks() if fitted else {})
         columns |= {f"p{k}": column for k, column in enumerate(membership.T)}
         return pd.DataFrame(columns, index=self.row_names_ if table is None else table.index)
+
+    def _classified(self, table: Any) -> tuple[Ints, Floats]:
+        membership = self.predict_proba(table)
+        return membership.argmax(axis=1), membership
+
+    def _assignments(self, labels: Ints, membership: Floats) -> dict[str, Any]:
+        return {"cluster": labels, "uncertainty": 1 - membership.max(axis=1)}
+
+    def _cross_checks(self) -> dict[str, Any]:
+        return {
+            "loo_cluster": self.loo_membership_.argmax(axis=1),
+            "loo_membership": self.loo_membership_[np.arange(len(self.labels_)), self.labels_],
+            "stability": self.stability_,
+        }
 
     def refit_stability(self, X: Any, n_resamples: int = 20, sample_weight: Any = None) -> "pd.Series":
         """How far each row keeps its classmates when the whole fit is repeated on resampled features.

@@ -9,6 +9,8 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
 from bayesmix.data.columns import left_out_note, recording_steps
+from bayesmix.data.fingerprint import row_fingerprints
+from bayesmix.data.probes import with_probes
 from bayesmix.data.sample import Sample, group_equal_rows
 from bayesmix.data.table import ALL_EQUAL, Table
 from bayesmix.distributions.base import WEIGHT
@@ -23,47 +25,85 @@ from bayesmix.estimators.fitted import Parameter, all_or_nothing
 from bayesmix.estimators.gaussian import GaussianMixture
 from bayesmix.estimators.methylation import CrossChecked
 from bayesmix.estimators.summary import Summary, missing_cells
-from bayesmix.fitting import splitting
-from bayesmix.fitting.splitting import ROOT, SPLIT, TOO_DEEP, Node, SplitRule, children_of, depth_of
+from bayesmix.fitting import real_splits, splitting
+from bayesmix.fitting.novelty import Reach, reach_of
+from bayesmix.fitting.splitting import ROOT, SPLIT, TOO_DEEP, Evidence, Node, SplitRule, children_of, depth_of
 from bayesmix.fitting.wide import independent_rows
 from bayesmix.runtime.arrays import Floats, Ints
+from bayesmix.runtime.messages import Field, Message
 from bayesmix.runtime.notices import warn
 
 if TYPE_CHECKING:
     import pandas as pd
 
+NO_MATCH = "no match"
+_UNTESTED = Message(
+    "These splits were not tested. Houseman's rule also divides a continuum or chance, and the measures "
+    "here do not show it. For classes that are real, use ",
+    Field("criterion", "replicated"),
+    ".",
+)
+
 
 class RPMM(CrossChecked, ClusterMixin, BaseEstimator):
-    """A tree of classes, grown by splitting each in two for as long as a weighted BIC prefers it.
+    """A tree of classes, grown by splitting each in two for as long as the split is real.
 
-    Features are independent within a class. Missing cells (NaN) are skipped. ``print`` shows the tree.
+    Missing cells (NaN) are skipped. ``print`` shows the tree.
 
     Parameters
     ----------
-    distribution : "beta" or "gaussian"
+    distribution : {"beta", "gaussian"}, default "beta"
         Beta for values between 0 and 1, Gaussian for M-values and anything else.
-    criterion : "bic", "level_bic" or "icl"
-        "level_bic" multiplies the penalties by the node's level, which is 1 at the root. "icl" adds
-        a penalty for the two classes' overlap.
-    max_depth : int or None
+    criterion : {"replicated", "bic", "level_bic", "icl"}, default "replicated"
+        "replicated" keeps a split only if it lies in a gap, lowers the weighted BIC, and is found again by
+        each half of the probes in held-out samples. "bic" is Houseman's rule, the weighted BIC alone, which
+        also cuts through a continuum. "level_bic" multiplies its penalties by the node's level, which is 1
+        at the root. "icl" adds a penalty for the two classes' overlap.
+    max_depth : int, optional
         The most splits from the root to a leaf.
-    min_leaf_weight : float
+    min_leaf_weight : float, default 4
         No class may weigh less. It is at least 2.
-    margin : float or None
+    margin : float, optional
         As in `BetaMixture`.
-    random_state : int, Generator or None
+    random_state : int, Generator or None, default 0
+        Seeds the starts and the simulated continua.
 
     Attributes
     ----------
-    leaves_ : the K leaves' names, such as "rLR", by falling weight; labels are places in this list
-    nodes_ : a frame with one row per node
-    weights_ : (K,)
-    means_ : (K, d); with `alpha_` and `beta_`, or `variances_`
-    labels_, uncertainty_ : (n,), each row's likeliest leaf and 1 minus its probability
-    membership_ : (n, K)
-    loo_membership_ : (n, K), with each row left out of the estimates
-    stability_ : (n,), how often a row, left out, reaches its leaf when the features are resampled
+    leaves_ : list of str
+        The K leaves' names, such as "rLR", by falling weight. Labels are places in this list.
+    nodes_ : DataFrame
+        One row for each node, with the evidence for or against splitting it.
+    weights_ : ndarray of shape (K,)
+        The leaves' shares of the samples.
+    means_ : ndarray of shape (K, d)
+        The leaves' means. They come with `alpha_` and `beta_`, or with `variances_`.
+    labels_ : ndarray of shape (n,)
+        Each sample's likeliest leaf.
+    certainty_ : ndarray of shape (n,)
+        The chance that a sample keeps its class if the study is repeated. Only "replicated" gives it.
+    uncertainty_ : ndarray of shape (n,)
+        1 - `certainty_`, or under Houseman's rules 1 minus the largest membership.
+    membership_ : ndarray of shape (n, K)
+        Each sample's probability of each leaf, given these leaves.
+    loo_membership_ : ndarray of shape (n, K)
+        The same with each sample left out of the estimates, as `membership_` is under "replicated".
+    stability_ : ndarray of shape (n,)
+        `certainty_`, or under Houseman's rules how often a sample keeps its leaf on resampled probes.
     columns_, row_names_, n_missing_, n_components_
+        As in `GaussianMixture`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import bayesmix as bm
+    >>> random = np.random.default_rng(0)
+    >>> means = random.uniform(0.1, 0.9, (2, 100))[np.repeat([0, 1], [30, 20])]
+    >>> tree = bm.RPMM().fit(random.beta(30 * means, 30 * (1 - means)))
+    >>> tree.leaves_, np.bincount(tree.labels_).tolist()
+    (['rL', 'rR'], [30, 20])
+    >>> tree.predict(random.random((2, 100))).tolist()
+    [-1, -1]
     """
 
     weights_ = Parameter()
@@ -71,6 +111,9 @@ class RPMM(CrossChecked, ClusterMixin, BaseEstimator):
     alpha_ = Parameter()
     beta_ = Parameter()
     variances_ = Parameter()
+    _tested: bool  # Whether the splits are those of `real_splits`.
+    _reach: Reach | None  # Files of format 1 have none.
+    _row_fingerprints: Ints
     _fingerprint: int
     _sample_weight: Floats | None
 
@@ -78,7 +121,7 @@ class RPMM(CrossChecked, ClusterMixin, BaseEstimator):
         self,
         distribution: str = "beta",
         *,
-        criterion: str = "bic",
+        criterion: str = "replicated",
         max_depth: int | None = None,
         min_leaf_weight: float = 4,
         margin: float | None = None,
@@ -112,9 +155,21 @@ class RPMM(CrossChecked, ClusterMixin, BaseEstimator):
 
     @all_or_nothing
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Grow the tree on `X`, samples x features.
+        """Grow the tree.
 
-        A row's `sample_weight`, (n,), counts as that many copies of it. `y` is ignored.
+        Parameters
+        ----------
+        X : array or frame of shape (n, d)
+            Samples by probes.
+        y : ignored
+            Pipelines pass it.
+        sample_weight : array of shape (n,), optional
+            A row counts as that many copies of it. In the tests of a split, copies count once.
+
+        Returns
+        -------
+        RPMM
+            The fitted tree.
         """
         rule, distribution = (
             self._rule(),
@@ -131,19 +186,27 @@ class RPMM(CrossChecked, ClusterMixin, BaseEstimator):
             notes += _warn_of_constant_columns(table, used)
         features = table.select(used)
         rows = independent_rows(_scaled(features.values, scaling), weights)
-        sample = _distinct_rows(rows.values, weights)
+        sample, firsts, places = _distinct_rows(rows.values, weights)
         methylation.refuse_equal_rows(sample)
         if distribution == "beta":
             model = methylation.beta_model_for(rows, sample, self.margin)
 
-        nodes = splitting.grow(model, sample, rule)
-        shares = splitting.descend(model, nodes, rows.values)
-        self._shares = (shares, *splitting.descend_left_out(model, nodes, rows, shares, rule.seed))
+        self._tested = rule.criterion == "replicated"
+        if self._tested:
+            nodes, shifts = real_splits.grow(model, sample, rule)
+            own = {name: np.append(shift, 0.0)[places] for name, shift in shifts.items()}
+            self._shares = (real_splits.descend(nodes, rows.values, own),) * 3
+        else:
+            nodes = splitting.grow(model, sample, rule)
+            shares = splitting.descend(model, nodes, rows.values)
+            self._shares = (shares, *splitting.descend_left_out(model, nodes, rows, shares, rule.seed))
         self._model, self._scaling, self._used, self._notes = model, scaling, used, notes
         checks.remember_rows(self, features, weights)
         self.columns_, self.n_missing_ = tuple(np.array(table.names, object)[used]), table.n_missing
         checks.remember_columns(self, table)
         self._set_tree(nodes)
+        self._reach = reach_of(sample.values, self.labels_[firsts])
+        self._row_fingerprints = row_fingerprints(features.values)
         return self
 
     def _set_tree(self, nodes: list[Node]) -> None:
@@ -157,7 +220,7 @@ class RPMM(CrossChecked, ClusterMixin, BaseEstimator):
         self._parameters = np.stack([nodes[at].component for at in self._ends])
         self._parameters[:, WEIGHT, 0] = self.weights_
 
-        for name in "alpha_", "beta_", "margin_", "variances_":
+        for name in "alpha_", "beta_", "margin_", "variances_", "certainty_":
             self.__dict__.pop(name, None)
         model: Any = self._model
         means = model.means(self._parameters)
@@ -172,26 +235,47 @@ class RPMM(CrossChecked, ClusterMixin, BaseEstimator):
         shares, without, stability = self._shares
         self.membership_, self.loo_membership_ = self._of_leaves(shares), self._of_leaves(without)
         self.labels_ = self.membership_.argmax(axis=1)
-        self.uncertainty_ = 1 - self.membership_.max(axis=1)
-        self.stability_ = stability[np.arange(len(shares)), np.take(self._ends, self.labels_)].round(6)
+        if self._tested:
+            self.certainty_ = self.stability_ = self._certainties(self.membership_)
+            self.uncertainty_ = 1 - self.certainty_
+        else:
+            self.uncertainty_ = 1 - self.membership_.max(axis=1)
+            self.stability_ = stability[np.arange(len(shares)), np.take(self._ends, self.labels_)].round(6)
+
+    def _certainties(self, membership: Floats) -> Floats:
+        """The chance of being in the likeliest leaf, times the chance that this leaf is found again."""
+        of_leaves = real_splits.class_certainties(self._nodes)[self._ends]
+        return membership.max(axis=1) * of_leaves[membership.argmax(axis=1)]
 
     def _of_leaves(self, shares: Floats) -> Floats:
         leaves = shares[:, self._ends]
         return leaves / leaves.sum(axis=1, keepdims=True)
 
     def pruned(self, depth: int) -> Self:
-        """A fitted copy that ends at `depth`, to predict, plot or test with. The root has depth 0."""
+        """A fitted copy that ends at `depth`, to predict, plot or test with.
+
+        Parameters
+        ----------
+        depth : int
+            The root has depth 0.
+
+        Returns
+        -------
+        RPMM
+            The shallower tree.
+        """
         check_is_fitted(self)
         depth = checks.whole_number("depth", depth, 0)
         kept = [at for at, node in enumerate(self._nodes) if depth_of(node.name) <= depth]
-        ended: dict[str, Any] = {"status": TOO_DEEP, "parameters": None, "statistics": None}
+        ended: dict[str, Any] = {"status": TOO_DEEP, **Node._field_defaults}
         nodes = [self._nodes[at] for at in kept]
         tree = copy.copy(self)
         tree.max_depth = depth if self.max_depth is None else min(depth, self.max_depth)
         shares, without, stability = (part[:, kept] for part in self._shares)
         tree._shares = shares, without, stability
+        cut = [depth_of(node.name) == depth and (node.status == SPLIT or self._tested) for node in nodes]
         tree._set_tree(
-            [n._replace(**ended) if n.status == SPLIT and depth_of(n.name) == depth else n for n in nodes]
+            [node._replace(**ended) if ends else node for node, ends in zip(nodes, cut, strict=True)]
         )
         return tree
 
@@ -217,34 +301,106 @@ class RPMM(CrossChecked, ClusterMixin, BaseEstimator):
 
     @property
     def nodes_(self) -> "pd.DataFrame":
-        """By name, `root` first: `weight`, `bic_one`, `bic_two`, `status` ("split", or why not), `depth`."""
+        """The nodes by name, `root` first.
+
+        The columns are `weight`, `bic_one`, `bic_two`, `status` ("split", or why not) and `depth`. Under
+        "replicated" the evidence follows: `gap`, `gap_needed`, `valley`, `replication`, `split_chance`
+        and `lighter_share`.
+        """
         import pandas as pd  # A fit does not wait for pandas to load.
 
-        rows = [(*node[:5], depth_of(node.name)) for node in self._nodes]
-        return pd.DataFrame(rows, columns=["node", *Node._fields[1:5], "depth"]).set_index("node")
+        rows = [(*node[:5], depth_of(node.name), *node.evidence) for node in self._nodes]
+        table = pd.DataFrame(rows, columns=["node", *Node._fields[1:5], "depth", *Evidence._fields])
+        return table.set_index("node").drop(columns=[] if self._tested else list(Evidence._fields))
 
     def _features(self, X: Any) -> Table:
-        table = X if isinstance(X, Table) else checks.matching_rows(self, X).select(self._used)
+        check_is_fitted(self)
+        if not isinstance(X, Table):
+            X = checks.matching_rows(self, with_probes(X, self._columns)).select(self._used)
         if self._scaling is None:
-            methylation.check_beta_values(table)
-        return table
+            methylation.check_beta_values(X)
+        return X
+
+    def _classified(self, table: Table) -> tuple[Ints, Floats]:
+        """Labels and memberships. A fitted row gets those of the fit, in which it was held out."""
+        values = _scaled(table.values, self._scaling)
+        if self._tested:
+            shares = real_splits.descend(self._nodes, values, {})
+        else:
+            shares = splitting.descend(self._model, self._nodes, values)
+        strangers = np.zeros(len(values), bool)
+        if self._reach is not None:
+            wanted, order = row_fingerprints(table.values), np.argsort(self._row_fingerprints, kind="stable")
+            rows = order[np.searchsorted(self._row_fingerprints[order], wanted).clip(max=len(order) - 1)]
+            fitted = self._row_fingerprints[rows] == wanted
+            shares[fitted] = self._shares[0][rows[fitted]]
+            strangers[~fitted] = ~self._reach.matches(values[~fitted])
+        membership = np.where(strangers[:, None], 1 / self.n_components_, self._of_leaves(shares))
+        return np.where(strangers, -1, membership.argmax(axis=1)), membership
 
     def predict_proba(self, X: Any) -> Floats:
-        """Each row's probability of each leaf, (n, K): the product of its memberships on the way."""
-        values = _scaled(self._features(X).values, self._scaling)
-        return self._of_leaves(splitting.descend(self._model, self._nodes, values))
+        """Each sample's probability of each leaf: the product of its memberships on the way.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n, d)
+            As in `predict`.
+
+        Returns
+        -------
+        ndarray of shape (n, K)
+            A sample that matches no leaf favours none, and has 1 / K for each.
+        """
+        return self._classified(self._features(X))[1]
 
     def predict(self, X: Any) -> Ints:
-        """Each row's likeliest leaf, (n,), as a place in `leaves_`."""
-        return self.predict_proba(X).argmax(axis=1)
+        """Each sample's likeliest leaf, or -1 if it matches none.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n, d)
+            A frame may lack up to half of the probes. EPICv2's replicates of a probe are averaged.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            Places in `leaves_`.
+        """
+        return self._classified(self._features(X))[0]
 
     def membership_table(self, X: Any = None) -> "pd.DataFrame":
-        """As `BetaMixture.membership_table`, with the names of leaves in `leaf` and `loo_leaf`."""
-        table, names = super().membership_table(X), np.array(self.leaves_)
-        table.insert(1, "leaf", names[table["cluster"]])
-        if "loo_cluster" in table:
-            table.insert(4, "loo_leaf", names[table["loo_cluster"]])
-        return table
+        """Each sample's leaf and how sure that is, under the sample's name.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n, d), optional
+            By default, the fitted samples.
+
+        Returns
+        -------
+        DataFrame
+            `cluster`, `leaf`, `certainty` (under "replicated"), `uncertainty`, and the probabilities `p0`,
+            `p1`, ... The fitted samples also get `loo_cluster`, `loo_leaf`, `loo_membership` and `stability`.
+        """
+        return super().membership_table(X)
+
+    def _assignments(self, labels: Ints, membership: Floats) -> dict[str, Any]:
+        sure = (self._certainties(membership) if self._tested else membership.max(axis=1)) * (labels >= 0)
+        named = {"cluster": labels, "leaf": np.array([*self.leaves_, NO_MATCH])[labels]}
+        return named | ({"certainty": sure} if self._tested else {}) | {"uncertainty": 1 - sure}
+
+    def _cross_checks(self) -> dict[str, Any]:
+        columns = super()._cross_checks()
+        return {"loo_leaf": np.array(self.leaves_)[columns["loo_cluster"]]} | columns
+
+    def _certainty(self) -> tuple[dict[str, str], dict[str, Floats], tuple[str, ...]]:
+        if not self._tested:
+            facts, columns, notes = super()._certainty()
+            return facts, columns, notes + (_UNTESTED,) * (self.n_components_ > 1)
+        sums, sizes = (
+            np.bincount(self.labels_, line, self.n_components_) for line in (self.certainty_, None)
+        )
+        return {}, {"certainty": (sums / sizes.clip(1)).round(3)}, ()
 
     def summary(self) -> Summary:
         """The leaves, why each is one, and how far to trust them, as text or HTML."""
@@ -279,7 +435,9 @@ class RPMM(CrossChecked, ClusterMixin, BaseEstimator):
             indents[right] = f"{inherited}└─ ", f"{inherited}   "
             heads.append(own + node.name)
             outcome = f"split, gaining {node.bic_one - node.bic_two:,.1f}"
-            if node.status != SPLIT:
+            if node.status == SPLIT and self._tested:
+                outcome = f"split: {node.evidence}"
+            elif node.status != SPLIT:
                 outcome = f"cluster {self.leaves_.index(node.name)}: {node.status}"
             tails.append(f"{node.weight:8,.1f}  {outcome}")
         width = max(map(len, heads))
@@ -300,12 +458,16 @@ def _diagonal_mixture(
     return mixture
 
 
-def _distinct_rows(values: Floats, weights: Floats) -> Sample:
-    """Every row of positive weight, in the standard order, so that their own order changes nothing."""
-    if not weights.all():
-        values, weights = values[weights > 0], weights[weights > 0]
-    order, firsts = group_equal_rows(values, weights)
-    return Sample(values[order[firsts]], np.add.reduceat(weights[order], firsts), True)
+def _distinct_rows(values: Floats, weights: Floats) -> tuple[Sample, Ints, Ints]:
+    """Every row of positive weight, in the standard order, so that their own order changes nothing.
+
+    With them come the row that each is, and each row's place among them, which is -1 at weight 0.
+    """
+    kept, places = np.flatnonzero(weights), np.full(len(weights), -1)
+    order, firsts = group_equal_rows(values if weights.all() else values[kept], weights[kept])
+    order = kept[order]
+    places[order] = np.searchsorted(firsts, np.arange(len(order)), "right") - 1
+    return Sample(values[order[firsts]], np.add.reduceat(weights[order], firsts), True), order[firsts], places
 
 
 def _standardizing(values: Floats, weights: Floats) -> tuple[list[int], Floats, Any]:

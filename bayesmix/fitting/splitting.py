@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from bayesmix.data.sample import Sample
 from bayesmix.distributions.base import COUNT, REASONS, TOO_FEW_ROWS, WEIGHT
 from bayesmix.distributions.independent.layout import SECOND, SEEN
 from bayesmix.distributions.independent.model import Independent
+from bayesmix.fitting.boundaries import Boundary
 from bayesmix.fitting.criteria import criteria
 from bayesmix.fitting.em import Fit, Rules
 from bayesmix.fitting.leave_out import left_out, resamples
@@ -22,13 +23,13 @@ from bayesmix.runtime.arrays import Floats, Ints
 from bayesmix.runtime.progress import progress
 from bayesmix.runtime.threads import one_thread, parallel_map
 
-CRITERIA = ("bic", "level_bic", "icl")
+CRITERIA = ("replicated", "bic", "level_bic", "icl")
 ROOT, SPLIT, TOO_DEEP = "root", "split", "reached max_depth"
+NO_GAIN, TOO_LIGHT = "one class fits better", "every split has too light a leaf"
+ALL_EQUAL = "its rows are all equal"
 
 # A row is not followed into a node that has less than this share of it.
 _NO_SHARE = 1e-10
-# Soft weights leave a class of four samples a hair short of 4.
-_SLACK = 0.999
 _FINALISTS = 4
 _PLAN = Plan(exchanges=True, rounds=100)
 
@@ -41,9 +42,29 @@ class SplitRule(NamedTuple):
     min_leaf_weight: float
     seed: int
 
+    @property
+    def least_weight(self) -> float:
+        """Soft weights leave a class of four samples a hair short of 4."""
+        return 0.999 * self.min_leaf_weight
+
+
+class Evidence(NamedTuple):
+    """Whether a node's best cut is real: see `real_splits`. What was not tested is NaN."""
+
+    gap: float = math.nan
+    gap_needed: float = math.nan
+    valley: float = math.nan
+    replication: float = math.nan
+    split_chance: float = math.nan
+    lighter_share: float = math.nan
+
+    def __str__(self) -> str:
+        replication = "" if math.isnan(self.replication) else f", replication {self.replication:.2f}"
+        return f"gap {self.gap:,.1f} (needs {self.gap_needed:.1f}){replication}"
+
 
 class Node(NamedTuple):
-    """A class, as one component and, if it was split, as two. The heavier of those is the left."""
+    """A class, as one component and, if it was split, as two or as a boundary. The heavier is the left."""
 
     name: str
     weight: float
@@ -53,6 +74,8 @@ class Node(NamedTuple):
     component: Floats
     parameters: Floats | None = None
     statistics: Floats | None = None
+    boundary: Boundary | None = None
+    evidence: Evidence = Evidence()
 
 
 def depth_of(name: str) -> int:
@@ -64,7 +87,7 @@ def children_of(name: str) -> tuple[str, str]:
     return f"{stem}L", f"{stem}R"
 
 
-class _Class(NamedTuple):
+class Class(NamedTuple):
     """A node that is still to be looked at: which rows it has, and its share of each."""
 
     name: str
@@ -73,16 +96,26 @@ class _Class(NamedTuple):
 
 
 def grow(model: Independent, sample: Sample, rule: SplitRule) -> list[Node]:
-    """The tree of the sample's rows: the root, and after each node its left and right subtrees."""
+    """Houseman's tree of the sample's rows."""
+
+    def examine(rows: Rows, this: Class) -> tuple[Node, list[Class]]:
+        node = _examine(model, rows, this, rule)
+        return node, list(_children(model, node, rows, this))
+
+    return grow_with(examine, sample)
+
+
+def grow_with(examine: Callable[[Rows, Class], tuple[Node, list[Class]]], sample: Sample) -> list[Node]:
+    """The root, and after each node its left and right subtrees. `examine` gives a node and its children."""
     nodes: list[Node] = []
-    level = [_Class(ROOT, np.arange(len(sample.values)), np.ones(len(sample.values)))]
+    level = [Class(ROOT, np.arange(len(sample.values)), np.ones(len(sample.values)))]
     with one_thread(sample.values.size < 100_000), progress("Splitting", unit="steps") as bar:
 
-        def visit(this: _Class) -> tuple[Node, list[_Class]]:
+        def visit(this: Class) -> tuple[Node, list[Class]]:
             rows = _subset(sample.values, this.members, sample.weights[this.members] * this.shares)
-            node = _examine(model, type(rows)(rows.values, rows.weights, bar.update), this, rule)
+            found = examine(type(rows)(rows.values, rows.weights, bar.update), this)
             bar.update()
-            return node, list(_children(model, node, rows, this))
+            return found
 
         while level:
             visited = parallel_map(visit, level)
@@ -95,19 +128,19 @@ def _subset(values: Floats, members: Ints, weights: Floats) -> Rows:
     return independent_rows(values if len(members) == len(values) else values[members], weights)
 
 
-def _children(model: Any, node: Node, rows: Rows, this: _Class) -> Iterator[_Class]:
+def _children(model: Any, node: Node, rows: Rows, this: Class) -> Iterator[Class]:
     """A child's share of a row is its parent's times the row's membership."""
     if node.parameters is not None:
         shares = rows.classify(model, node.parameters, "membership").membership.T * this.shares
         for name, share in zip(children_of(node.name), shares, strict=True):
-            yield _Class(name, this.members[share > _NO_SHARE], share[share > _NO_SHARE])
+            yield Class(name, this.members[share > _NO_SHARE], share[share > _NO_SHARE])
 
 
 def _summed(model: Any, rows: Rows) -> Floats:
     return rows.statistics_from_labels(model, np.zeros(len(rows.values), np.int64), 1)
 
 
-def _estimated(model: Any, statistics: Floats) -> tuple[Floats, float]:
+def estimated(model: Any, statistics: Floats) -> tuple[Floats, float]:
     """The parameters of known groups, and the log-likelihood of their rows and labels."""
     parameters, counts = model.new_parameters(len(statistics)), statistics[:, COUNT, 0]
     model.maximize(statistics, parameters)
@@ -116,35 +149,42 @@ def _estimated(model: Any, statistics: Floats) -> tuple[Floats, float]:
     return parameters, float(densities.sum() + counts @ np.log(weights))
 
 
-def _examine(model: Any, rows: Rows, this: _Class, rule: SplitRule) -> Node:
-    one, log_likelihood = _estimated(model, _summed(model, rows))
-    level = depth_of(this.name) + 1 if rule.criterion == "level_bic" else 1
-    bic_one = criteria(log_likelihood, 0.0, level * 2 * model.n_features, rows.total).bic
-    leaf = Node(this.name, rows.total, bic_one, math.nan, TOO_DEEP, one[0])
-    least = _SLACK * rule.min_leaf_weight
-    if depth_of(this.name) >= rule.max_depth:
+def _level(name: str, rule: SplitRule) -> int:
+    return depth_of(name) + 1 if rule.criterion == "level_bic" else 1
+
+
+def as_leaf(model: Any, rows: Rows, this: Class, rule: SplitRule) -> Node:
+    """The class as one component. Its status is `NO_GAIN` if a split may be tried."""
+    one, log_likelihood = estimated(model, _summed(model, rows))
+    bic_one = criteria(log_likelihood, 0.0, _level(this.name, rule) * 2 * model.n_features, rows.total).bic
+    status = NO_GAIN if rows.total >= 2 * rule.least_weight else "too light for two leaves"
+    status = TOO_DEEP if depth_of(this.name) >= rule.max_depth else status
+    return Node(this.name, rows.total, bic_one, math.nan, status, one[0])
+
+
+def _examine(model: Any, rows: Rows, this: Class, rule: SplitRule) -> Node:
+    leaf, level = as_leaf(model, rows, this, rule), _level(this.name, rule)
+    if leaf.status != NO_GAIN:
         return leaf
-    if rows.total < 2 * least:
-        return leaf._replace(status="too light for two leaves")
-    fit = _best_split(model._replace(least_count=least), rows, this, rule.seed)
+    fit = _best_split(model._replace(least_count=rule.least_weight), rows, this, rule.seed)
     if isinstance(fit, str):
         return leaf._replace(status=fit)
 
     scores = criteria(fit.log_likelihood, fit.icl_penalty, level * (4 * model.n_features + 1), rows.total)
     bic_two = scores.icl if rule.criterion == "icl" else scores.bic
-    if bic_two >= bic_one:
-        return leaf._replace(bic_two=bic_two, status="one class fits better")
+    if bic_two >= leaf.bic_one:
+        return leaf._replace(bic_two=bic_two)
     order = np.argsort(-fit.parameters[:, WEIGHT, 0].round(9), kind="stable")
-    return Node(
-        this.name, rows.total, bic_one, bic_two, SPLIT, one[0], fit.parameters[order], fit.statistics[order]
+    return leaf._replace(
+        bic_two=bic_two, status=SPLIT, parameters=fit.parameters[order], statistics=fit.statistics[order]
     )
 
 
-def _best_split(model: Any, rows: Rows, this: _Class, seed: int) -> Fit | str:
+def _best_split(model: Any, rows: Rows, this: Class, seed: int) -> Fit | str:
     """The best two components of at least `model.least_count` each, or why there are none."""
     core = np.flatnonzero(this.shares > 0.05 * this.shares.max())
     if len(core) < 2:
-        return "its rows are all equal"
+        return ALL_EQUAL
     members = _subset(rows.values, core, rows.weights[core])
     partitions = Partitions(Sample(members.values, members.weights, True), 2, type(rows))
     random = np.random.default_rng([seed, zlib.crc32(this.name.encode())])
@@ -158,7 +198,7 @@ def _best_split(model: Any, rows: Rows, this: _Class, seed: int) -> Fit | str:
         found = multistart(model, rows, Origins(2, random, given=[starts]), _PLAN, rules)
     if isinstance(found, str):
         light = found == REASONS[TOO_FEW_ROWS]
-        return "every split has too light a leaf" if light else f"in every split {found}"
+        return TOO_LIGHT if light else f"in every split {found}"
     return found
 
 
@@ -170,7 +210,7 @@ def _likeliest(model: Any, rows: Rows, sides: list[Ints]) -> Floats:
         smaller = side == (2 * side.sum() < len(side))
         part = _summed(model, type(rows)(rows.values, rows.weights * smaller))
         pair = np.concatenate([whole - part, part])
-        return _estimated(model._replace(least_count=0.0), pair)[1], pair
+        return estimated(model._replace(least_count=0.0), pair)[1], pair
 
     ranked = sorted(parallel_map(scored, sides), key=lambda entry: -entry[0])
     return np.stack([pair for _, pair in ranked[:_FINALISTS]])
@@ -179,7 +219,7 @@ def _likeliest(model: Any, rows: Rows, sides: list[Ints]) -> Floats:
 def descend(model: Independent, nodes: list[Node], values: Floats) -> Floats:
     """Each row's probability of passing through each node, (n, nodes)."""
     shares = np.zeros((len(values), len(nodes)))
-    waiting = {ROOT: _Class(ROOT, np.arange(len(values)), np.ones(len(values)))}
+    waiting = {ROOT: Class(ROOT, np.arange(len(values)), np.ones(len(values)))}
     for column, node in enumerate(nodes):
         if (this := waiting.pop(node.name, None)) is not None and len(this.members):
             shares[this.members, column] = this.shares

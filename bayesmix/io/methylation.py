@@ -60,7 +60,8 @@ def read_methylation(
     probes : {"rows", "columns"}, optional
         Where the probes are, for a file whose names do not show it.
     only : list of str, optional
-        Exclude all other probes, such as those that a fitted model does not use.
+        Exclude all other probes, such as those that a fitted model does not use. Names are read as in
+        `exclude`.
     drop : str or list of str, optional
         Columns or samples to leave out, such as a control or a column of means.
     max_detection_p : float, optional

@@ -1,7 +1,6 @@
 """Check and filter blocks of probes as they stream past."""
 
 import numbers
-import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -10,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from bayesmix.data.probes import site_of
 from bayesmix.data.proportions import check_proportions
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.messages import Field, Message
@@ -20,8 +20,6 @@ MOST_CELLS = 1_000_000_000
 OVERSHOOT = 0.1
 
 _MAX_MISSING_FOR_TOP = 0.2
-# EPICv2 adds the design and the number of the replicate to a probe's name, as in cg00000029_TC21.
-_REPLICATE = re.compile(r"_[TB][CO][12]\d+$")
 
 
 class Block(NamedTuple):
@@ -65,9 +63,9 @@ def screen(
     probes, values = task()
     names = probes.to_pylist() if unwanted or wanted is not None else []
     excluded = np.zeros(len(probes), bool)
-    excluded[: len(names)] = [name in unwanted or _REPLICATE.sub("", name) in unwanted for name in names]
+    excluded[: len(names)] = [name in unwanted or site_of(name) in unwanted for name in names]
     if wanted is not None:
-        excluded |= np.array([name not in wanted for name in names], bool)
+        excluded |= np.array([name not in wanted and site_of(name) not in wanted for name in names], bool)
     if excluded.any():
         values = np.where(excluded, np.nan, values)
     outside = values[(values < 0) | (values > 1)]

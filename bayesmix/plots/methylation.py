@@ -26,18 +26,44 @@ MAX_COVARIATES = 6
 _MOST_SAMPLES = 2000
 _MOST_LEVELS = 12
 _NAMED = 50
+# So few probes are each wide enough to see, so all are drawn.
+_ALL_SHOWN = 100
 # Yellow for unmethylated and blue for methylated is the field's habit.
 _VALUES = colormaps[f"{style.SEQUENTIAL}_r"].with_extremes(bad="white")
 _CERTAINTY = colormaps["Reds_r"]
+# Its grey comes last, where no level is drawn in grey for being rare.
+_LEVEL_HUES = [0, 3, 2, 5, 6, 9, 11, 4, 7, 10, 1, 8]
 _RAMPS = ("Purples", "Greens", "Oranges", "Blues", "RdPu", "YlOrBr")
 
 
 def heatmap(fit: Any, X: Any, covariates: Any = None, *, n_probes: int = 1000) -> Figure:
-    """Samples by class against the most variable `n_probes`, with missing cells white.
+    """Samples by class against the probes that separate the classes, with missing cells white.
 
-    On the left are an RPMM's tree, the classes and, for the fitted samples, their membership once
-    left out and their stability. On the right is a bar for each of up to six `covariates`, which are
-    matched by sample name. A `GaussianMixture`'s columns are standardised, unless named like probes.
+    On the left are an RPMM's tree, the classes and the samples' certainty. On the right is a bar for each
+    covariate. A `GaussianMixture`'s columns are standardised, unless named like probes.
+
+    Parameters
+    ----------
+    fit : RPMM or fitted mixture
+        With one class, the most variable probes are drawn.
+    X : array or frame of shape (n, d)
+        Fitted or new samples.
+    covariates : frame, optional
+        Up to six, matched by sample name. One with two values gets two colours.
+    n_probes : int, default 1000
+        The most probes to draw. Of more than 100, those that hardly differ between classes are left out.
+
+    Returns
+    -------
+    Figure
+        The heat map and its bars.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import bayesmix as bm
+    >>> X = np.random.default_rng(0).beta(np.repeat([[5], [20]], 20, axis=0), 10, (40, 50))
+    >>> figure = bm.plots.heatmap(bm.RPMM().fit(X), X, {"batch": [1, 2] * 20})
     """
     n_probes = checks.whole_number("n_probes", n_probes, 1, MAX_PROBES)
     table = scenes.features_of(fit, X)
@@ -45,12 +71,14 @@ def heatmap(fit: Any, X: Any, covariates: Any = None, *, n_probes: int = 1000) -
     bars = pd.DataFrame(index=range(len(found))) if covariates is None else _aligned(covariates, table)
     order = _sample_order(fit, found)
     labels, values = found["cluster"].to_numpy()[order], table.values[order]
-    shown = _probe_order(fit, values, n_probes)
     general = isinstance(fit, GaussianMixture) and not look_like_probes(fit.columns_)
     if general:  # Otherwise the column with the largest units would take all the colours.
         cells = pd.DataFrame(values)
         values = ((cells - cells.mean()) / cells.std().replace(0, 1)).to_numpy()
-    sure = [name for name in ("loo_membership", "stability") if name in found]
+    shown = _probe_order(values, labels, n_probes)
+    sure = (
+        ["certainty"] if "certainty" in found else [n for n in ("loo_membership", "stability") if n in found]
+    )
 
     figure = style.figure((11.5, 7.5))
     has_tree = len(getattr(fit, "leaves_", ())) > 1
@@ -60,7 +88,8 @@ def heatmap(fit: Any, X: Any, covariates: Any = None, *, n_probes: int = 1000) -
     middles = firsts + (sizes - 1) / 2
     if has_tree:
         ax, end = panels.pop(0), fit.nodes_["depth"].max()
-        splits.branches(ax, fit, {fit.leaves_[k]: y for k, y in zip(present, middles, strict=True)}, end)
+        heights = {fit.leaves_[k]: y for k, y in zip(present, middles, strict=True) if k >= 0}
+        splits.branches(ax, fit, heights, end)
         ax.set(xlim=(-0.1, end), ylim=(len(order) - 0.5, -0.5))
         ax.set_axis_off()
     ax = _bar(panels.pop(0), style.colors(labels), "cluster").axes
@@ -71,7 +100,7 @@ def heatmap(fit: Any, X: Any, covariates: Any = None, *, n_probes: int = 1000) -
     for name in sure:
         title = "left out" if name == "loo_membership" else name
         image = _bar(panels.pop(0), found[name].to_numpy()[order], title, cmap=_CERTAINTY, vmin=0, vmax=1)
-        scales["left out, stability"] = image
+        scales["left out, stability" if len(sure) > 1 else name] = image
 
     ax, beta = panels.pop(0), hasattr(fit, "alpha_")
     low, high = (0, 1) if beta else np.nanquantile(values[:, shown], [0.01, 0.99])
@@ -89,11 +118,11 @@ def heatmap(fit: Any, X: Any, covariates: Any = None, *, n_probes: int = 1000) -
     keys: list[Any] = []
     for turn, (panel, (name, column)) in enumerate(zip(panels, bars.iloc[order].items(), strict=True)):
         title = style.plain(name, 16)
-        if column.dtype.kind in "iuf":
+        if column.dtype.kind in "iuf" and column.nunique() > 2:
             numbers = column.to_numpy(float, na_value=np.nan)
             scales[title] = _bar(panel, numbers, title, cmap=_RAMPS[turn])
         else:
-            keys += _levels(panel, column, title, sum(isinstance(key, Patch) for key in keys))
+            keys += _levels(panel, column, title, _RAMPS[turn])
     if table.index is not None and len(order) <= _NAMED:
         last = (panels or [ax])[-1]
         last.yaxis.tick_right()
@@ -119,19 +148,33 @@ def _aligned(covariates: Any, table: Any) -> pd.DataFrame:
 def _sample_order(fit: Any, found: pd.DataFrame) -> Ints:
     """Classes in the tree's order, each with its surest samples first, thinned if they are many."""
     labels = found["cluster"].to_numpy()
-    ranks = np.argsort(np.argsort(fit.leaves_))[labels] if hasattr(fit, "leaves_") else labels
+    ranks = (
+        np.append(np.argsort(np.argsort(fit.leaves_)), np.inf)[labels] if hasattr(fit, "leaves_") else labels
+    )
     doubt = -found["stability"] if "stability" in found else found["uncertainty"]
     return np.lexsort((doubt.to_numpy(), ranks))[:: -(-len(labels) // _MOST_SAMPLES)]
 
 
-def _probe_order(fit: Any, values: Floats, most: int) -> Ints:
-    """The most variable probes, with those next to each other whose classes' means are alike."""
+def _probe_order(values: Floats, labels: Ints, most: int) -> Ints:
+    """The probes that separate the classes, with those next to each other whose classes' means are alike."""
     centred, _ = centred_and_spread(values, np.ones(len(values)))
-    kept = np.argsort(-np.einsum("ij,ij->j", centred, centred), kind="stable")[:most]
+    # Samples that match no class are no class to separate.
+    members = np.equal.outer(np.unique(labels[labels >= 0]), labels)
+    profiles = members @ centred / np.sqrt(members.sum(axis=1, keepdims=True))
+    squares = np.einsum("ij,ij->j", centred, centred)
+    kept = np.argsort(-squares, kind="stable")[:most]
+    if len(members) > 1:
+        # Each probe's share of what sets a class apart beyond chance, so that a small class counts as much.
+        chance = (squares - (profiles**2).sum(axis=0)) / max(len(values) - len(members), 1)
+        excess = (profiles**2 - 4 * chance).clip(0)
+        merits = (excess / excess.sum(axis=1, keepdims=True).clip(1e-300)).sum(axis=0)
+        order = np.lexsort((-squares, -merits))
+        enough = np.searchsorted(merits[order].cumsum(), 0.9 * merits.sum()) + 1
+        kept = order[: most if len(order) <= _ALL_SHOWN else min(most, max(enough, 10))]
     if len(kept) < 3:
         return kept
-    profiles = fit.means_[:, kept].T * np.sqrt(fit.weights_[: fit.n_components_])
-    return kept[hierarchy.leaves_list(hierarchy.linkage(profiles, "ward"))]
+    alike = profiles if len(members) > 1 else centred[:: 1 + len(centred) // 100]
+    return kept[hierarchy.leaves_list(hierarchy.linkage(alike[:, kept].T, "ward"))]
 
 
 def _bar(ax: Axes, per_sample: Any, title: str, **colours: Any) -> Any:
@@ -143,14 +186,18 @@ def _bar(ax: Axes, per_sample: Any, title: str, **colours: Any) -> Any:
     return image
 
 
-def _levels(ax: Axes, column: pd.Series, title: str, colours_used: int) -> list[Any]:
-    """Draw a categorical bar, with its rarest levels grey if it has many. Returns its key."""
-    counts = column.dropna().astype(str).value_counts()
+def _levels(ax: Axes, column: pd.Series, title: str, ramp: str) -> list[Any]:
+    """Draw a categorical bar, with its rarest levels grey if it has many. Returns its key.
+
+    Its colours are not the classes', so that none suggests a leaf.
+    """
+    names = column.convert_dtypes().astype(str)
+    counts = names[column.notna()].value_counts()
     levels = sorted(counts.index[: _MOST_LEVELS - (len(counts) > _MOST_LEVELS)])
-    codes = pd.Index(levels).get_indexer(column.astype(str))
-    shades = style.colors(np.where(codes < 0, -1, codes + colours_used))
+    hues = colormaps[ramp]([0.3, 0.9]) if len(levels) <= 2 else colormaps["Set3"](_LEVEL_HUES)
+    shades = np.vstack([hues[:, :3], style.color(-1)])[pd.Index(levels).get_indexer(names)]
     _bar(ax, np.where(column.isna().to_numpy()[:, None], 1.0, shades), title)
-    keys = [Patch(color=style.color(k), label=style.plain(v, 24)) for k, v in enumerate(levels, colours_used)]
+    keys = [Patch(color=hue, label=style.plain(level, 24)) for level, hue in zip(levels, hues, strict=False)]
     others = [Patch(color=style.NOISE, label="other")] * (len(counts) > len(levels))
     return [Line2D([], [], linestyle="", label=f"{title}:"), *keys, *others]
 
@@ -167,7 +214,34 @@ def _colour_bars(ax: Axes, scales: dict[str, Any], drop: float) -> None:
 
 
 def probe(fit: Any, X: Any, probe: Any, *, sample_weight: Any = None, ax: Axes | None = None) -> Axes:
-    """One probe, by name or position: its values stacked by class, under each class's fitted density."""
+    """One probe's values stacked by class, under each class's fitted density.
+
+    Parameters
+    ----------
+    fit : RPMM or BetaMixture
+        A fitted model.
+    X : array or frame of shape (n, d)
+        Fitted or new samples. Those that match no class are left out of the bars.
+    probe : name or int
+        The probe, by name or position.
+    sample_weight : array of shape (n,), optional
+        By default, the weights of the fit.
+    ax : Axes, optional
+        Where to draw.
+
+    Returns
+    -------
+    Axes
+        The drawing.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import bayesmix as bm
+    >>> X = np.random.default_rng(0).beta(np.repeat([[5], [20]], 20, axis=0), 10, (40, 50))
+    >>> bm.plots.probe(bm.RPMM().fit(X), X, 0).get_xlabel()
+    'beta value'
+    """
     scene = scenes.scene_of(fit, X, sample_weight)
     view = views.column_view(fit, [probe])
     j = int(view.directions[:, 0].argmax())

@@ -38,6 +38,35 @@ def test_the_command_writes_the_librarys_tree_its_tests_and_its_plots(X, capsys)
     assert {path.stem for path in Path("out").glob("*.png")} == {"tree", "heatmap", "probe"}
 
 
+def test_the_probes_are_ranked_for_every_split(X):
+    assert rpmm("--no-plots") == 0
+    tree, ranked = bm.load("out/model.nc"), pd.read_csv("out/probes.csv", index_col=0)
+    assert ranked["split"].value_counts(sort=False).to_dict() == dict.fromkeys(
+        tree.nodes_.query("status == 'split'").index, 60
+    )
+    last = ranked["split"].iloc[-1]
+    expected = bm.separating_probes(bm.RPMM().fit(X), X, f"{last}L", f"{last}R")
+    np.testing.assert_allclose(ranked["score"][-60:], expected["score"], rtol=1e-5)
+
+
+def test_a_covariate_is_taken_out_and_the_model_then_refuses_raw_values(X, capsys):
+    assert rpmm("--adjust", "batch") == 1
+    assert "Give that file too" in capsys.readouterr().err
+    assert rpmm("--covariates", "samples.csv", "--categorical", "batch", "--adjust", "batch") == 0
+    assert "with 1 leaf" in capsys.readouterr().out
+    assert main(["predict", "out/model.nc", "beta.tsv.gz", "--out", "new"]) == 1
+    assert "adjusted for batch" in capsys.readouterr().err
+
+
+def test_a_450k_model_classifies_an_epic_v2_file_and_rejects_noise(X):
+    assert rpmm("--no-plots") == 0
+    X.iloc[0] = np.random.default_rng(1).random(60)
+    pd.concat([X.add_suffix("_TC21"), X.iloc[:, :9].add_suffix("_TC22")], axis=1).T.to_csv("v2.csv")
+    assert main(["predict", "out/model.nc", "v2.csv", "--out", "new"]) == 0
+    fitted, found = (pd.read_csv(f"{folder}/membership.csv")["leaf"].tolist() for folder in ("out", "new"))
+    assert found == ["no match", *fitted[1:]]
+
+
 def test_probes_are_excluded_and_m_values_fitted_to_a_depth(X, capsys):
     Path("skip.csv").write_text('"probe","chr"\n"cg00000001","X"\n"cg00000002","Y"\n')
     assert rpmm("--exclude", "skip.csv", "--distribution", "Gaussian", "--max-depth", "1", "--no-plots") == 0

@@ -7,11 +7,13 @@ from bayesmix import RPMM, BetaMixture, beta_to_m, read_methylation
 from tests.methylation import methylation
 from tests.support import same_partition
 
+either = pytest.mark.parametrize("criterion", ["replicated", "bic"])
+
 
 @pytest.fixture(scope="module")
 def illumina(shared):
     X = pd.read_csv(shared / "data" / "illumina_beta.csv", index_col=0)
-    return X, RPMM().fit(X)
+    return X, RPMM(criterion="bic").fit(X)
 
 
 def test_the_top_of_the_tree_is_rs_or_likelier(shared, illumina):
@@ -37,17 +39,20 @@ def test_blood_and_placenta_sit_in_pure_leaves_and_no_leaf_is_tiny(shared, illum
     assert np.count_nonzero(tree.loo_membership_.argmax(axis=1) != tree.labels_) > 25
 
 
-def test_a_node_holds_the_normal_colon_samples(shared):
+@either
+def test_a_node_holds_the_normal_colon_samples(shared, criterion):
     X = read_methylation(shared / "data" / "tcga_coad_chr21.tsv.gz", top=1000)
-    tree, normal = RPMM().fit(X), X.index.str[13:15] == "11"
+    tree, normal = RPMM(criterion=criterion).fit(X), X.index.str[13:15] == "11"
     leaves = tree.membership_table()["leaf"]
     inside = [leaves.str.startswith(name).to_numpy() for name in tree.nodes_.index]
     assert any(node[normal].all() and node[~normal].sum() <= 1 for node in inside)
 
 
-def test_a_cut_equals_a_fit_to_that_depth(illumina):
-    X, tree = illumina
-    shallow, pruned = RPMM(max_depth=3).fit(X), tree.pruned(3)
+@either
+def test_a_cut_equals_a_fit_to_that_depth(illumina, criterion):
+    X, _ = illumina
+    tree = RPMM(criterion=criterion).fit(X)
+    shallow, pruned = RPMM(criterion=criterion, max_depth=3).fit(X), tree.pruned(3)
     pd.testing.assert_frame_equal(pruned.membership_table(), shallow.membership_table())
     pd.testing.assert_series_equal(pruned.nodes_["bic_one"], shallow.nodes_["bic_one"])
     np.testing.assert_array_equal(pruned.predict(X), tree.cut(3))
@@ -57,22 +62,24 @@ def test_a_cut_equals_a_fit_to_that_depth(illumina):
 
 @pytest.mark.parametrize("distribution", ["beta", "gaussian"])
 @pytest.mark.parametrize("n", [6, 8, 9, 12, 20, 40])
-def test_a_homogeneous_group_is_one_leaf(distribution, n):
+@either
+def test_a_homogeneous_group_is_one_leaf(distribution, n, criterion):
     samples = [methylation((n,), 100, missing=0.03, seed=seed)[0] for seed in range(20)]
     scale = beta_to_m if distribution == "gaussian" else np.asarray
-    assert sum(RPMM(distribution).fit(scale(X)).n_components_ > 1 for X in samples) <= 1
+    assert sum(RPMM(distribution, criterion=criterion).fit(scale(X)).n_components_ > 1 for X in samples) <= 1
 
 
-def test_an_outlier_does_not_hide_a_split():
+@either
+def test_an_outlier_does_not_hide_a_split(criterion):
     X, labels = methylation((20, 20), 200, changed=0.15)
     X[0] = 1 - X[0]
-    assert same_partition(RPMM(max_depth=1).fit(X).labels_[1:], labels[1:])
+    assert same_partition(RPMM(criterion=criterion, max_depth=1).fit(X).labels_[1:], labels[1:])
 
 
 def test_soft_weights_are_passed_down_and_scored_as_in_the_lecture():
     X = methylation((150, 150, 100), 3, changed=1, seed=5)[0] ** 0.8
     X = np.vstack([X, np.random.default_rng(0).random((60, 3))])
-    tree, top = RPMM(max_depth=2).fit(X), RPMM(max_depth=1).fit(X)
+    tree, top = (RPMM(criterion="bic", max_depth=depth).fit(X) for depth in (2, 1))
     weights = top.membership_[:, top.leaves_.index("rL")]
     assert np.count_nonzero((weights > 0.01) & (weights < 0.99)) > 5
     node = tree.nodes_.loc["rL"]
@@ -94,31 +101,34 @@ def test_the_other_rules_add_their_penalties():
     )
 
 
-def test_every_leaf_says_why_it_stopped_and_the_tree_prints():
+@pytest.mark.parametrize(("criterion", "why"), [("replicated", "no gap"), ("bic", "one class fits better")])
+def test_every_leaf_says_why_it_stopped_and_the_tree_prints(criterion, why):
     X = methylation((30, 20, 6), changed=0.6)[0]
-    tree = RPMM().fit(X)
+    tree = RPMM(criterion=criterion).fit(X)
     assert tree.nodes_.loc[tree.leaves_, "status"].tolist() == [
-        *["one class fits better"] * 2,
+        *[why] * 2,
         "too light for two leaves",
     ]
     assert RPMM(max_depth=0).fit(X).nodes_["status"].tolist() == ["reached max_depth"]
-    assert RPMM(min_leaf_weight=10).fit(X).nodes_["weight"].min() >= 9.99
+    assert RPMM(criterion=criterion, min_leaf_weight=10).fit(X).nodes_["weight"].min() >= 9.99
     lines = str(tree).splitlines()
     assert [line.lstrip("├└│─ ").split()[0] for line in lines] == tree.nodes_.index.tolist()
 
 
-def test_new_samples_go_to_their_groups_leaves():
+@either
+def test_new_samples_go_to_their_groups_leaves(criterion):
     X, labels = methylation((60, 40, 24), missing=0.1)
-    tree = RPMM().fit(X[::2])
+    tree = RPMM(criterion=criterion).fit(X[::2])
     assert same_partition(tree.predict(X), labels)
     np.testing.assert_array_equal(tree.as_mixture().predict(X), tree.predict(X))
 
 
 @pytest.mark.parametrize("d", [10, 60])
-def test_gaussian_trees_score_as_scipy_does_in_any_units(d):
+@either
+def test_gaussian_trees_score_as_scipy_does_in_any_units(d, criterion):
     X, labels = methylation((40, 30, 20), d, changed=0.8, missing=0.1)
     M = beta_to_m(X) * np.geomspace(1e-6, 1e6, d) + 1e8 * (np.arange(d) == d - 1)
-    tree = RPMM("gaussian", max_depth=2, min_leaf_weight=15).fit(M)
+    tree = RPMM("gaussian", criterion=criterion, max_depth=2, min_leaf_weight=15).fit(M)
     assert same_partition(tree.labels_, labels)
     log_likelihood = np.nansum(stats.norm.logpdf(M, np.nanmean(M, axis=0), np.nanstd(M, axis=0)))
     assert tree.nodes_["bic_one"].iloc[0] == pytest.approx(2 * d * np.log(90) - 2 * log_likelihood)

@@ -49,6 +49,11 @@ def predict(
 
         check_place(file, out, scheduler)
         saved, scale = bm.load(model), read_metadata(model).get("methylation")
+        if adjusted := read_metadata(model).get("adjusted_for"):
+            raise ValueError(
+                f"{model.name} was fitted to values adjusted for {adjusted}, unlike {file.name}. "
+                "Cluster the old and new samples together."
+            )
         fit = saved.fit if hasattr(saved, "trace") else saved
         if not hasattr(fit, "predict"):
             raise ValueError(
@@ -82,15 +87,10 @@ def _read_probes(file: Path, wanted: list[str], scale: str | None, form: dict[st
     """The model's probes on its scale. Arrays differ, so a minority may be absent."""
     import bayesmix as bm
     from bayesmix.cli.datasets import Dataset
-    from bayesmix.io.tables import listed
+    from bayesmix.data.probes import site_of, with_probes
 
-    X = bm.read_methylation(file, only=wanted or None, **form)
-    if absent := [name for name in wanted if name not in X.columns]:
-        cause = f"{file.name} has no values for {len(absent):,} of the model's {len(wanted):,} probes"
-        if 2 * len(absent) > len(wanted):
-            raise ValueError(f"{cause} ({listed(absent, 3)}). Check that it is from the same kind of array.")
-        warnings.warn(f"{cause} ({listed(absent, 3)}). They count as missing.", stacklevel=1)
-    X = X.reindex(columns=wanted or None)
+    X = bm.read_methylation(file, only=[*map(site_of, wanted)] or None, **form)
+    X = with_probes(X, wanted, file.name)[wanted] if wanted else X
     X = bm.beta_to_m(X, inputs.M_MARGIN) if scale == inputs.M_VALUES else X
     return Dataset(X, X.iloc[:, :0], None, [])
 

@@ -33,6 +33,9 @@ def rpmm(
     categorical: Annotated[
         list[str] | None, typer.Option(metavar="A,B", help="Covariates whose numbers are codes.")
     ] = None,
+    adjust: Annotated[
+        list[str] | None, typer.Option(metavar="A,B", help="Covariates to take out first, such as batch.")
+    ] = None,
     exclude: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Probes to leave out, one name a line.")
     ] = None,
@@ -45,7 +48,9 @@ def rpmm(
     distribution: Annotated[
         str, typer.Option(metavar="NAME", help="beta, or gaussian to fit the M-values.")
     ] = "beta",
-    criterion: Annotated[str, typer.Option(metavar="NAME", help="bic, level_bic or icl.")] = "bic",
+    criterion: Annotated[
+        str, typer.Option(metavar="NAME", help="replicated, or Houseman's bic, level_bic or icl.")
+    ] = "replicated",
     min_leaf_weight: Annotated[float, typer.Option(min=2, help="The fewest samples in a leaf.")] = 4,
     refits: Annotated[
         int, typer.Option(metavar="N", min=0, help="Regrow the tree on resampled probes N times.")
@@ -85,6 +90,11 @@ def rpmm(
         form |= {"probes": probes, "drop": inputs.names(drop), "max_detection_p": max_detection_p}
         X = bm.read_methylation(files, top, _read_names(exclude), max_missing, **form)
         counts = ", ".join(f"{n:,} {why.replace('_', ' ')}" for why, n in X.attrs["probes"].items())
+        if nuisances := inputs.names(adjust):
+            X, counts = (
+                _adjusted(X, known, nuisances, codes),
+                f"{counts}; adjusted for {', '.join(nuisances)}",
+            )
         X = X if tree.distribution == "beta" else bm.beta_to_m(X, inputs.M_MARGIN)
         tree.fit(X)
 
@@ -94,7 +104,7 @@ def rpmm(
             at = tables["membership"].columns.get_loc("stability") + 1
             tables["membership"].insert(at, "refit_stability", tree.refit_stability(X, refits))
         if tree.n_components_ > 1:
-            tables["probes"] = bm.separating_probes(tree, X, "rL", "rR")
+            tables["probes"] = _probes_by_split(tree, X)
         if known is not None:
             tables["associations"] = tests = bm.associate(tree, known, categorical=codes, random_state=seed)
             report += f"\nCovariates\n{tests.to_string(float_format=format_number)}\n"
@@ -102,10 +112,35 @@ def rpmm(
         for name, table in tables.items():
             write_csv(table, folder / f"{name}.csv")
         scale = inputs.BETA_VALUES if tree.distribution == "beta" else inputs.M_VALUES
-        bm.save(tree, folder / "model.nc", metadata={"methylation": scale})
+        adjusted = {"adjusted_for": ", ".join(nuisances)} if nuisances else {}
+        bm.save(tree, folder / "model.nc", metadata={"methylation": scale, **adjusted})
         if plots:
             _draw(tree, X, known, tables, folder)
     print(f"{report}\nResults are in {out}")
+
+
+def _adjusted(X: Any, known: Any, nuisances: list[str], codes: list[str]) -> Any:
+    import bayesmix as bm
+    from bayesmix.diagnostics.matching import match_names
+
+    if known is None:
+        raise ValueError("--adjust names columns of --covariates. Give that file too.")
+    rows, matched = match_names(X.index, len(X), known, "covariates")
+    if unknown := [name for name in nuisances if name not in matched]:
+        raise ValueError(f"--adjust names {unknown[0]!r}, but the covariates are {list(matched.columns)}.")
+    chosen = matched[nuisances].set_axis(X.index[rows]).reindex(X.index)
+    return bm.adjust_for(X, chosen, categorical=[name for name in codes if name in nuisances])
+
+
+def _probes_by_split(tree: Any, X: Any) -> Any:
+    """The probes once for each split, ranked by how well they tell its left side from its right."""
+    import pandas as pd
+
+    import bayesmix as bm
+    from bayesmix.fitting.splitting import SPLIT, children_of
+
+    splits = tree.nodes_.index[tree.nodes_["status"] == SPLIT]
+    return pd.concat(bm.separating_probes(tree, X, *children_of(name)).assign(split=name) for name in splits)
 
 
 def _read_names(path: Path | None) -> list[str] | None:
@@ -153,4 +188,4 @@ def _draw(tree: Any, X: Any, known: Any, tables: dict[str, Any], folder: Path) -
         save(plots.heatmap(tree, X, known), folder / "heatmap.png")
     ranked = [*(tables["probes"].index if "probes" in tables else ()), tree.columns_[0]]
     best = next(name for name in ranked if name in tree.columns_)
-    save(plots.probe(tree if tree.n_components_ <= 8 else tree.pruned(2), X, best), folder / "probe.png")
+    save(plots.probe(tree, X, best), folder / "probe.png")

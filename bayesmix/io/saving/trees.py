@@ -1,5 +1,6 @@
 """RPMM in a saved file."""
 
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,13 +9,19 @@ from bayesmix.distributions.base import WEIGHT
 from bayesmix.distributions.independent.layout import FIRST, PRECISION, SECOND, SEEN, pad
 from bayesmix.distributions.independent.normal import normal_model
 from bayesmix.estimators.rpmm import RPMM
-from bayesmix.fitting.splitting import ROOT, SPLIT, Node, children_of
+from bayesmix.fitting.boundaries import Boundary
+from bayesmix.fitting.novelty import Reach
+from bayesmix.fitting.splitting import ROOT, SPLIT, Evidence, Node, children_of
 from bayesmix.io.saving import mixtures
 from bayesmix.io.saving.record import Record, read_common, read_features, write_common, write_features
 from bayesmix.runtime.arrays import Floats
 
 _NUMBERS = "weight", "bic_one", "bic_two"
 _SHARES = "node_membership", "node_loo_membership", "node_stability"
+# The dimensions of each field.
+_BOUNDARY = "split feature", *["split side feature"] * 2, *["split side"] * 3
+_EVIDENCE = ["node"] * len(Evidence._fields)
+_REACH = *["class feature"] * 2, *["class"] * 3
 
 
 def write_rpmm(record: Record, tree: RPMM, data: bool) -> None:
@@ -27,6 +34,13 @@ def write_rpmm(record: Record, tree: RPMM, data: bool) -> None:
     record.put("row node", **dict(zip(_SHARES, tree._shares, strict=True)))
     record.facts.update(n_missing=tree.n_missing_)
     record.put_json("notes", tree._notes)
+    if tree._reach is not None:
+        _put_fields(record, "reach", Reach, _REACH, tree._reach)
+        record.put("row", row_checksums=tree._row_fingerprints)
+    if tree._tested:
+        _put_fields(record, "node", Evidence, _EVIDENCE, zip(*(n.evidence for n in nodes), strict=True))
+    if boundaries := [node.boundary for node in nodes if node.boundary is not None]:
+        _put_fields(record, "boundary", Boundary, _BOUNDARY, zip(*boundaries, strict=True))
 
     write: Any
     if tree._scaling is None:
@@ -59,7 +73,8 @@ def read_rpmm(record: Record) -> RPMM:
     if names != [ROOT, *sorted(child for name in splits for child in children_of(name))]:
         raise ValueError("its nodes do not form a tree")
     pairs = {}
-    if splits:
+    tree._tested = "node_gap" in record
+    if splits and not tree._tested:
         found = read(record, "split side", "split_", tree._model, record.get("split side", "split_weights"))
         pairs = dict(zip(splits, found, strict=True))
     weights, ones, twos = (record.get("node", f"node_{name}").tolist() for name in _NUMBERS)
@@ -68,8 +83,32 @@ def read_rpmm(record: Record) -> RPMM:
     tree._shares = tuple(record.get("row node", name) for name in _SHARES)
     tree.n_missing_ = int(record.facts["n_missing"])
     tree._notes = tuple(record.get_json("notes"))
-    tree._set_tree([Node(*line) for line in lines])
+    tree._reach = None
+    if "reach_means" in record:
+        tree._reach = Reach(*_get_fields(record, "reach", Reach, _REACH))
+        tree._row_fingerprints = record.get("row", "row_checksums", np.int64)
+    nodes = [Node(*line) for line in lines]
+    tree._set_tree(_with_tests(record, nodes, splits) if tree._tested else nodes)
     return tree
+
+
+def _with_tests(record: Record, nodes: list[Node], splits: list[str]) -> list[Node]:
+    fields = _get_fields(record, "boundary", Boundary, _BOUNDARY) if splits else []
+    boundaries = {name: Boundary(*own) for name, *own in zip(splits, *fields, strict=True)}
+    evidence = np.transpose(_get_fields(record, "node", Evidence, _EVIDENCE)).tolist()
+    return [
+        node._replace(boundary=boundaries.get(node.name), evidence=Evidence(*own))
+        for node, own in zip(nodes, evidence, strict=True)
+    ]
+
+
+def _put_fields(record: Record, prefix: str, kind: Any, dims: Sequence[str], arrays: Iterable[Any]) -> None:
+    for field, own, array in zip(kind._fields, dims, arrays, strict=True):
+        record.put(own, **{f"{prefix}_{field}": array})
+
+
+def _get_fields(record: Record, prefix: str, kind: Any, dims: Sequence[str]) -> list[Floats]:
+    return [record.get(own, f"{prefix}_{field}") for field, own in zip(kind._fields, dims, strict=True)]
 
 
 # A standardised value z has the log density constant + slope x z - precision x z²/2.
