@@ -16,12 +16,14 @@ from .diagnostics.likelihood_ratio import bootstrap_lrt as bootstrap_lrt
 from .diagnostics.resampling import bootstrap as bootstrap
 from .diagnostics.separation import separating_probes as separating_probes
 from .dissimilarities import dissimilarity as dissimilarity
+from .distributions.base import Distribution as Distribution
 from .distributions.beta.prior import BetaPrior as BetaPrior
 from .distributions.gaussian.prior import Prior as Prior
 from .estimators.beta import BetaMixture as BetaMixture
 from .estimators.gaussian import GaussianMixture as GaussianMixture
 from .estimators.hierarchy import ModelHierarchy as ModelHierarchy
 from .estimators.kmeans import KMeans as KMeans
+from .estimators.mixture import Mixture as Mixture
 from .estimators.rpmm import RPMM as RPMM
 from .io.counts import read_methylation_counts as read_methylation_counts
 from .io.geo import read_geo_samples as read_geo_samples

@@ -8,7 +8,7 @@ import numpy as np
 import bayesmix as bm
 from bayesmix.bayes.gibbs import Chains
 from bayesmix.bayes.relabel import Matcher
-from bayesmix.bayes.targets import target_of
+from bayesmix.bayes.target import target_of
 from bayesmix.distributions.gaussian.family import FAMILIES
 from bayesmix.runtime.progress import progress
 from benchmarks.harness import Line, benchmark
@@ -139,7 +139,7 @@ def rare_cluster_coverage(share, n, replicates, groups=_gaussian_groups, gap=8, 
         with progress("Calibrating") as bar:
             found = Chains(target, 1, len(covered)).advance(draws + 20, 2, bar)[:, 20:]
         Matcher(target).relabel(found, target.start)
-        drawn = target.variables(found[0, :, [fit.means_[:, 0].argmax()]].swapaxes(0, 1))
+        drawn = target.specification.unpack(found[0, :, [fit.means_[:, 0].argmax()]].swapaxes(0, 1))
         if "alpha" in drawn:
             spreads = drawn["means"] * (1 - drawn["means"]) / (drawn["alpha"] + drawn["beta"] + 1)
         else:

@@ -80,8 +80,10 @@ def large_search_winner():
 
 
 def _pass_time(fit, X, repeats=7):
-    rows, statistics = fit._rows(fit._any_features(X)), fit._model.new_statistics(fit.n_components_)
-    return best_time(lambda: rows.e_step(fit._model, fit._parameters, False, statistics), repeats)[0]
+    specification, parameters = fit.result_.specification, fit.result_.parameters
+    rows, model = specification.rows(fit._features(X, allow_dask=True)), specification.model
+    statistics = model.new_statistics(fit.n_components_)
+    return best_time(lambda: rows.e_step(model, parameters, False, statistics), repeats)[0]
 
 
 @benchmark

@@ -7,9 +7,10 @@ from benchmarks.harness import Line, benchmark, best_time, duration, gaussian_cl
 
 
 def _pass_time(fit, X):
-    rows, model = fit._rows(X), fit._model_for(fit._features(X))
+    specification, table = fit.result_.specification, fit._features(X)
+    rows, model = specification.rows(table), specification.model_for(table)
     statistics = model.new_statistics(fit.n_components_)
-    return best_time(lambda: rows.e_step(model, fit._parameters, False, statistics), 15)[0]
+    return best_time(lambda: rows.e_step(model, fit.result_.parameters, False, statistics), 15)[0]
 
 
 @benchmark

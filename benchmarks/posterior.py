@@ -68,7 +68,7 @@ def posteriors():
 @benchmark
 def sweeps():
     from bayesmix.bayes.gibbs import Chains
-    from bayesmix.bayes.targets import target_of
+    from bayesmix.bayes.target import target_of
     from bayesmix.runtime.progress import progress
 
     for shape in (*SHAPES, (10_000, 12, 5)):

@@ -4,24 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from bayesmix.bayes.target import BayesianModel, Target
-from bayesmix.distributions.base import COUNT, WEIGHT
-from bayesmix.distributions.traits import n_noise, prepared
-from bayesmix.fitting.e_step import (
-    ROW_WEIGHT,
-    TILE,
-    TOP,
-    Block,
-    clear,
-    fill_tile,
-    new_tile,
-    normalize_memberships,
-)
+from bayesmix.bayes.target import Target
+from bayesmix.fitting.e_step import Block, only_log_densities
 from bayesmix.fitting.em import copy
+from bayesmix.fitting.model import COUNT, WEIGHT, Mixing, Model, clusters_of
 from bayesmix.runtime.arrays import Floats
-from bayesmix.runtime.compiled import inner, kernel
-from bayesmix.runtime.lanes import LANES, if_less, load, padded, store
-from bayesmix.runtime.random import RandomState, binomial, gamma, random_state, uniform
+from bayesmix.runtime.compiled import kernel
+from bayesmix.runtime.random import RandomState, gamma, random_state
+from bayesmix.runtime.scratch import scratch
 from bayesmix.runtime.threads import check_cancelled, parallel_map
 
 # The multiplications in one compiled call, which Ctrl-C has to wait for.
@@ -30,60 +20,37 @@ _CALL_WORK = 2e9
 _START_SHARE = 1 / 9
 
 
-@inner
-def _draw_labels(membership: Floats, size: int, row_buffers: Floats, random: RandomState) -> None:
-    """Replace memberships by a draw. A row of whole weight w is w rows, each with its own label."""
-    last = len(membership) - 1
-    uniforms, single = row_buffers[TOP], True
-    for row in range(padded(size)):
-        uniforms[row] = uniform(random)
-        single = single and row_buffers[ROW_WEIGHT, row] <= 1.0
-    if single:
-        for row in range(0, size, LANES):
-            mark, left = load(uniforms, row), load(row_buffers, ROW_WEIGHT, row)
-            for k in range(last):
-                mark -= load(membership, k, row)
-                taken = if_less(mark, 0.0, left, 0.0)
-                store(taken, membership, k, row)
-                left -= taken
-            store(left, membership, last, row)
-        return
-    for row in range(size):
-        copies = mass = row_buffers[ROW_WEIGHT, row]
-        for k in range(last):
-            share = membership[k, row]
-            count = copies if share >= mass else binomial(random, copies, share / mass)
-            membership[k, row], copies, mass = count, copies - count, mass - share
-        membership[last, row] = copies
-
-
 @kernel
-def draw_parameters(
-    model: BayesianModel, statistics: Floats, parameters: Floats, random: RandomState
-) -> None:
-    """Update the components and the mixing weights, given the statistics of the drawn labels."""
-    model.draw(statistics, parameters, random)
-    n_clusters = len(parameters) - n_noise(model)
-    if model.equal_weights and n_clusters == len(parameters):
+def _draw_weights(mixing: Mixing, statistics: Floats, parameters: Floats, random: RandomState) -> None:
+    n_clusters = mixing.n_clusters or len(parameters)
+    if mixing.equal_weights and n_clusters == len(parameters):
         return
     clustered = noise = 0.0
     for k in range(n_clusters):
         # A sparse prior can give a draw too small for float64, whose logarithm must stay finite.
-        weight = gamma(random, model.concentration + statistics[k, COUNT, 0]) + 1e-300
+        weight = gamma(random, mixing.concentration + statistics[k, COUNT, 0]) + 1e-300
         parameters[k, WEIGHT, 0] = weight
         clustered += weight
     if n_clusters < len(parameters):
         parameters[-1, WEIGHT, 0] = noise = gamma(random, 1.0 + statistics[-1, COUNT, 0]) + 1e-300
     for k in range(len(parameters)):
-        if model.equal_weights and k < n_clusters:
+        if mixing.equal_weights and k < n_clusters:
             parameters[k, WEIGHT, 0] = clustered / n_clusters
         parameters[k, WEIGHT, 0] /= clustered + noise
 
 
 @kernel
+def draw_parameters(model: Model, statistics: Floats, parameters: Floats, random: RandomState) -> None:
+    """Update the components and the mixing weights, given the statistics of the drawn labels."""
+    k = clusters_of(model, parameters)
+    model.draw(statistics[:k], parameters[:k], random)
+    _draw_weights(model.mixing, statistics, parameters, random)
+
+
+@kernel
 def _run(
     block: Block,
-    model: BayesianModel,
+    model: Model,
     parameters: Floats,
     statistics: Floats,
     thin: int,
@@ -91,17 +58,10 @@ def _run(
     out: Floats,
 ) -> None:
     """Fill `out` with the parameters after every `thin` sweeps."""
-    tile, membership, row_buffers = new_tile(block, len(parameters))
+    nothing = only_log_densities(scratch((0,)))
     for index in range(len(out)):
         for _ in range(thin):
-            clear(statistics)
-            for start in range(0, len(block.values), TILE):
-                size = fill_tile(block, start, tile, row_buffers)
-                ready = prepared(model, parameters, tile, size, random)
-                model.log_densities(parameters, ready, size, membership)
-                normalize_memberships(membership, size, row_buffers, False)
-                _draw_labels(membership, size, row_buffers, random)
-                model.accumulate(ready, size, membership, statistics)
+            block.reduce(model, parameters, False, random, statistics, nothing)
             draw_parameters(model, statistics, parameters, random)
         copy(out[index], parameters)
 
@@ -119,7 +79,7 @@ class Chains:
         self.sweep_work = target.rows.work(model, k) + 150 * k * model.pass_cost()
         statistics = model.new_statistics(k)
         target.rows.e_step(model, target.start, False, statistics)
-        enough = (2 * target.start.shape[2] + 10) / max(statistics[: target.n_clusters, COUNT, 0].min(), 1)
+        enough = (2 * model.n_features + 10) / max(statistics[: target.n_clusters, COUNT, 0].min(), 1)
         weakened = model.rescaled(statistics, float(np.clip(enough, _START_SHARE, 1)))
         self.states = np.repeat(target.start[None], n_chains, axis=0)
         for state, random in zip(self.states, self._randoms, strict=True):

@@ -10,7 +10,7 @@ from scipy.special import logsumexp
 
 from bayesmix.bayes.convergence import good_pareto_k
 from bayesmix.bayes.pointwise import log_densities, over_draws
-from bayesmix.distributions.base import Model
+from bayesmix.fitting.model import Model
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.threads import one_thread
 

@@ -20,7 +20,9 @@ class Runs:
 
     def __init__(self, target: Target, n_chains: int, tune: int, seed: int) -> None:
         self._target, self._n_chains, self._tune, self._seed = target, n_chains, max(tune, 1), seed
-        self._compiled = nutpie.compile_pymc_model(build_model(target), freeze_model=True)
+        model, fitted = build_model(target), target.specification.clusters(target.start)
+        start = {free.name: fitted[free.name] for free in model.free_RVs if free.name in fitted}
+        self._compiled = nutpie.compile_pymc_model(model, freeze_model=True, initial_points=start)
         self.statistics: dict[str, Any] = {}  # The sampler's, for each draw of the last run.
 
     @property
@@ -54,6 +56,6 @@ class Runs:
         found = trace["sample_stats"]
         self.statistics = {name: found[name].to_numpy()[:, ::thin] for name in ("energy", "depth", "n_steps")}
         self.statistics["diverging"] = found["diverging"].to_numpy().reshape(chains, draws, thin).any(axis=2)
-        return target.parameters(
-            {name: trace["posterior"][name].to_numpy()[:, ::thin] for name in target.dims}
+        return target.specification.pack(
+            {name: trace["posterior"][name].to_numpy()[:, ::thin] for name in target.specification.dims}
         )

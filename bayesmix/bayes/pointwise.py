@@ -4,24 +4,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bayesmix.distributions.base import Model
-from bayesmix.distributions.independent.model import Independent
-from bayesmix.distributions.traits import prepared
 from bayesmix.fitting.bounds import check_arrays
-from bayesmix.fitting.e_step import (
-    EXCESS,
-    ROW_WEIGHT,
-    TILE,
-    TOP,
-    Block,
-    fill_tile,
-    new_tile,
-    normalize_memberships,
-)
+from bayesmix.fitting.e_step import TILE, Block, fill_tile, joint_log_densities, new_tile
+from bayesmix.fitting.memberships import EXCESS, TOP, normalize_memberships
+from bayesmix.fitting.model import Model, n_noise
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.compiled import kernel
 from bayesmix.runtime.lanes import LANES
 from bayesmix.runtime.progress import progress
+from bayesmix.runtime.scratch import scratch
 from bayesmix.runtime.threads import check_cancelled, parallel_map
 
 _BLOCK_NUMBERS = 1_000_000
@@ -37,21 +28,24 @@ def _evaluate(block: Block, model: Model, draws: Floats, step: int, log_density:
     n_draws, n_components, lines, d = draws.shape
     components = draws.reshape((n_draws * n_components, lines, d))
     tile, terms, row_buffers = new_tile(block, step * n_components)
-    size = fill_tile(block, 0, tile, row_buffers)
-    for row in range(size):
-        row_buffers[ROW_WEIGHT, row] = 1.0
+    size, no_random = fill_tile(block, 0, tile, row_buffers), scratch((0,), np.uint64)
     for index in range(n_draws):
         first = index % step * n_components
         if first == 0:
             parameters = components[index * n_components : (index + step) * n_components]
-            model.log_densities(parameters, prepared(model, parameters, tile, size, None), size, terms)
+            joint_log_densities(model, parameters, tile, size, no_random, terms)
         membership = terms[first : first + n_components]
-        normalize_memberships(membership, size, row_buffers, False)
+        normalize_memberships(membership, size, row_buffers)
+        _record(membership, size, row_buffers, log_density[index], out[index])
+
+
+@kernel
+def _record(membership: Floats, size: int, row_buffers: Floats, log_density: Floats, out: Floats) -> None:
+    for row in range(size):
+        log_density[row] = row_buffers[TOP, row] + row_buffers[EXCESS, row]
+    for k in range(len(out)):
         for row in range(size):
-            log_density[index, row] = row_buffers[TOP, row] + row_buffers[EXCESS, row]
-        for k in range(out.shape[1]):
-            for row in range(size):
-                out[index, k, row] = membership[k, row]
+            out[k, row] = membership[k, row]
 
 
 def over_draws[R](
@@ -65,8 +59,7 @@ def over_draws[R](
     check_arrays(model := model.exact(), values, draws)
     n_draws, n_components = len(draws), draws.shape[1] * membership
     size = int(np.clip(_BLOCK_NUMBERS // (n_draws * max(n_components, 1)) // LANES * LANES, LANES, TILE))
-    # Encoding the cells is most of the work for these, and several draws can share it.
-    step = max(1, _SHARING // draws.shape[1]) if isinstance(model, Independent) else 1
+    step = max(1, _SHARING // draws.shape[1]) if model.shares_work and not n_noise(model) else 1
     draws = np.ascontiguousarray(draws)
 
     def run(start: int) -> R:

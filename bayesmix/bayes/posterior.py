@@ -1,6 +1,5 @@
 """The posterior of a mixture, and what it says about each row."""
 
-import copy
 import zlib
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -16,7 +15,9 @@ from bayesmix.bayes.pointwise import memberships, over_draws
 from bayesmix.bayes.target import Target
 from bayesmix.data.table import Table
 from bayesmix.estimators import checks
+from bayesmix.estimators.mixture_summary import membership_frame
 from bayesmix.estimators.refitting import refit_notes
+from bayesmix.estimators.result import Memberships
 from bayesmix.estimators.summary import Summary
 from bayesmix.runtime.arrays import Floats, Ints
 from bayesmix.runtime.notices import warn
@@ -57,22 +58,24 @@ class Posterior:
     ) -> None:
         self._target, self._draws = target, draws
         self.trace, self.mixing, self.notes = trace, mixing, notes
-        self.fit, self.prior = target.fit, target.prior
+        self.fit, self.prior = target.fit, target.specification.prior
         self.n_components_, self.columns_ = target.n_clusters, target.fit.columns_
-        means = {name: trace["posterior"][name].to_numpy().mean(axis=(0, 1)) for name in target.dims}
-        self.weights_ = means["weights"]
-        self._mean = target.parameters(means)
-        self.means_ = means["means"]
-        self.noise_box_ = getattr(self.fit, "noise_box_", None)
-        vars(self).update({f"{name}_": value for name, value in means.items() if name != "covariances"})
+        self.noise_box_ = self.fit.noise_box_
+        self._means = {
+            name: trace["posterior"][name].to_numpy().mean(axis=(0, 1)) for name in target.specification.dims
+        }
+        vars(self).update({f"{name}_": value for name, value in self._means.items()})
 
-    @property
-    def covariances_(self) -> Floats:
-        """(K, d, d). It is built on demand, since d can be very large in a diagonal family."""
-        return self._with(self._mean).covariances_
+    def __getattr__(self, name: str) -> Any:
+        """What follows from the posterior means, such as a diagonal family's `covariances_`."""
+        if name.endswith("_") and not name.startswith("_"):
+            made = self._target.specification.distribution.properties(self._means)
+            if name[:-1] in made:
+                return made[name[:-1]]()
+        raise AttributeError(f"'Posterior' object has no attribute {name!r}")
 
     def __repr__(self) -> str:
-        return f"<Posterior: {self.n_draws:,} draws of a {self.fit._title()}>"
+        return f"<Posterior: {self.n_draws:,} draws of a {self.fit.result_.title}>"
 
     @property
     def n_draws(self) -> int:
@@ -80,20 +83,7 @@ class Posterior:
         return len(self._draws)
 
     def _with(self, parameters: Floats) -> Any:
-        mixture = copy.copy(self.fit)
-        mixture._set_components(self._target.model, parameters)
-        for name in (
-            "_selection",
-            "labels_",
-            "membership_",
-            "uncertainty_",
-            "log_likelihood_",
-            "bic_",
-            "icl_",
-            "aic_",
-        ):
-            mixture.__dict__.pop(name, None)  # These describe the fit, not these parameters.
-        return mixture
+        return self.fit.with_result(self.fit.result_.with_parameters(parameters))
 
     def mixtures(self, count: int) -> list[Any]:
         """`count` evenly spaced draws, each as a mixture with `sample`, `score_samples` and the rest.
@@ -110,10 +100,10 @@ class Posterior:
         return self._target.table if X is None else self.fit._features(X)
 
     def _model_for(self, table: Table) -> Any:
-        return self.fit._model_for(table, self._target.model)
+        return self._target.specification.model_for(table)
 
     def _labels(self, membership: Floats) -> Ints:
-        return self.fit._as_labels(membership.argmax(axis=1))
+        return self._target.specification.as_labels(membership.argmax(axis=1))
 
     def _over_draws(self, X: Any, task: Any, membership: bool = True) -> Floats:
         """Join the (rows, ...) results of a task on each block's log densities and memberships."""
@@ -172,7 +162,9 @@ class Posterior:
         table = self._features(X)
         membership = self.predict_proba(table)
         uncertainty = 1 - membership.max(axis=1)
-        return self.fit._membership_frame(self._labels(membership), uncertainty, membership, table.index)
+        return membership_frame(
+            Memberships(self._labels(membership), uncertainty, membership), self.n_components_, table.index
+        )
 
     def co_clustering(self, X: Any = None) -> Floats:
         """The probability that two rows share a cluster, (n, n), from up to 1,000 draws. Noise is none."""
@@ -233,13 +225,13 @@ class Posterior:
     def _estimates(self, prob: float) -> pd.DataFrame:
         """EM's value beside the posterior's, for each variable; of a matrix, for its diagonal."""
         target, parts = self._target, []
-        for name, estimate in target.variables(target.start).items():
+        for name, estimate in target.specification.unpack(target.start).items():
             draws = self.trace["posterior"][name].to_numpy().reshape(self.n_draws, *estimate.shape)
             if estimate.ndim == 3:
                 name, estimate, draws = "variances", estimate.diagonal(0, 1, 2), draws.diagonal(0, 2, 3)
             features = [""] if estimate.ndim == 1 else list(self.columns_)
             index = pd.MultiIndex.from_product(
-                [[name], self.fit._as_labels(np.arange(len(estimate))), features],
+                [[name], self._target.specification.as_labels(np.arange(len(estimate))), features],
                 names=["variable", "cluster", "feature"],
             )
             columns = [
@@ -275,7 +267,7 @@ class Posterior:
         }
         tables["Weights"] = tables["Weights"].droplevel(1)
         return Summary(
-            f"Posterior of a {self.fit._title().removesuffix(', posterior mode')}",
+            f"Posterior of a {self._target.specification.title}",
             facts,
             tables,
             refit_notes(self.fit) + self.notes,

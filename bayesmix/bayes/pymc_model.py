@@ -7,9 +7,8 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from bayesmix.bayes.target import Target
-from bayesmix.bayes.targets import target_of
-from bayesmix.distributions.base import WEIGHT
+from bayesmix.bayes.target import Target, target_of
+from bayesmix.fitting.model import WEIGHT
 from bayesmix.runtime.arrays import Floats
 
 
@@ -66,7 +65,7 @@ def components(fit: Any, X: Any, prior: Any = None, *, sample_weight: Any = None
     """
     target = target_of(fit, X, prior, sample_weight)
     pm.modelcontext(None).add_coords(_coords(target))
-    return target.declare_components()
+    return tuple(_declare_components(target).values())
 
 
 def _coords(target: Target) -> dict[str, Any]:
@@ -94,12 +93,16 @@ def _dirichlet(name: str, concentrations: Floats, start: Floats, dims: Any) -> A
 
 
 def _declare_weights(target: Target) -> Any:
-    start, k, dims = target.start[:, WEIGHT, 0].copy(), target.n_clusters, target.dims["weights"]
-    concentrations = np.where(np.arange(len(start)) < k, target.model.concentration, 1.0)
+    start, k, dims = (
+        target.start[:, WEIGHT, 0].copy(),
+        target.n_clusters,
+        target.specification.dims["weights"],
+    )
+    concentrations = np.where(np.arange(len(start)) < k, target.model.mixing.concentration, 1.0)
     if noisy := k < len(start):
         start[k] = max(start[k], 1 / target.rows.total)  # EM can leave the noise with no weight at all.
         start /= start.sum()
-    if not target.model.equal_weights and len(start) > 1:
+    if not target.specification.equal_weights and len(start) > 1:
         return _dirichlet("weights", concentrations, start, dims)
     if not noisy:
         return pm.Deterministic("weights", pt.as_tensor(start), dims=dims)
@@ -109,7 +112,21 @@ def _declare_weights(target: Target) -> Any:
     return pm.Deterministic("weights", shares[[0] * k + [1]] / np.array([k] * k + [1]), dims=dims)
 
 
+def _declare_components(target: Target) -> dict[str, Any]:
+    specification, start = target.specification, target.start[: target.n_clusters]
+    counts = target.rows.total * start[:, WEIGHT, 0]
+    return specification.distribution.declare_components(target.model, specification.prior, start, counts)
+
+
 def build_model(target: Target) -> pm.Model:
     with pm.Model(coords=_coords(target)) as model:
-        target.declare_rows(_declare_weights(target), target.declare_components())
+        target.specification.distribution.declare_rows(
+            target.model,
+            _declare_weights(target),
+            _declare_components(target),
+            name="X",
+            observed=target.rows.values,
+            sample_weight=target.rows.weights if target.weighted else None,
+            dims=("row", "feature"),
+        )
     return model

@@ -87,7 +87,7 @@ class Matcher:
 
 def _modes(target: Target, seed: int) -> tuple[Fit | None, list[Fit]]:
     """The posterior mode next to the fit, and those that other starts reach."""
-    model, rows, k = target.mode_model, target.rows, target.n_clusters
+    model, rows, k = target.specification.model, target.rows, target.n_clusters
     sample = standard_sample(rows.values, rows.weights).thinned(max(2000, 50 * k))
     sampled = Rows(sample.values, sample.weights)
 

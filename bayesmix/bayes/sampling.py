@@ -8,14 +8,13 @@ import numpy as np
 import xarray as xr
 
 from bayesmix.bayes import convergence
-from bayesmix.bayes.beta import reassignment_notes
 from bayesmix.bayes.gibbs import Chains
 from bayesmix.bayes.loo import worst_pareto_k
 from bayesmix.bayes.pointwise import log_densities
 from bayesmix.bayes.posterior import Posterior
+from bayesmix.bayes.reassignment import reassignment_notes
 from bayesmix.bayes.relabel import Matcher, Matches, unvisited_rival
-from bayesmix.bayes.target import Target
-from bayesmix.bayes.targets import target_of
+from bayesmix.bayes.target import Target, target_of
 from bayesmix.estimators import checks
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.notices import warn
@@ -94,7 +93,7 @@ def sample_posterior(
 
     # The trace holds the variables, and up to half as much again in those that are derived from them.
     size = target.start.nbytes + sum(
-        3 * value.nbytes // 2 for value in target.variables(target.start).values()
+        3 * value.nbytes // 2 for value in target.specification.unpack(target.start).values()
     )
     kept = min(draws, DRAWS_BYTES // (size * chains))
     if kept < _LEAST_DRAWS:
@@ -124,6 +123,9 @@ def sample_posterior(
             found, matches, mixing, thin = _until_mixed(target, matcher, runs, kept, thin, affordable, bar)
             statistics = runs.statistics
 
+    # By way of the variables, so that a saved posterior comes back to the last digit.
+    for chain in found:
+        chain[:] = target.specification.pack(target.specification.unpack(chain))
     flat = found.reshape(-1, *target.start.shape)
     notes = [
         *convergence.mixing_notes(mixing, kept < draws),
@@ -152,8 +154,8 @@ def _digest(target: Target, matcher: Matcher, found: Floats) -> tuple[Matches, c
             "The draws overflowed, since the prior is too vague. Raise its dof or its shrinkage."
         )
     matches, coords = matcher.relabel(found, target.start), target.coords
-    labels = {name: [coords[dim] for dim in dims] for name, dims in target.dims.items()}
-    return matches, convergence.mixing(target.variables(found), labels)
+    labels = {name: [coords[dim] for dim in dims] for name, dims in target.specification.dims.items()}
+    return matches, convergence.mixing(target.specification.unpack(found), labels)
 
 
 def _until_mixed(
@@ -186,13 +188,16 @@ def _coords(target: Target, found: Floats) -> dict[str, Any]:
 
 def posterior_group(target: Target, found: Floats) -> xr.Dataset:
     """The variables of (chains, draws, ...) parameters, and those that are derived from them."""
-    variables = {name: np.ascontiguousarray(values) for name, values in target.variables(found).items()}
-    every = {name: (target.dims[name], values) for name, values in variables.items()} | target.derived(
-        variables
+    variables = {
+        name: np.ascontiguousarray(values) for name, values in target.specification.unpack(found).items()
+    }
+    coords, every = (
+        _coords(target, found),
+        {name: (target.specification.dims[name], values) for name, values in variables.items()},
     )
-    return _group(
-        _coords(target, found), **{name: (_SAMPLE + dims, values) for name, (dims, values) in every.items()}
-    )
+    for name, (labels, values) in target.derived(variables).items():
+        coords, every[name] = labels | coords, (tuple(labels), values)
+    return _group(coords, **{name: (_SAMPLE + dims, values) for name, (dims, values) in every.items()})
 
 
 def as_trace(target: Target, found: Floats, statistics: dict[str, Any]) -> xr.DataTree:

@@ -1,103 +1,55 @@
-"""The posterior that both samplers aim at, and what they ask of a distribution."""
+"""The posterior that both samplers aim at: a fit, its data and a prior."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Protocol
+import copy
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from bayesmix.data.table import Table
-from bayesmix.distributions.base import WEIGHT, Model
-from bayesmix.distributions.traits import n_noise
-from bayesmix.estimators.checks import weights_for
+from bayesmix.distributions.base import Clusters, Data, Variables
+from bayesmix.distributions.specification import Specification
+from bayesmix.estimators import checks
 from bayesmix.estimators.mixture import Mixture
+from bayesmix.estimators.refitting import fitted_to
 from bayesmix.fitting.e_step import Block
+from bayesmix.fitting.model import WEIGHT
 from bayesmix.fitting.rows import Rows
 from bayesmix.runtime.arrays import Floats, Ints
-from bayesmix.runtime.random import RandomState
-
-
-class BayesianModel(Model, Protocol):
-    """A `Model` with the three further kernels that sampling needs."""
-
-    def draw(self, statistics: Floats, parameters: Floats, random: RandomState, /) -> None:
-        """Update the parameters, less the mixing weights, by a move that keeps their conditional."""
-
-    def complete(self, parameters: Floats, /) -> bool:
-        """Derive the lines that follow from the free ones. Returns whether those are valid."""
-
-    def score(self, statistics: Floats, parameters: Floats, values: Floats, gradient: Floats, /) -> None:
-        """Write each component's log-likelihood of its statistics, and its gradient in the free lines."""
 
 
 @dataclass(frozen=True)
-class Target(ABC):
-    """A fit, its data and a prior. A subclass says how its distribution's variables are laid out."""
+class Target:
+    """What a sampler needs."""
 
     fit: Mixture
     table: Table
     rows: Rows
-    prior: Any
-    model: Any  # The `BayesianModel` to draw from.
-    mode_model: Any  # The one whose EM finds the posterior's modes.
-    start: Floats  # The fit's parameters, fit for `model.draw` to update.
+    specification: Specification  # The fit's, with the prior. Its model's EM finds the posterior's modes.
+    model: Any  # The `Model` to draw from.
+    start: Floats  # The fit's parameters, ready for `model.draw` to update.
     held: Ints | None = None  # Rows of which `model` holds one copy and draws the label itself.
-
-    @property
-    @abstractmethod
-    def component_dims(self) -> dict[str, tuple[str, ...]]:
-        """The dimensions of each variable but the weights."""
-
-    @abstractmethod
-    def component_variables(self, parameters: Floats) -> dict[str, Floats]:
-        """The variables of `component_dims`, from parameters with any leading axes."""
-
-    @abstractmethod
-    def parameters(self, variables: dict[str, Floats]) -> Floats:
-        """The inverse of `variables`."""
-
-    @abstractmethod
-    def declare_components(self) -> Sequence[Any]:
-        """Add the variables of `component_dims` to the current PyMC model, and return them."""
-
-    @abstractmethod
-    def declare_rows(self, weights: Any, components: Sequence[Any]) -> None:
-        """Add the likelihood, named "X", to the current PyMC model."""
-
-    def variables(self, parameters: Floats) -> dict[str, Floats]:
-        clusters = parameters[..., : self.n_clusters, :, :]
-        return {"weights": parameters[..., WEIGHT, 0], **self.component_variables(clusters)}
-
-    def derived(self, variables: dict[str, Floats]) -> dict[str, Any]:
-        """What else a trace holds, each with its dimensions. It follows from the `variables`.
-
-        This includes the PyMC model's free variables: PyMC draws from the prior any that a trace lacks.
-        """
-        if not (self.model.equal_weights and n_noise(self.model)):
-            return {}
-        return {"shares": (("share",), np.add.reduceat(variables["weights"], [0, self.n_clusters], axis=-1))}
 
     @property
     def n_clusters(self) -> int:
         """The components other than noise."""
-        return len(self.start) - n_noise(self.model)
+        return self.specification.n_components
 
-    @property
-    def dims(self) -> dict[str, tuple[str, ...]]:
-        return {"weights": ("label" if n_noise(self.model) else "component",), **self.component_dims}
+    def derived(self, variables: Variables) -> dict[str, tuple[dict[str, Any], Floats]]:
+        """What else a trace holds, with the labels of its dims, or None for those in `coords`."""
+        specification, k = self.specification, self.n_clusters
+        found = specification.distribution.derived(self.model, self.start[:k], variables)
+        if specification.equal_weights and specification.n_noise:
+            found["shares"] = {"share": [0, 1]}, np.add.reduceat(variables["weights"], [0, k], axis=-1)
+        return found
 
     @property
     def coords(self) -> dict[str, Any]:
-        index, features = self.table.index, list(self.fit.columns_)
+        index = self.table.index
         named = index is not None and index.is_unique and index.nlevels == 1
-        return {
-            "component": np.arange(self.n_clusters),
-            **({"label": np.r_[: self.n_clusters, -1]} if n_noise(self.model) else {}),
-            "feature": features,
-            "feature_bis": features,
-            "row": np.asarray(index) if named else np.arange(len(self.rows.values)),
-        }
+        rows = np.asarray(index) if named else np.arange(len(self.rows.values))
+        return self.specification.coords(list(self.fit.columns_)) | {"row": rows}
 
     @property
     def swept(self) -> Block:
@@ -117,7 +69,33 @@ class Target(ABC):
         return not (self.rows.weights % 1).any()
 
 
-def weighted_rows(fit: Any, X: Any, sample_weight: Any) -> tuple[Table, Rows]:
+def weighted_rows(fit: Mixture, X: Any, sample_weight: Any) -> tuple[Table, Rows]:
     """The fit's columns of `X`, with the given weights or else those that it was fitted with."""
     table = fit._features(X)
-    return table, fit._rows(table, weights_for(fit, table, sample_weight))
+    return table, fit.result_.specification.rows(table, checks.weights_for(fit, table, sample_weight))
+
+
+def target_of(fit: Any, X: Any, prior: Any, sample_weight: Any, refit: bool = True) -> Target:
+    """The posterior of the fit's model on `X`. With `refit`, other rows than its own are fitted first."""
+    fit = fit.as_mixture() if hasattr(fit, "as_mixture") else fit
+    if not isinstance(fit, Mixture):
+        raise TypeError(
+            "A posterior needs a fitted Mixture, GaussianMixture, BetaMixture or RPMM of bayesmix as its "
+            f"first argument, not {type(fit)}."
+        )
+    check_is_fitted(fit)
+    table, rows = weighted_rows(fit, X, sample_weight)
+    fit = copy.copy(fitted_to(fit, table, rows.weights) if refit else fit)
+    result, data = fit.result_, Data(table, rows)
+    specification, training, k = result.specification, result.training, fit.n_components_
+    distribution = specification.distribution
+    prior = checks.prior_by_name(prior, training.columns, training.used)
+    given = next(choice for choice in (prior, specification.prior, "auto") if choice is not None)
+    own = Clusters(rows.total * result.parameters[:k, WEIGHT, 0], specification.clusters(result.parameters))
+    rule = distribution.prior_rule(
+        distribution.checked_prior(given, training.used, training.n_columns), data, lambda _: own
+    )
+    specification = replace(specification, prior=rule(specification.family, k), missing=table.n_missing > 0)
+    return Target(
+        fit, table, rows, specification, *distribution.sampler(specification, result.parameters.copy(), data)
+    )

@@ -24,6 +24,7 @@ from bayesmix.estimators import checks
 from bayesmix.estimators.fitted import all_or_nothing
 from bayesmix.estimators.lazy import lazily, per_row, summed
 from bayesmix.estimators.summary import Summary
+from bayesmix.estimators.training import Training
 from bayesmix.runtime.arrays import Floats, Ints
 from bayesmix.runtime.messages import Field, Message
 from bayesmix.runtime.notices import warn
@@ -165,7 +166,6 @@ class Clustering(ClusterMixin, BaseEstimator):
         seed = checks.as_seed(self.random_state)
         table, weights = checks.training_rows(X, y, sample_weight, allow_missing=True, allow_dask=True)
         checks.require_two_rows(weights)
-        checks.remember_columns(self, table)
         self.n_rows_, self.n_missing_ = len(table.values), table.n_missing
         sample = self._choose_columns(table, weights)
         decision, count_probabilities = _decide(sample, allowed, seed)
@@ -182,7 +182,7 @@ class Clustering(ClusterMixin, BaseEstimator):
             column_profiles(sample.values, np.eye(k)[labels] * sample.weights[:, None]),
         )
         if table.source is None:
-            kept = table.select(self._used)
+            kept = table.select(self.training_.used)
             self.membership_ = self.predict_proba(kept)
             self.labels_, self.uncertainty_ = (
                 self.membership_.argmax(axis=1),
@@ -215,15 +215,14 @@ class Clustering(ClusterMixin, BaseEstimator):
         # A column that differs in too few rows to show in the sample cannot be estimated either.
         constant = ~(np.fmax.reduce(sample.values) > np.fmin.reduce(sample.values))
         redundant = dict.fromkeys(np.flatnonzero(constant).tolist(), ()) | redundant
-        self._used = [j for j in range(len(table.names)) if j not in redundant]
-        if not self._used:
+        if not (used := [j for j in range(len(table.names)) if j not in redundant]):
             raise ValueError(ALL_EQUAL)
-        self.columns_ = tuple(table.names[j] for j in self._used)
+        Training.of(table, used, weights).attach_to(self)
         self._notes = (left_out_note(redundant, table.names),) if redundant else ()
         for note in self._notes:
             warn(note)
         return (
-            standard_sample(table.select(self._used).values, weights).thinned(SAMPLE_ROWS)
+            standard_sample(table.select(self.training_.used).values, weights).thinned(SAMPLE_ROWS)
             if redundant
             else sample
         )
@@ -268,7 +267,7 @@ class Clustering(ClusterMixin, BaseEstimator):
         return table.sort_values("separation", ascending=False, kind="stable")
 
     def _features(self, X: Any) -> Table:
-        return X if isinstance(X, Table) else checks.matching_rows(self, X).select(self._used)
+        return X if isinstance(X, Table) else checks.matching_rows(self, X).select(self.training_.used)
 
     def _labels(self, X: Any, answer: int = 0) -> Ints:
         values = self._features(X).values

@@ -7,15 +7,18 @@ from typing import Any
 import numpy as np
 
 from bayesmix.data.sample import Sample
-from bayesmix.data.table import has_missing
+from bayesmix.data.table import Table, has_missing
 from bayesmix.data.ties import COLUMN, LOW, SPREAD
-from bayesmix.distributions.base import WEIGHT
+from bayesmix.distributions.base import Data
+from bayesmix.distributions.gaussian.distribution import GaussianDistribution
 from bayesmix.distributions.gaussian.family import resolve_families
 from bayesmix.distributions.gaussian.layout import COVARIANCE, MEAN, as_square, stored_matrices
-from bayesmix.estimators.gaussian import GaussianMixture, gaussian_space
+from bayesmix.distributions.specification import Space
+from bayesmix.estimators.gaussian import GaussianMixture
 from bayesmix.fitting import neighbours
 from bayesmix.fitting.criteria import criteria
 from bayesmix.fitting.em import Fit, Rules, multistart_em
+from bayesmix.fitting.model import WEIGHT
 from bayesmix.fitting.partitions import Partitions
 from bayesmix.fitting.rows import Rows
 from bayesmix.runtime.arrays import Floats, Ints
@@ -68,16 +71,16 @@ class Ladder:
 
     def __init__(self, values: Floats, weights: Floats, families: tuple[str, ...] = FAMILIES) -> None:
         self.rows, d = Rows(np.asfortranarray(values), weights), values.shape[1]
-        sample = Sample(self.rows.values, weights, True)
-        self._space = gaussian_space(
-            self.rows, sample, resolve_families(families, d), [""] * d, has_missing(values)
+        self._distribution = GaussianDistribution().bind(Data(Table(self.rows.values), self.rows))
+        self._space = Space(
+            self._distribution, resolve_families(families, d), self.rows.total, missing=has_missing(values)
         )
 
     @property
     def rounding(self) -> Floats:
         """The variance that each column's coarse steps add, (d,)."""
         variances = np.zeros(self.rows.values.shape[1])
-        coarse = self._space.intervals[np.isinf(self._space.intervals[:, LOW])]
+        coarse = self._distribution.intervals[np.isinf(self._distribution.intervals[:, LOW])]
         variances[coarse[:, COLUMN].astype(np.int64)] = coarse[:, SPREAD]
         return variances
 

@@ -66,7 +66,7 @@ def compare(models: Mapping[str, Any], X: Any, *, sample_weight: Any = None) -> 
                 raise ValueError(
                     f"The posterior {name!r} was sampled on other data than X, so its LOO does not apply."
                 )
-        scores = fit._criteria(table, rows.weights)
+        scores = fit.result_.evaluate(table, rows.weights).criteria
         lines[name] = {
             "n_components": fit.n_components_,
             "log_likelihood": fit.n_parameters_ - scores.aic / 2,
@@ -119,10 +119,10 @@ def _stacking(densities: Any, weights: Any) -> Any:
 def _places(fit: Any, other: Any) -> list[int]:
     """Where a fit's features are among another's: by name if both have names, otherwise by position."""
     check_is_fitted(fit)
-    if fit._columns is not None and other._columns is not None:
+    if fit.training_.columns is not None and other.training_.columns is not None:
         wanted, held = fit.columns_, other.columns_
     elif fit.n_features_in_ == other.n_features_in_:
-        wanted, held = fit._used, other._used
+        wanted, held = fit.training_.used, other.training_.used
     else:
         raise ValueError(
             f"The fit has {fit.n_features_in_} columns and the posterior {other.n_features_in_}, "

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -11,11 +12,9 @@ from sklearn.base import clone
 
 from bayesmix.data.parts import refuse_dask
 from bayesmix.diagnostics.resampling import LEAST_RESAMPLES, distinct_rows, in_batches
-from bayesmix.distributions.beta.model import for_several
+from bayesmix.distributions.base import Distribution
 from bayesmix.estimators import checks
-from bayesmix.estimators.beta import BetaMixture
-from bayesmix.estimators.gaussian import GaussianMixture
-from bayesmix.estimators.mixture import MAX_COMPONENTS
+from bayesmix.estimators.mixture import MAX_COMPONENTS, Mixture
 from bayesmix.fitting import neighbours
 from bayesmix.fitting.em import Fit, Rules, multistart_em
 from bayesmix.fitting.multistart import Origins, Plan, multistart
@@ -32,7 +31,7 @@ _RULES = Rules(tolerance=0.01, max_passes=300, trial_passes=3, finalists=3, pati
 
 def bootstrap_lrt(
     X: Any,
-    family: str = "VVV",
+    family: str | Distribution = "VVV",
     n_resamples: int = 999,
     *,
     level: float = 0.05,
@@ -48,8 +47,8 @@ def bootstrap_lrt(
     Parameters
     ----------
     X : (n, d) array or frame
-    family : str
-        One covariance family, or "beta" for beta components.
+    family : str or Distribution
+        One covariance family, "beta" for beta components, or a distribution of your own.
     n_resamples : int
         Simulated data sets for each test. The least p-value is 1 / (n_resamples + 1).
     level : float
@@ -75,7 +74,7 @@ def bootstrap_lrt(
     seed = checks.as_seed(random_state)
     refuse_dask(X)
     null = _estimator(family, seed).fit(X, sample_weight=sample_weight)
-    rows = distinct_rows(null, null._rows(X, sample_weight))[0]
+    rows = distinct_rows(null.result_.specification.rows(null._features(X), sample_weight))[0]
     if rows.total * rows.values.shape[1] > MAX_SIMULATED_CELLS:
         raise ValueError(
             f"A simulated data set would have {rows.total:,.0f} rows of {rows.values.shape[1]:,} features, "
@@ -108,25 +107,27 @@ def bootstrap_lrt(
 
 
 def _estimator(family: Any, seed: int) -> Any:
+    if isinstance(family, Distribution) or (isinstance(family, str) and family.lower() == "beta"):
+        return Mixture(1, distribution=family, random_state=seed)
     if not isinstance(family, str):
-        raise TypeError(f"family must be one name, such as 'VVV', or 'beta', not {family!r}.")
-    if family.lower() == "beta":
-        return BetaMixture(1, random_state=seed)
-    return GaussianMixture(1, family=family, random_state=seed)
+        raise TypeError(
+            f"family must be one name, such as 'VVV', or 'beta' or a Distribution, not {family!r}."
+        )
+    return Mixture(1, distribution="gaussian", family=family, random_state=seed)
 
 
 def _test(null: Any, rows: Rows, n_resamples: int, seed: int) -> tuple[float, Floats]:
     """The statistic of the rows, and those of data sets simulated from the `null` fit."""
     size, k = round(rows.total), null.n_components_
-    larger = for_several(null._model) if isinstance(null, BetaMixture) else null._model
-    start = null._model.expected_statistics(null._parameters, size)[None]
+    smaller, larger = (replace(null.result_.specification, n_components=count).model for count in (k, k + 1))
+    start = smaller.expected_statistics(null.result_.parameters, size)[None]
     # Simulated rows lack the cells that the real ones lack.
     sources = np.searchsorted(np.cumsum(rows.weights), (np.arange(size) + 0.5) * (rows.total / size))
     missing, ones = np.isnan(rows.values)[sources], np.ones(size)
 
     def statistic(these: Rows, random: np.random.Generator) -> float:
         """One search serves real and simulated rows: a better one for the real would inflate the level."""
-        fewer = multistart_em(null._model, these, start.copy(), _RULES)
+        fewer = multistart_em(smaller, these, start.copy(), _RULES)
         if not isinstance(fewer, Fit):
             return np.nan
         plan = Plan(standard=True, splits=max(1, _RANDOM_SPLITS // k), insertions=2)
@@ -135,7 +136,7 @@ def _test(null: Any, rows: Rows, n_resamples: int, seed: int) -> tuple[float, Fl
             return 0.0
         if k > 1:
             # The gain may be that of a better arrangement of the smaller number.
-            better = multistart_em(null._model, these, neighbours.merges(more, 1), _RULES, fewer.objective)
+            better = multistart_em(smaller, these, neighbours.merges(more, 1), _RULES, fewer.objective)
             fewer = better if isinstance(better, Fit) else fewer
         return max(0.0, 2 * (more.log_likelihood - fewer.log_likelihood))
 

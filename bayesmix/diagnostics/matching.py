@@ -26,7 +26,7 @@ def fitted_samples(fit: Any, sample_weight: Any) -> tuple[Floats, Floats]:
         membership = np.asarray(fit.membership_, np.float64)
     else:
         membership = np.equal.outer(fit.labels_, np.arange(fit.labels_.max() + 1)).astype(float)
-    own = fit._weights if isinstance(fit, ModelHierarchy) else getattr(fit, "_sample_weight", None)
+    own = fit._weights if isinstance(fit, ModelHierarchy) else fit.training_.sample_weight
     if sample_weight is None and own is not None and not len(own):
         raise ValueError("This fit was saved without its row weights. Pass them as sample_weight.")
     given = own if sample_weight is None else sample_weight

@@ -1,21 +1,21 @@
 """The bootstrap of a mixture's parameters and of its rows' clusters."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import combinations, product
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 from scipy.optimize import linear_sum_assignment
+from sklearn.utils.validation import check_is_fitted
 
 from bayesmix.bayes.target import weighted_rows
 from bayesmix.data.sample import group_equal_rows
-from bayesmix.data.table import Table
-from bayesmix.distributions.base import WEIGHT
-from bayesmix.distributions.gaussian.layout import COVARIANCE, MEAN, diagonals, stored_matrices
+from bayesmix.distributions.base import Variables
+from bayesmix.distributions.specification import Specification
 from bayesmix.estimators import checks
-from bayesmix.estimators.beta import BetaMixture
 from bayesmix.estimators.checks import tails
 from bayesmix.estimators.mixture import Mixture
 from bayesmix.estimators.refitting import fitted_to, refit_notes
@@ -33,6 +33,7 @@ _TOLERANCE = 1e-3
 _BATCH, _BATCH_CELLS = 50, 100_000
 # Below this many multiplications in a pass, threads would only contend for the interpreter.
 _THREADED_WORK = 2e5
+_MATRIX = "feature", "feature_bis"
 
 
 class Bootstrap(pd.DataFrame):
@@ -42,7 +43,7 @@ class Bootstrap(pd.DataFrame):
     stability: pd.Series
 
 
-def distinct_rows(fit: Any, rows: Rows) -> tuple[Rows, Ints]:
+def distinct_rows(rows: Rows) -> tuple[Rows, Ints]:
     """Equal rows pooled, in the standard order, and the place of each original row among them.
 
     Shuffled rows, and weights in place of copies, are then resampled alike.
@@ -50,7 +51,7 @@ def distinct_rows(fit: Any, rows: Rows) -> tuple[Rows, Ints]:
     order, firsts = group_equal_rows(rows.values, rows.weights)
     places = np.empty(len(order), np.int64)
     places[order] = np.repeat(np.arange(len(firsts)), np.diff(firsts, append=len(order)))
-    return fit._rows(Table(rows.values[order[firsts]]), np.bincount(places, rows.weights)), places
+    return rows.kind(rows.values[order[firsts]], np.bincount(places, rows.weights)), places
 
 
 def in_batches(
@@ -106,27 +107,27 @@ def bootstrap(
     ``attrs["notes"]`` says if EM was run afresh.
     """
     if not isinstance(fit, Mixture):
-        raise TypeError(
-            f"bootstrap takes a fitted GaussianMixture or BetaMixture first, not a {type(fit).__name__}."
-        )
-    fit._require_data("sampling error")
+        raise TypeError(f"bootstrap takes a fitted mixture first, not a {type(fit).__name__}.")
+    check_is_fitted(fit)
+    fit.result_.required_scores("sampling error")
     n_resamples = checks.whole_number("n_resamples", n_resamples, LEAST_RESAMPLES)
     ends = tails(prob)
     table, given = weighted_rows(fit, X, sample_weight)
     checks.require_two_rows(given.weights)
     fit = fitted_to(fit, table, given.weights)
-    estimates = _estimates(fit, fit._parameters[None])[0]
+    specification, fitted = fit.result_.specification, fit.result_.parameters
+    estimates = _estimates(specification, fitted[None])[0]
     if 8 * n_resamples * len(estimates) > MAX_ESTIMATE_BYTES:
         raise ValueError(
             f"{n_resamples:,} resamples of {len(estimates):,} parameters take over 1 GB. Lower n_resamples."
         )
 
-    rows, places = distinct_rows(fit, given)
-    model, k = fit._model_for(table), len(fit._parameters)
+    rows, places = distinct_rows(given)
+    model, k = specification.model_for(table), len(fitted)
     rules = Rules(_TOLERANCE, fit.max_iter, fit.algorithm.lower() == "cem")
     start = model.new_statistics(1, k)
-    rows.e_step(model, fit._parameters, rules.hard, start[0])
-    labels = rows.classify(model, fit._parameters, "labels").labels
+    rows.e_step(model, fitted, rules.hard, start[0])
+    labels = rows.classify(model, fitted, "labels").labels
     kept, failures, turn = np.zeros(len(labels), np.int64), list[str](), threading.Lock()
 
     def refit(size: int, random: np.random.Generator) -> Floats:
@@ -145,14 +146,17 @@ def bootstrap(
             stayed += order[labels] == again
         with turn:
             kept[:] += stayed
-        return _estimates(fit, refits) if len(refits) else np.empty((0, len(estimates)))
+        return _estimates(specification, refits) if len(refits) else np.empty((0, len(estimates)))
 
     with one_thread(rows.work(model, k) < _THREADED_WORK):
         found = in_batches("Resampling", n_resamples, rows, [checks.as_seed(random_state)], refit)
     _report(failures, n_resamples)
     errors = found.std(axis=0, ddof=1)
     lower, upper = np.quantile(found, ends, axis=0, overwrite_input=True)
-    frame = Bootstrap({"estimate": estimates, "se": errors, "lower": lower, "upper": upper}, _names(fit))
+    frame = Bootstrap(
+        {"estimate": estimates, "se": errors, "lower": lower, "upper": upper},
+        _names(specification, fit.columns_),
+    )
     frame.attrs.update(n_failed=len(failures), notes=refit_notes(fit))
     frame.stability = pd.Series(kept[places] / len(found), table.index, name="stability")
     return frame
@@ -187,30 +191,36 @@ def _report(failures: list[str], n_resamples: int) -> None:
     warn(f"{cause} They are left out, so the errors are understated. {remedy}")
 
 
-def _estimates(fit: Any, refits: Floats) -> Floats:
+def _flattened(specification: Specification, variables: Variables) -> Iterator[tuple[str, Floats]]:
+    """The variables, where a symmetric matrix gives its diagonal and then a triangle."""
+    for name, values in variables.items():
+        if specification.dims[name][1:] == _MATRIX:
+            yield "variances", values.diagonal(0, -2, -1)
+            yield name, values[..., *np.triu_indices(values.shape[-1], 1)]
+        else:
+            yield name, values
+
+
+def _estimates(specification: Specification, refits: Floats) -> Floats:
     """Every estimate of each of a stack of parameters, in the order of `_names`."""
-    components = refits[:, : fit.n_components_]
-    if isinstance(fit, BetaMixture):
-        parts = [fit._model.means(components), *fit._model.shapes(components)]
-    else:
-        matrices = stored_matrices(components, COVARIANCE)
-        parts = [components[:, :, MEAN], diagonals(matrices), matrices[:, :, *_pairs(fit)]]
-    return np.hstack([part.reshape(len(refits), -1) for part in (refits[:, :, WEIGHT, 0], *parts)])
+    parts = _flattened(specification, specification.unpack(refits))
+    return np.hstack([values.reshape(len(refits), -1) for _, values in parts])
 
 
-def _names(fit: Any) -> pd.MultiIndex:
-    clusters, features, beta = range(fit.n_components_), fit.columns_, isinstance(fit, BetaMixture)
-    names = [("weights", k if k in clusters else -1, "") for k in range(len(fit._parameters))]
-    for variable in ("means", "alpha", "beta") if beta else ("means", "variances"):
-        names += [(variable, k, feature) for k in clusters for feature in features]
-    if not beta:
-        pairs = [f"{features[i]} × {features[j]}" for i, j in zip(*_pairs(fit), strict=True)]
-        names += [("covariances", k, pair) for k in clusters for pair in pairs]
+def _names(specification: Specification, features: tuple[str, ...]) -> pd.MultiIndex:
+    coords, names = specification.coords(list(features)), []
+    for variable, (clusters, *dims) in specification.dims.items():
+        places = {
+            variable: [" × ".join(map(str, place)) for place in product(*(coords[dim] for dim in dims))]
+        }
+        if tuple(dims) == _MATRIX:
+            places = {
+                "variances": list(features),
+                variable: [" × ".join(pair) for pair in combinations(features, 2)],
+            }
+        names += [
+            (name, k, place) for name in places for k in coords[clusters].tolist() for place in places[name]
+        ]
     # With levels in order of appearance, pandas takes the index as sorted.
     codes, levels = zip(*(pd.factorize(pd.Index(level)) for level in zip(*names, strict=True)), strict=True)
     return pd.MultiIndex(levels, codes, names=["variable", "cluster", "feature"])
-
-
-def _pairs(fit: Any) -> tuple[Ints, Ints]:
-    """The places of the covariances that are not variances; a diagonal family has none."""
-    return np.triu_indices(fit._model.lines, 1)

@@ -5,23 +5,21 @@ from typing import Any, Self
 
 import numpy as np
 
-from bayesmix.data.sample import Sample, standard_sample
-from bayesmix.data.table import Table, as_weights
-from bayesmix.distributions.base import COUNT
-from bayesmix.distributions.beta.model import LEAST_MARGIN, MOST_PRECISION, Beta, BetaSpace, plain_model
-from bayesmix.distributions.beta.prior import BetaPrior, as_prior, from_clusters, with_prior
+from bayesmix.data.table import Table
+from bayesmix.distributions.beta.distribution import BetaDistribution
+from bayesmix.distributions.beta.model import LEAST_MARGIN, MOST_PRECISION, Beta, plain_model
+from bayesmix.distributions.beta.prior import BetaPrior
+from bayesmix.distributions.specification import Specification, rows_for
 from bayesmix.estimators import checks, methylation
-from bayesmix.estimators.fitted import Parameter
 from bayesmix.estimators.lazy import per_row
 from bayesmix.estimators.methylation import CrossChecked
 from bayesmix.estimators.mixture import Mixture
+from bayesmix.estimators.result import FitResult
+from bayesmix.estimators.selection import Request
 from bayesmix.estimators.summary import Summary
+from bayesmix.estimators.training import Training
 from bayesmix.fitting.leave_out import cross_check
-from bayesmix.fitting.rows import Rows
-from bayesmix.fitting.search import Settings, best_of, search
-from bayesmix.fitting.wide import independent_rows
 from bayesmix.runtime.arrays import Floats, Ints
-from bayesmix.runtime.messages import Field, Message
 
 
 class BetaMixture(CrossChecked, Mixture):
@@ -57,10 +55,7 @@ class BetaMixture(CrossChecked, Mixture):
     selection_ : a frame with one row per candidate
     """
 
-    _allows_missing = True
-    prior_: BetaPrior | None
-    alpha_ = Parameter()
-    beta_ = Parameter()
+    family, noise, noise_volume = None, False, None
 
     def __init__(
         self,
@@ -106,95 +101,40 @@ class BetaMixture(CrossChecked, Mixture):
         alpha, beta = alpha.reshape(len(weights), -1), beta.reshape(len(weights), -1)
         model = plain_model(np.full(alpha.shape[1], MOST_PRECISION), LEAST_MARGIN)
         parameters = model.parameters_of(weights / weights.sum(), alpha, beta)
-        return cls(len(weights), random_state=random_state)._known(model, parameters, Table(alpha))
+        training = Training(model.n_features, None, list(range(model.n_features)))
+        return cls(len(weights), random_state=random_state).with_result(
+            known_result(model, parameters, training)
+        )
 
-    def _known(self, model: Beta, parameters: Floats, table: Table) -> Self:
-        """Become this mixture, of the table's columns."""
-        self._set_components(model, parameters)
-        checks.remember_columns(self, table)
-        self.prior_, self.columns_, self._used = None, table.names, list(range(model.n_features))
-        self.n_parameters_ = BetaSpace(model, 0).n_parameters("beta", len(parameters))
-        return self
+    def _distribution(self) -> BetaDistribution:
+        return BetaDistribution(self.margin)
 
-    def _fit(self, table: Table, weights: Floats, settings: Settings) -> None:
-        methylation.check_beta_values(table)
+    def _fit(self, request: Request, table: Table, weights: Floats) -> None:
+        table.check(request.distribution.check)
         layout_notes = methylation.check_layout(table)
-        rows = independent_rows(table.values, weights)
-        sample = standard_sample(rows.values, weights, "C" if rows.kind.wide else "F")
-        methylation.refuse_equal_rows(sample)
-        model = methylation.beta_model_for(rows, sample, self.margin)
-        space = BetaSpace(model._replace(equal_weights=bool(self.equal_weights)), rows.total)
-        prior = self._filled_prior(table, space, rows, sample, settings)
-        if prior is not None:
-            space = replace(space, base=with_prior(space.base, prior))
-        candidates = search(space, rows, sample, settings)
-        self._adopt(
-            candidates, rows, settings, Message("Try fewer components, or ", Field("prior", "auto"), ".")
-        )
-        self._notes += layout_notes
-        self.prior_, self.columns_, self._used = prior, table.names, list(range(model.n_features))
+        super()._fit(request, table, weights)
+        result = self.result_ = replace(self.result_, notes=self.result_.notes + layout_notes)
+        model, rows = result.specification.model, rows_for(request.distribution, table, weights, False)
         self.loo_membership_, self.stability_ = cross_check(
-            self._model, rows, self._parameters, settings.hard, settings.seed
+            model, rows, result.parameters, request.settings.hard, request.settings.seed
         )
-
-    def _filled_prior(
-        self, table: Table, space: BetaSpace, rows: Rows, sample: Sample, settings: Settings
-    ) -> BetaPrior | None:
-        if self.prior is None:
-            return None
-        given = checks.prior_by_name(as_prior(self.prior), table.columns, range(space.base.n_features))
-        if given.precision is not None and given.concentration is not None:
-            return given.for_features(space.base.n_features)
-        # The default takes its scale from the best fit by maximum likelihood.
-        rough = replace(settings, tol=1e-4, max_iter=200)
-        best = best_of(search(space, rows, sample, rough), "bic")
-        if best is None:
-            counts = range(1, min(settings.counts[-1], 12))
-            best = best_of(search(space, rows, sample, replace(rough, counts=counts, labels=None)), "bic")
-        assert best is not None
-        assert best.fit is not None
-        alpha, beta = space.base.shapes(best.fit.parameters)
-        return from_clusters(best.fit.statistics[:, COUNT, 0], alpha, beta, given)
 
     def _for_features(self, picks: Ints) -> Any:
         copy = super()._for_features(picks)
         if isinstance(self.prior, BetaPrior) and np.ndim(self.prior.precision):
-            prior = checks.prior_by_name(self.prior, self._columns, self._used)
+            prior = checks.prior_by_name(self.prior, self.training_.columns, self.training_.used)
             copy.prior = replace(prior, precision=np.asarray(prior.precision)[picks])
         return copy
 
-    def _set_components(self, model: Any, parameters: Floats) -> None:
-        super()._set_components(model, parameters)
-        alpha, beta = model.shapes(parameters)
-        self.__dict__.update(alpha_=alpha, beta_=beta, means_=model.means(parameters))
-        self.margin_, self.family_ = model.margin, "beta"
-        for name in "loo_membership_", "stability_":
-            self.__dict__.pop(name, None)  # They describe the components that were here before.
-
-    def _features(self, X: Any) -> Table:
-        table = Mixture._features(self, X)
-        methylation.check_beta_values(table)
-        return table
-
-    def _rows(self, X: Any, sample_weight: Any = None) -> Rows:
-        table = self._features(X)
-        return independent_rows(table.values, as_weights(sample_weight, table))
-
     @per_row
-    def impute(self, X: Any) -> Any:
-        """`X` with each missing cell at its expected value given the rest of its row.
-
-        A pandas frame comes back as one, with the columns of the fit; anything else as an array.
-        """
-        table = self._features(X)
-        filled = np.where(np.isnan(table.values), self.predict_proba(table) @ self.means_, table.values)
-        if table.index is None:
-            return filled.reshape(np.shape(X))
-        import pandas as pd
-
-        if X.ndim == 1:
-            return pd.Series(filled[:, 0], table.index, name=X.name)
-        return pd.DataFrame(filled, table.index, table.columns, copy=False)
+    def impute(self, X: Any, return_std: bool = False) -> Any:
+        """As `Mixture.impute`, except that a Series or a 1-D array comes back as one."""
+        found = super().impute(X, True)
+        if np.ndim(X) == 1:
+            found = tuple(
+                part.iloc[:, 0].rename(X.name) if hasattr(X, "iloc") else part[:, 0] for part in found
+            )
+        return found if return_std else found[0]
 
     def summary(self) -> Summary:
         """The model, its scores, its components and how far to trust them, as text or HTML."""
@@ -205,9 +145,8 @@ class BetaMixture(CrossChecked, Mixture):
         tables = summary.tables | {"Components": summary.tables["Components"].assign(**columns)}
         return replace(summary, facts=summary.facts | facts, tables=tables, notes=summary.notes + notes)
 
-    def _draw(self, k: int, size: int, random: np.random.Generator) -> Floats:
-        return random.beta(self.alpha_[k], self.beta_[k], (size, self.alpha_.shape[1]))
 
-    def _title(self) -> str:
-        method = "" if self.prior_ is None else ", posterior mode"
-        return f"Beta mixture with {self.n_components_} component{'s' * (self.n_components_ > 1)}{method}"
+def known_result(model: Beta, parameters: Floats, training: Training) -> FitResult:
+    """The result of a mixture with these parameters."""
+    specification = Specification(BetaDistribution().with_base(model), "beta", len(parameters))
+    return FitResult(specification, specification.pack(specification.unpack(parameters)), training)

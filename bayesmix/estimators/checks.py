@@ -9,8 +9,7 @@ import numpy as np
 from sklearn.utils import check_random_state, get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from bayesmix.data.fingerprint import fingerprint
-from bayesmix.data.parts import in_memory, is_dask
+from bayesmix.data.parts import is_dask
 from bayesmix.data.table import Table, as_frame, as_table, as_weights, column_names, refuse_empty_columns
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.messages import Field, Message
@@ -101,43 +100,14 @@ def require_two_rows(weights: Floats) -> None:
         )
 
 
-def remember_columns(estimator: Any, table: Table) -> None:
-    """Set scikit-learn's ``n_features_in_`` and ``feature_names_in_``, and ``row_names_``."""
-    estimator.row_names_ = table.index
-    estimator.n_features_in_ = table.values.shape[1]
-    vars(estimator).pop("feature_names_in_", None)
-    estimator._columns = table.columns
-    if table.columns is not None and all(isinstance(name, str) for name in table.columns):
-        estimator.feature_names_in_ = np.array(table.columns, dtype=object)
-
-
-def remember_rows(estimator: Any, features: Table, weights: Floats | None = None) -> None:
-    """Keep the fingerprint of the columns that were used, and any weights other than 1.
-
-    Rows on Dask leave no fingerprint. Their weights are kept as an empty array, which fits no table, so
-    that they are asked for and not dropped.
-    """
-    estimator._fingerprint = fingerprint(features.values) if in_memory(features.values) else None
-    if weights is not None and not in_memory(weights):
-        estimator._sample_weight = np.empty(0)
-    else:
-        estimator._sample_weight = None if weights is None or (weights == 1).all() else np.array(weights)
-
-
-def has_fitted_values(estimator: Any, features: Table) -> bool | None:
-    """Whether these are the fitted rows in their order, or None if the fit has no fingerprint."""
-    known = estimator._fingerprint
-    return None if known is None else known == fingerprint(features.values)
-
-
 def weights_for(estimator: Any, features: Table, sample_weight: Any) -> Floats:
     """The given weights, or else the fit's own, which serve for the fitted rows alone."""
-    own = estimator._sample_weight
-    if sample_weight is not None or own is None:
+    training = estimator.training_
+    if sample_weight is not None or (own := training.sample_weight) is None:
         return as_weights(sample_weight, features)
     if len(own) == len(features.values):
-        same = has_fitted_values(estimator, features)
-        if estimator._has_fitted_likelihood(features, own) if same is None else same:
+        same = training.has_values(features)
+        if estimator.result_.has_fitted_likelihood(features, own) if same is None else same:
             return own
     raise ValueError("The fit has weights for other rows than those of X. Pass sample_weight too.")
 
@@ -173,7 +143,7 @@ def matching_rows(estimator: Any, X: Any, allow_dask: bool = False) -> Table:
     if X is None:
         raise ValueError("X is needed here, because a fitted estimator keeps no copy of its data.")
     X = as_frame(X)
-    fitted, given = estimator._columns, column_names(X)
+    fitted, given = estimator.training_.columns, column_names(X)
     if fitted is not None and given is not None and given != fitted:
         if missing := [name for name in fitted if name not in given]:
             raise ValueError(

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, cast
 
+import numpy as np
+
 from bayesmix.runtime.arrays import Floats
 
 
@@ -19,8 +21,10 @@ def all_or_nothing[F: Callable[..., Any]](fit: F) -> F:
     return cast(F, on_copy)
 
 
-def read_only(array: Floats) -> Floats:
-    """A view that refuses edits."""
+def read_only[A](array: A) -> A:
+    """A view that refuses edits. A number is that already."""
+    if not isinstance(array, np.ndarray):
+        return array
     view = array.view()
     view.flags.writeable = False
     return view
@@ -40,7 +44,11 @@ class Parameter:
         return read_only(vars(estimator)[self._name])
 
     def __set__(self, estimator: Any, value: Any) -> None:
-        raise AttributeError(
-            f"{self._name} cannot be set, because the fit's other results depend on it. Build a mixture with "
-            "from_parameters, or start a fit from your own labels or centres with init."
-        )
+        raise cannot_set(self._name)
+
+
+def cannot_set(name: str) -> AttributeError:
+    return AttributeError(
+        f"{name} cannot be set, because the fit's other results depend on it. Build a mixture with "
+        "from_parameters, or start a fit from your own labels or centres with init."
+    )

@@ -10,6 +10,7 @@ from bayesmix.data.sample import group_equal_rows
 from bayesmix.data.table import ALL_EQUAL
 from bayesmix.estimators import checks
 from bayesmix.estimators.fitted import all_or_nothing
+from bayesmix.estimators.training import Training
 from bayesmix.fitting.agglomeration import HIERARCHY_FAMILIES, agglomerate, cut
 from bayesmix.runtime.arrays import Floats, Ints
 
@@ -77,8 +78,7 @@ class ModelHierarchy(ClusterMixin, BaseEstimator):
         self.merge_costs_ = np.append(np.zeros(len(early)), costs)
         self.linkage_ = _linkage(np.sort(pairs, axis=1), self.merge_costs_, len(early))
         self._weights, self._n_distinct = np.array(weights), len(leaves)
-        checks.remember_columns(self, table)
-        checks.remember_rows(self, table)
+        Training.of(table).attach_to(self)
         self.labels_ = self.cut(self.n_clusters)
         return self
 

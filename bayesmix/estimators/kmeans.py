@@ -11,6 +11,7 @@ from bayesmix.data.table import ALL_EQUAL, Table, as_table, as_weights
 from bayesmix.estimators import checks
 from bayesmix.estimators.fitted import Parameter, all_or_nothing
 from bayesmix.estimators.lazy import lazily, per_row
+from bayesmix.estimators.training import Training
 from bayesmix.fitting import kmeans
 from bayesmix.fitting.dask_rows import as_rows
 from bayesmix.fitting.rows import Rows
@@ -117,8 +118,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         )
         self.inertia_, self.inertias_ = best.inertia, inertias
         self.n_iter_, self.converged_ = best.steps, best.converged
-        checks.remember_columns(self, table)
-        checks.remember_rows(self, table)
+        Training.of(table).attach_to(self)
         if table.source is not None:
             self.labels_ = lazily(self, "predict", X, table.source)
         return self

@@ -3,6 +3,7 @@
 import copy
 import inspect
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial, wraps
 from typing import Any, cast
 
@@ -11,8 +12,8 @@ import numpy as np
 from bayesmix.data.parts import is_dask
 
 # What an estimator keeps for each fitted row, which no block needs.
-_PER_ROW = "labels_ uncertainty_ membership_ loo_membership_ stability_ row_names_ _sample_weight init"
-_PER_ROW += " certainty_ model_ alternatives_"
+_PER_ROW = "labels_ uncertainty_ membership_ loo_membership_ stability_ certainty_ row_names_ init"
+_PER_ROW += " model_ alternatives_"
 
 
 def per_row[F: Callable[..., Any]](method: F) -> F:
@@ -45,6 +46,10 @@ def without_rows(estimator: Any) -> Any:
     light = copy.copy(estimator)
     for name in _PER_ROW.split():
         vars(light).pop(name, None)
+    if hasattr(light, "result_"):
+        light.result_ = replace(light.result_, memberships=None, training=light.training_.without_rows())
+    else:
+        light.training_ = light.training_.without_rows()
     return light
 
 

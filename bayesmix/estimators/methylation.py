@@ -1,6 +1,5 @@
 """What `BetaMixture` and `RPMM` share: checks of beta values, and honest certainty on wide data."""
 
-import numbers
 import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -9,14 +8,12 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
-from bayesmix.data.parts import each_part
 from bayesmix.data.proportions import check_proportions, look_like_probes
 from bayesmix.data.sample import Sample
 from bayesmix.data.table import ALL_EQUAL, Table
-from bayesmix.distributions.beta.model import Beta, beta_model, edges
 from bayesmix.estimators import checks
 from bayesmix.estimators.lazy import has_row_results, per_row, summed
-from bayesmix.fitting.rows import Rows
+from bayesmix.estimators.training import Training
 from bayesmix.runtime.arrays import Floats, Ints
 from bayesmix.runtime.notices import warn
 from bayesmix.runtime.progress import progress
@@ -57,16 +54,6 @@ def refuse_equal_rows(sample: Sample) -> None:
         raise ValueError(ALL_EQUAL)
 
 
-def beta_model_for(rows: Rows, sample: Sample, margin: Any) -> Beta:
-    """The maximum likelihood model of these rows, under the boundary rule."""
-    if margin is not None and not (isinstance(margin, numbers.Real) and 1e-12 <= float(margin) <= 0.25):
-        raise ValueError(f"margin must be None or a number from 1e-12 to 0.25, not {margin!r}.")
-    model = beta_model(
-        each_part(edges, rows.values, rows.weights), sample, None if margin is None else float(margin)
-    )
-    return model.with_overall(rows.statistics_from_labels(model, None, 1)[0])
-
-
 def _certainty_counts(labels: Ints, membership: Floats, left_out: Floats, stability: Floats) -> Floats:
     moved = left_out.argmax(axis=1) != labels
     own, misled = left_out[np.arange(len(labels)), labels], moved & (membership.max(axis=1) > 0.99)
@@ -82,8 +69,9 @@ class CrossChecked:
     loo_membership_: Floats
     stability_: Floats
     row_names_: Any
+    training_: Training
     random_state: Any
-    _features: Callable[[Any], Table]
+    _features: Callable[..., Table]
     predict_proba: Callable[[Any], Floats]
 
     @per_row
@@ -97,7 +85,7 @@ class CrossChecked:
 
         check_is_fitted(self)
         table = None if X is None and has_row_results(self) else self._features(X)
-        fitted = table is None or (has_row_results(self) and checks.has_fitted_values(self, table))
+        fitted = table is None or (has_row_results(self) and self.training_.has_values(table))
         labels, membership = (self.labels_, self.membership_) if fitted else self._classified(table)
         columns = self._assignments(labels, membership) | (self._cross_checks() if fitted else {})
         columns |= {f"p{k}": column for k, column in enumerate(membership.T)}

@@ -1,101 +1,227 @@
-"""What every mixture estimator does, whatever its components."""
+"""The mixture estimator, for components of any distribution."""
 
-from abc import ABC, abstractmethod
-from collections import Counter
-from functools import partial
+import copy
+import numbers
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, DensityMixin
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from bayesmix.data.parts import each_part, in_memory, is_dask
-from bayesmix.data.table import Table, as_weights
-from bayesmix.distributions.base import WEIGHT
-from bayesmix.distributions.traits import n_noise
+from bayesmix.data.table import Table
+from bayesmix.distributions.base import Distribution, distribution_class
 from bayesmix.estimators import checks
-from bayesmix.estimators.fitted import Parameter, all_or_nothing
+from bayesmix.estimators.fitted import all_or_nothing, cannot_set
 from bayesmix.estimators.labels import coded_labels
-from bayesmix.estimators.lazy import lazily, per_row, summed
-from bayesmix.estimators.summary import Summary, format_number, missing_cells
-from bayesmix.fitting.candidates import Candidate, Settings, best_of
-from bayesmix.fitting.criteria import Criteria, criteria
-from bayesmix.fitting.dask_rows import as_rows
-from bayesmix.fitting.rows import Classified, Rows
+from bayesmix.estimators.lazy import lazily, per_row
+from bayesmix.estimators.mixture_summary import membership_frame, summarize
+from bayesmix.estimators.result import SELECTION_COLUMNS, Evaluation, FitResult, Memberships
+from bayesmix.estimators.selection import Request, select
+from bayesmix.estimators.summary import Summary
+from bayesmix.fitting.candidates import Settings
+from bayesmix.fitting.criteria import Criteria
+from bayesmix.fitting.rows import Classified
 from bayesmix.runtime.arrays import Floats, Ints
-from bayesmix.runtime.messages import Field, Message
 from bayesmix.runtime.notices import warn
 
 if TYPE_CHECKING:
     import pandas as pd
+    import xarray as xr
 
 MAX_COMPONENTS = 1000
 DEFAULT_COUNTS = range(1, 10)
-_HEAVY = 5  # A mean weight from which survey weights, taken as counts, mislead badly.
 
 
-class Mixture(DensityMixin, BaseEstimator, ABC):
-    """The base of the mixture estimators. A subclass searches, and describes its components."""
+class Mixture(DensityMixin, BaseEstimator):
+    """A mixture of any distribution, with the number of components chosen for you.
 
-    n_components: Any
-    criterion: str
-    algorithm: str
-    init: Any
-    tol: float
-    max_iter: int
-    random_state: Any
+    A NaN is a cell missing at random: its row counts through the cells that it has.
 
-    _allows_missing = False  # Whether the components' kernels skip NaN.
-    noise: bool = False  # Whether a uniform component follows the clusters. Its label is -1.
-    _model: Any
-    _parameters: Floats
-    _used: list[int]
-    _columns: tuple[Any, ...] | None
-    _notes: tuple[str, ...] = ()
-    _fingerprint: int | None = None
-    _sample_weight: Floats | None = None
+    Parameters
+    ----------
+    n_components : int or sequence of int, default 1 to 9
+        The numbers of components to try.
+    distribution : str or Distribution, default "auto"
+        The components' distribution: "gaussian", "beta", or one of your own. "auto" is "gaussian".
+    family : str or sequence of str, default all
+        The constraints to try, where the distribution has several. See `GaussianMixture`.
+    criterion : {"bic", "icl", "aic"}
+        What picks the winner. Lower is better; mclust prints their negatives.
+    prior : None, "auto" or the distribution's own prior
+        None is maximum likelihood, and the others give the posterior mode.
+    algorithm : {"em", "cem"}
+        Classification EM gives each row wholly to its likeliest component while fitting.
+    init : "auto" or array of shape (n,)
+        "auto" tries many starts. Labels are the only start, and set the number of components.
+        With `noise`, the label -1 starts a row as noise.
+    equal_weights : bool
+        Hold the mixing weights equal.
+    noise : bool
+        Add a uniform component for outliers, labelled -1. It is not counted in K, and it adds a last
+        entry to `weights_` and a last column to `membership_` and `predict_proba`.
+    noise_volume : float, optional
+        1 over the noise's density. The default is the volume of the box around the rows.
+    tol : float
+        The fit has converged once three passes raise the objective by less than this, per row.
+        0 runs to `max_iter`.
+    max_iter : int
+        The most passes over the data for one fit.
+    random_state : int, Generator or None
+        The seed of the starts.
+
+    Attributes
+    ----------
+    n_components_, family_ : int, str
+        The winner.
+    weights_ : array of shape (K,), or (K + 1,) with noise
+        The mixing weights, falling.
+    means_ : array of shape (K, d)
+        Each other variable of the distribution has an attribute like this one.
+    columns_ : tuple of str
+        The names of the d columns in use.
+    row_names_ : Index or None
+        The index of the fitted frame.
+    prior_ : object or None
+        The prior, with its defaults filled in.
+    labels_, uncertainty_ : arrays of shape (n,)
+        Each row's likeliest component, and 1 minus its probability.
+    membership_ : array of shape (n, K), or (n, K + 1) with noise
+        Each row's probability of each component.
+    noise_box_, noise_volume_ : array of shape (2, d) and float, or None
+        The noise's lowest and highest corner, and its volume.
+    n_rows_, n_missing_, n_parameters_, n_iter_ : int
+        The numbers of rows, missing cells, free parameters and passes.
+    log_likelihood_, bic_, icl_, aic_ : float
+        The winner's scores.
+    converged_ : bool
+        Whether EM met `tol`.
+    result_ : FitResult
+        All of these, as one frozen value.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).beta([[2, 9]] * 60 + [[9, 2]] * 40, 5)
+    >>> fit = bm.Mixture(distribution="beta").fit(X)
+    >>> fit.n_components_, list(fit.parameters_)
+    (2, ['weights', 'means', 'alpha', 'beta'])
+    """
+
+    result_: FitResult
     _keeps_order = False  # Whether components are numbered as in `init`, and not by falling weight.
 
-    weights_ = Parameter()
-    means_ = Parameter()
-
-    @abstractmethod
-    def _fit(self, table: Table, weights: Floats, settings: Settings) -> None:
-        """Search, and pass the candidates to `_adopt`."""
-
-    @abstractmethod
-    def _draw(self, k: int, size: int, random: np.random.Generator) -> Floats:
-        """Rows from component k, where the noise is the last."""
-
-    @abstractmethod
-    def _title(self) -> str:
-        """The fitted model in words."""
+    def __init__(
+        self,
+        n_components: Any = None,
+        *,
+        distribution: str | Distribution = "auto",
+        family: Any = None,
+        criterion: str = "bic",
+        prior: Any = None,
+        algorithm: str = "em",
+        init: Any = "auto",
+        equal_weights: bool = False,
+        noise: bool = False,
+        noise_volume: float | None = None,
+        tol: float = 1e-8,
+        max_iter: int = 1000,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.distribution = distribution
+        self.family = family
+        self.criterion = criterion
+        self.prior = prior
+        self.algorithm = algorithm
+        self.init = init
+        self.equal_weights = equal_weights
+        self.noise = noise
+        self.noise_volume = noise_volume
+        self.tol = tol
+        self.max_iter = max_iter
+        self.random_state = random_state
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = self._allows_missing
+        tags.input_tags.allow_nan = True
         return tags
+
+    def __getattr__(self, name: str) -> Any:
+        """The fitted attributes are views of `result_`."""
+        fitted = name.endswith("_") and not name.startswith("_") and "result_" in vars(self)
+        if not fitted or (make := self.result_.attributes().get(name[:-1])) is None:
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        return make()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name.endswith("_") and "result_" in vars(self) and name[:-1] in self.result_.attributes():
+            raise cannot_set(name)
+        super().__setattr__(name, value)
+
+    def __dir__(self) -> list[str]:
+        fitted = self.result_.attributes() if "result_" in vars(self) else ()
+        return [*super().__dir__(), *(f"{name}_" for name in fitted)]
+
+    def with_result(self, result: FitResult) -> Self:
+        """Return a mixture with the same options and another result."""
+        other = copy.copy(self)
+        other.__dict__ = {name: value for name, value in vars(self).items() if not name.endswith("_")}
+        other.result_ = result
+        return other
 
     @all_or_nothing
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit every candidate to `X`, (n, d), and keep the best.
+        """Fit every candidate, and keep the best.
 
-        A row's `sample_weight`, (n,), counts as that many copies of it; pass a survey's weights through
-        `survey_weights` first. `y` is ignored. With a Dask array or frame, the results per row are lazy
-        Dask arrays.
+        Parameters
+        ----------
+        X : array or frame of shape (n, d)
+            With a Dask array or frame, the results per row are lazy Dask arrays.
+        y : ignored
+            Pipelines pass it.
+        sample_weight : array of shape (n,), optional
+            A row counts as that many copies of itself. Pass a survey's weights through `survey_weights`.
+
+        Returns
+        -------
+        Mixture
+            The estimator itself.
         """
-        table, weights = checks.training_rows(X, y, sample_weight, self._allows_missing, allow_dask=True)
+        table, weights = checks.training_rows(X, y, sample_weight, allow_missing=True, allow_dask=True)
         checks.require_two_rows(weights)
-        self._fit(table, weights, self._settings(table))
-        checks.remember_columns(self, table)
-        self.n_missing_ = table.n_missing
-        checks.remember_rows(self, table.select(self._used), None if sample_weight is None else weights)
-        if (source := table.source) is not None:
-            self.labels_ = lazily(self, "predict", X, source)
-            self.uncertainty_ = lazily(self, "_uncertainty", X, source)
-            self.membership_ = lazily(self, "predict_proba", X, source)
+        self._fit(self._request(table), table, weights)
+        if table.source is not None:
+            lazy = (
+                lazily(self, name, X, table.source) for name in ("predict", "_uncertainty", "predict_proba")
+            )
+            training = self.result_.training
+            training = training if sample_weight is not None else replace(training, sample_weight=None)
+            self.result_ = replace(self.result_, memberships=Memberships(*lazy), training=training)
         return self
+
+    def _fit(self, request: Request, table: Table, weights: Floats) -> None:
+        self.result_, warnings = select(request, table, weights)
+        for message, category in warnings:
+            warn(message, category)
+
+    def _distribution(self) -> Distribution:
+        if isinstance(self.distribution, Distribution):
+            return self.distribution
+        return distribution_class("gaussian" if self.distribution == "auto" else self.distribution)()
+
+    def _request(self, table: Table) -> Request:
+        if not isinstance(self.noise, bool | np.bool_):
+            raise ValueError(
+                f"noise must be True or False, not {self.noise!r}. To say which rows start as noise, "
+                "label them -1 in init."
+            )
+        volume = self.noise_volume
+        if volume is not None and not (isinstance(volume, numbers.Real) and 0 < volume < np.inf):
+            raise ValueError(f"noise_volume must be a positive number or None, not {volume!r}.")
+        if volume is not None and not self.noise:
+            raise ValueError("noise_volume is given, but there is no noise component. Pass noise=True too.")
+        options = self.family, self.prior, bool(self.equal_weights), self.noise_volume, self._keeps_order
+        return Request(self._distribution(), self._settings(table), *options)
 
     def _settings(self, table: Table) -> Settings:
         counts = DEFAULT_COUNTS if self.n_components is None else self.n_components
@@ -122,94 +248,16 @@ class Mixture(DensityMixin, BaseEstimator, ABC):
             noise=bool(self.noise),
         )
 
-    def _adopt(self, candidates: list[Candidate], rows: Rows, settings: Settings, advice: str) -> Candidate:
-        """Set the attributes that describe the winner, or explain why there is none."""
-        winner = best_of(candidates, settings.criterion)
-        if winner is None or winner.fit is None or winner.criteria is None:
-            reasons = [reason for reason, _ in Counter(c.status for c in candidates).most_common(3)]
-            raise ValueError(Message(f"No model could be fitted: {'; '.join(reasons)}. ", advice))
-        fit = winner.fit
-        order = np.arange(len(fit.parameters))
-        if not self._keeps_order:
-            k = winner.n_components
-            order[:k] = np.argsort(-fit.parameters[:k, WEIGHT, 0], kind="stable")
-        self._set_components(fit.model, fit.parameters[order])
-        if in_memory(rows.values):
-            results = rows.classify(fit.model, self._parameters, "labels", "uncertainty", "membership")
-            labels, _, self.uncertainty_, self.membership_ = results
-            self.labels_ = self._as_labels(labels)
-        self.log_likelihood_ = fit.log_likelihood
-        self.n_parameters_ = winner.n_parameters
-        self.bic_, self.icl_, self.aic_ = winner.criteria
-        self.converged_ = bool(abs(fit.gain) < settings.tol * rows.total)
-        self.n_iter_ = fit.passes
-        self.n_rows_, self._n_rows = len(rows.values), rows.total
-        self._selection = [_selection_row(candidate) for candidate in candidates]
+    @property
+    def parameters_(self) -> "xr.Dataset":
+        """The weights and the components' variables, with the names and dims of a posterior's trace."""
+        import xarray as xr  # A fit does not wait for it to load.
 
-        self._notes = ()
-        counts, k = settings.counts, winner.n_components
-        most = len(counts) > 1 and k == counts[-1]
-        # Whole weights may well be counts, which many components can be right for.
-        surveyed = rows.total > _HEAVY * self.n_rows_ and (most or any(each_part(_fractional, rows.weights)))
-        if surveyed:
-            self._note(
-                Message(
-                    f"The weights add up to {rows.total:,.0f} on {self.n_rows_:,} rows, and each counts as "
-                    "that many copies of its row. If they are survey weights, that gives too many components "
-                    "and too much certainty: pass ",
-                    Field("survey_weights", text="sample_weight=survey_weights(w)"),
-                    ".",
-                )
-            )
-        if (most and not self._tied_columns()) or (len(counts) > 1 and k == counts[0] > 1):
-            side, wider = (
-                ("most", range(counts[0], 2 * k + 1))
-                if k == counts[-1]
-                else ("fewest", range(1, counts[-1] + 1))
-            )
-            advise = "If the weights are counts, try" if surveyed else "Try"
-            self._note(
-                Message(
-                    f"The best model has {k} components, the {side} that were tried, so a better one "
-                    f"may lie beyond. {advise} ",
-                    Field("n_components", wider),
-                    ".",
-                )
-            )
-        if not self.converged_ and settings.tol > 0:
-            remedy = (
-                Message("Raise ", Field("max_iter"), ".")
-                if fit.passes >= settings.max_iter
-                else "Going on, it degenerates."
-            )
-            self._note(
-                Message(f"EM had not converged after {fit.passes} passes. ", remedy), ConvergenceWarning
-            )
-        return winner
-
-    def _tied_columns(self) -> list[int]:
-        """The features in which a component is hardly wider than the interval of a tied value."""
-        return []
-
-    def _set_components(self, model: Any, parameters: Floats) -> None:
-        self._model, self._parameters = model, parameters
-        self.n_components_ = len(parameters) - n_noise(model)
-        self.__dict__.update(weights_=parameters[:, WEIGHT, 0].copy())
-
-    def _as_labels(self, places: Ints) -> Ints:
-        """Turn positions among the components into labels, in place: the noise's is -1."""
-        if n_noise(self._model):
-            places[places == self.n_components_] = -1
-        return places
-
-    def _model_for(self, table: Table, model: Any = None) -> Any:
-        """The fitted model, or another of its kind, in a form that can read these rows."""
-        return model or self._model
-
-    def _note(self, message: str, category: type[Warning] = UserWarning) -> None:
-        """Warn now, and repeat it in the summary."""
-        self._notes += (message,)
-        warn(message, category)
+        check_is_fitted(self)
+        specification = self.result_.specification
+        dims, coords = specification.dims, specification.coords(list(self.columns_))
+        variables = {name: (dims[name], values.copy()) for name, values in self.result_.variables.items()}
+        return xr.Dataset(variables, {dim: coords[dim] for axes in dims.values() for dim in axes})
 
     @property
     def selection_(self) -> "pd.DataFrame":
@@ -217,54 +265,45 @@ class Mixture(DensityMixin, BaseEstimator, ABC):
 
         Where `final` is False, it lost on a subset of large data, and its figures are estimates.
         """
-        import pandas as pd  # A fit does not wait for pandas to load.
+        import pandas as pd  # A fit does not wait for it to load.
 
-        columns = [
-            "family",
-            "n_components",
-            "log_likelihood",
-            "n_parameters",
-            *Criteria._fields,
-            "status",
-            "final",
-        ]
-        return pd.DataFrame(self._selection, columns=columns)
+        if (scores := self.result_.scores) is None:
+            raise AttributeError("selection_")
+        return pd.DataFrame(scores.candidates, columns=SELECTION_COLUMNS)
 
     def criterion_table(self, criterion: str | None = None) -> "pd.DataFrame":
-        """BIC, ICL or AIC by number of components and family. Lower is better; mclust prints -BIC."""
-        self._require_data("table of criteria")
+        """Tabulate a criterion by number of components and family. Lower is better; mclust prints -BIC.
+
+        Parameters
+        ----------
+        criterion : {"bic", "icl", "aic"}, optional
+            The default is the one that picked the winner.
+
+        Returns
+        -------
+        DataFrame
+            A row for each number of components and a column for each family.
+        """
+        check_is_fitted(self)
+        self.result_.required_scores("table of criteria")
         criterion = checks.one_of("criterion", criterion or self.criterion, Criteria._fields)
         selection = self.selection_
         table = selection.pivot(index="n_components", columns="family", values=criterion)
         return table[selection["family"].unique()]
 
-    def _require_data(self, what: str) -> None:
-        check_is_fitted(self)
-        if not hasattr(self, "_selection"):
-            raise ValueError(
-                f"This mixture was built from parameters, so it has no {what}. Fit it to data first."
-            )
-
-    def _features(self, X: Any) -> Table:
+    def _features(self, X: Any, allow_dask: bool = False) -> Table:
         """The columns of `X` that the model describes."""
-        return X if isinstance(X, Table) else checks.matching_rows(self, X).select(self._used)
-
-    def _any_features(self, X: Any) -> Table:
-        """As `_features`, which also takes Dask input."""
-        return self._features(checks.matching_rows(self, X, True).select(self._used) if is_dask(X) else X)
-
-    def _rows(self, X: Any, sample_weight: Any = None) -> Rows:
-        table = self._features(X)
-        return as_rows(table.values, as_weights(sample_weight, table))
+        if not isinstance(X, Table):
+            X = checks.matching_rows(self, X, allow_dask).select(self.result_.training.used)
+        X.check(self.result_.specification.distribution.check)
+        return X
 
     def _classify(self, X: Any, *wanted: str) -> Classified:
         table = self._features(X)
-        found = self._rows(table).classify(self._model_for(table), self._parameters, *wanted)
-        self._as_labels(found.labels)
-        return found
+        return self.result_.classify(table, *wanted)
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Ints:
-        """Fit, and return `labels_`."""
+        """Fit, and return `labels_`. The arguments are those of `fit`."""
         return self.fit(X, y, sample_weight).labels_
 
     @per_row
@@ -285,41 +324,26 @@ class Mixture(DensityMixin, BaseEstimator, ABC):
         """Each row's log density, (n,)."""
         return self._classify(X, "log_density").log_density
 
+    def _evaluate(self, X: Any, sample_weight: Any) -> Evaluation:
+        table = self._features(X, allow_dask=True)
+        return self.result_.evaluate(table, sample_weight)
+
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean log density of the rows."""
-        log_likelihood, _, n_rows = self._sums(X, sample_weight)
-        return log_likelihood / n_rows
-
-    def _sums(self, X: Any, sample_weight: Any) -> tuple[float, float, float]:
-        """The log-likelihood, the doubt and the weight of the rows."""
-        table = self._any_features(X)
-        rows, model = self._rows(table, sample_weight), self._model_for(table).exact()
-        return *rows.e_step(
-            model, self._parameters, False, model.new_statistics(len(self._parameters))
-        ), rows.total
-
-    def _has_fitted_likelihood(self, table: Table, weights: Floats) -> bool:
-        """How the fitted rows are known where a fingerprint or the weights were not kept."""
-        if not hasattr(self, "log_likelihood_"):  # It was built from parameters, and serves any rows.
-            return True
-        gap = self._sums(table, weights)[0] - self.log_likelihood_
-        return len(weights) == self.n_rows_ and abs(gap) <= 1e-8 * self._n_rows
-
-    def _criteria(self, X: Any, sample_weight: Any) -> Criteria:
-        log_likelihood, icl_penalty, n_rows = self._sums(X, sample_weight)
-        return criteria(log_likelihood, icl_penalty, self.n_parameters_, n_rows)
+        found = self._evaluate(X, sample_weight)
+        return found.log_likelihood / found.total_weight
 
     def bic(self, X: Any, sample_weight: Any = None) -> float:
         """-2 log-likelihood + parameters x log n on `X`. Lower is better; mclust prints -BIC."""
-        return self._criteria(X, sample_weight).bic
+        return self._evaluate(X, sample_weight).criteria.bic
 
     def icl(self, X: Any, sample_weight: Any = None) -> float:
         """BIC on `X`, plus -2 Σ log(largest membership) for the clusters' overlap."""
-        return self._criteria(X, sample_weight).icl
+        return self._evaluate(X, sample_weight).criteria.icl
 
     def aic(self, X: Any, sample_weight: Any = None) -> float:
         """-2 log-likelihood + 2 x parameters on `X`."""
-        return self._criteria(X, sample_weight).aic
+        return self._evaluate(X, sample_weight).criteria.aic
 
     @per_row
     def membership_table(self, X: Any) -> "pd.DataFrame":
@@ -328,107 +352,43 @@ class Mixture(DensityMixin, BaseEstimator, ABC):
         With noise, `p_noise` follows.
         """
         table = self._features(X)
-        found = self._classify(table, "labels", "uncertainty", "membership")
-        return self._membership_frame(found.labels, found.uncertainty, found.membership, table.index)
+        labels, _, uncertainty, membership = self.result_.classify(
+            table, "labels", "uncertainty", "membership"
+        )
+        return membership_frame(Memberships(labels, uncertainty, membership), self.n_components_, table.index)
 
-    def _membership_frame(
-        self, labels: Ints, uncertainty: Floats, membership: Floats, index: Any
-    ) -> "pd.DataFrame":
-        import pandas as pd
+    @per_row
+    def impute(self, X: Any, return_std: bool = False) -> Any:
+        """The `columns_` of `X`, (n, d), with each missing cell at its mean given the rest of its row.
 
-        names = [f"p{k}" for k in range(self.n_components_)] + ["p_noise"] * n_noise(self._model)
-        frame = pd.DataFrame(membership, index, names, copy=False)
-        frame.insert(0, "cluster", labels)
-        frame.insert(1, "uncertainty", uncertainty)
-        return frame
+        With `return_std`, also each cell's standard deviation: 0 where it was observed. Both allow
+        for doubt about the row's component. A pandas or Polars frame gives frames.
+        """
+        table = self._features(X)
+        found: Any = self.result_.specification.impute(self.result_.parameters, table)
+        if table.index is not None:
+            import pandas as pd
+
+            found = [pd.DataFrame(values, table.index, table.columns, copy=False) for values in found]
+        elif hasattr(X, "schema"):
+            found = [type(X)(values, schema=list(table.names), orient="row") for values in found]
+        return tuple(found) if return_std else found[0]
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> tuple[Floats, Ints]:
         """Random rows, (n, d), and the component of each. The seed defaults to the estimator's."""
         check_is_fitted(self)
         n_samples = checks.whole_number("n_samples", n_samples)
-        random = np.random.default_rng(
-            checks.as_seed(self.random_state if random_state is None else random_state)
+        seed = checks.as_seed(self.random_state if random_state is None else random_state)
+        return self.result_.specification.sample(
+            self.result_.parameters, n_samples, np.random.default_rng(seed)
         )
-        labels = random.choice(len(self.weights_), n_samples, p=self.weights_)
-        values = np.empty((n_samples, len(self._used)))
-        for k, size in enumerate(np.bincount(labels).tolist()):
-            values[labels == k] = self._draw(k, size, random)
-        return values, self._as_labels(labels)
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
         """Jupyter shows a fitted mixture as its summary."""
         bundle = super()._repr_mimebundle_(**options)
-        return bundle | {"text/html": self.summary()._repr_html_()} if hasattr(self, "weights_") else bundle
+        return bundle | {"text/html": self.summary()._repr_html_()} if hasattr(self, "result_") else bundle
 
     def summary(self) -> Summary:
         """The model, its scores, its components and its nearest rivals, as text or HTML."""
-        import pandas as pd
-
         check_is_fitted(self)
-        names = [*range(self.n_components_), *["noise"] * n_noise(self._model)]
-        components = pd.DataFrame({"weight": self.weights_}, names).rename_axis("cluster")
-        # A mean of 1e-64 beside one of 0.35 is 0 to a reader.
-        shown = np.where(np.abs(self.means_) < 1e-12 * np.abs(self.means_).max(axis=0), 0, self.means_)
-        means = pd.DataFrame(shown.T, index=list(self.columns_)).rename_axis(columns="cluster")
-        tables = {"Components": components, "Means": means}
-        if not hasattr(self, "_selection"):
-            return Summary(self._title(), {"parameters": str(self.n_parameters_)}, tables)
-
-        n, unsure = self.n_rows_, {}
-        if hasattr(self, "labels_"):  # A fit to Dask's rows is saved without them.
-            sizes, uncertainty, doubtful = summed(
-                partial(_counts, len(names)), self.labels_, self.uncertainty_
-            )
-            components["rows"] = sizes.astype(np.int64)
-            components["mean uncertainty"] = (uncertainty / np.maximum(sizes, 1)).round(4)
-            unsure = {"rows under 90% sure": f"{doubtful.sum():,.0f}"}
-        facts = {
-            "rows": f"{n:,}" + (f", of total weight {self._n_rows:,g}" if self._n_rows != n else ""),
-            "features": str(len(self.columns_)),
-            **missing_cells(self.n_missing_, n * self.n_features_in_),
-            "log-likelihood": format_number(self.log_likelihood_),
-            "parameters": str(self.n_parameters_),
-            "BIC": f"{format_number(self.bic_)} (lower is better; mclust prints its negative)",
-            "ICL": format_number(self.icl_),
-            "AIC": format_number(self.aic_),
-            **unsure,
-        }
-        if self._n_rows > _HEAVY * n:
-            facts["weights"] = "counted as copies of rows; pass a survey's through survey_weights"
-        selection, criterion = self.selection_, self.criterion.lower()
-        fitted = selection[selection["status"] == "ok"]
-        if len(selection) > 1:
-            facts["candidates"] = f"{len(fitted)} fitted of {len(selection)}"
-            if early := int((~fitted["final"]).sum()):
-                facts["candidates"] += f"; {early} lost on a subset, and their scores are estimates"
-            best = fitted.iloc[fitted[criterion].round(6).argsort(kind="stable")[:5]]
-            best = best.set_index(["family", "n_components"])[[criterion, *["final"] * (early > 0)]]
-            best.insert(1, "behind", (best[criterion] - best[criterion].min()).round(2))
-            tables[f"Best by {criterion.upper()}"] = best
-        return Summary(self._title(), facts, tables, self._notes)
-
-
-def _fractional(weights: Floats) -> bool:
-    return bool((weights % 1).any())
-
-
-def _selection_row(candidate: Candidate) -> tuple[Any, ...]:
-    log_likelihood = np.nan if candidate.fit is None else candidate.fit.log_likelihood
-    scores = candidate.criteria or (np.nan,) * len(Criteria._fields)
-    return (
-        candidate.family,
-        candidate.n_components,
-        log_likelihood,
-        candidate.n_parameters,
-        *scores,
-        candidate.status,
-        candidate.final,
-    )
-
-
-def _counts(n_components: int, labels: Ints, uncertainty: Floats) -> Floats:
-    """For each component: its rows, the sum of their uncertainty, and how many are under 90% sure."""
-    places = labels % n_components
-    return np.array(
-        [np.bincount(places, each, n_components) for each in (None, uncertainty, uncertainty > 0.1)]
-    )
+        return summarize(self.result_, self.criterion.lower())

@@ -2,6 +2,7 @@
 
 import copy
 import numbers
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -13,19 +14,18 @@ from bayesmix.data.fingerprint import row_fingerprints
 from bayesmix.data.probes import with_probes
 from bayesmix.data.sample import Sample, group_equal_rows
 from bayesmix.data.table import ALL_EQUAL, Table
-from bayesmix.distributions.base import WEIGHT
-from bayesmix.distributions.gaussian.family import Family, resolve_families
-from bayesmix.distributions.gaussian.known import as_parameters
-from bayesmix.distributions.gaussian.space import plain_model
-from bayesmix.distributions.independent.layout import PRECISION
-from bayesmix.distributions.independent.normal import normal_model
-from bayesmix.estimators import checks, methylation
+from bayesmix.distributions.beta.distribution import BetaDistribution
+from bayesmix.estimators import beta, checks, gaussian, methylation
 from bayesmix.estimators.beta import BetaMixture
 from bayesmix.estimators.fitted import Parameter, all_or_nothing
 from bayesmix.estimators.gaussian import GaussianMixture
 from bayesmix.estimators.methylation import CrossChecked
 from bayesmix.estimators.summary import Summary, missing_cells
+from bayesmix.estimators.training import Training
 from bayesmix.fitting import real_splits, splitting
+from bayesmix.fitting.independent.layout import PRECISION
+from bayesmix.fitting.independent.normal import normal_model
+from bayesmix.fitting.model import WEIGHT
 from bayesmix.fitting.novelty import Reach, reach_of
 from bayesmix.fitting.splitting import ROOT, SPLIT, TOO_DEEP, Evidence, Node, SplitRule, children_of, depth_of
 from bayesmix.fitting.wide import independent_rows
@@ -111,10 +111,11 @@ class RPMM(CrossChecked, ClusterMixin, BaseEstimator):
     alpha_ = Parameter()
     beta_ = Parameter()
     variances_ = Parameter()
+    columns_: tuple[str, ...]
+    n_features_in_: int
     _tested: bool  # Whether the splits are those of `real_splits`.
     _reach: Reach | None  # Files of format 1 have none.
     _row_fingerprints: Ints
-    _fingerprint: int
     _sample_weight: Floats | None
 
     def __init__(
@@ -189,7 +190,7 @@ class RPMM(CrossChecked, ClusterMixin, BaseEstimator):
         sample, firsts, places = _distinct_rows(rows.values, weights)
         methylation.refuse_equal_rows(sample)
         if distribution == "beta":
-            model = methylation.beta_model_for(rows, sample, self.margin)
+            model = BetaDistribution(self.margin).bind_to(rows, sample).base
 
         self._tested = rule.criterion == "replicated"
         if self._tested:
@@ -200,10 +201,8 @@ class RPMM(CrossChecked, ClusterMixin, BaseEstimator):
             nodes = splitting.grow(model, sample, rule)
             shares = splitting.descend(model, nodes, rows.values)
             self._shares = (shares, *splitting.descend_left_out(model, nodes, rows, shares, rule.seed))
-        self._model, self._scaling, self._used, self._notes = model, scaling, used, notes
-        checks.remember_rows(self, features, weights)
-        self.columns_, self.n_missing_ = tuple(np.array(table.names, object)[used]), table.n_missing
-        checks.remember_columns(self, table)
+        self._model, self._scaling, self._notes, self.n_missing_ = model, scaling, notes, table.n_missing
+        Training.of(table, used, weights).attach_to(self)
         self._set_tree(nodes)
         self._reach = reach_of(sample.values, self.labels_[firsts])
         self._row_fingerprints = row_fingerprints(features.values)
@@ -286,18 +285,17 @@ class RPMM(CrossChecked, ClusterMixin, BaseEstimator):
     def as_mixture(self) -> BetaMixture | GaussianMixture:
         """The leaves as the components of one flat mixture, in the same order."""
         check_is_fitted(self)
-        mixture: Any
+        model: Any = self._model
         if self._scaling is None:
-            model: Any = self._model
             mixture = BetaMixture(self.n_components_, margin=self.margin, random_state=self.random_state)
-            mixture._known(model, self._parameters, Table(self.means_))
-        else:
-            mixture = _diagonal_mixture(self.weights_, self.means_, self.variances_, self.random_state)
-        for name in "n_features_in_", "feature_names_in_", "row_names_", "columns_", "_columns", "_used":
-            if hasattr(self, name):
-                setattr(mixture, name, getattr(self, name))
-        mixture._sample_weight, mixture._fingerprint = self._sample_weight, self._fingerprint
-        return mixture
+            return mixture.with_result(beta.known_result(model, self._parameters, self.training_))
+        result = gaussian.known_result(
+            self.weights_, {"means": self.means_, "variances": self.variances_}, "VVI"
+        )
+        flat = GaussianMixture(
+            self.n_components_, family=result.specification.family, random_state=self.random_state
+        )
+        return flat.with_result(replace(result, training=self.training_))
 
     @property
     def nodes_(self) -> "pd.DataFrame":
@@ -316,7 +314,7 @@ class RPMM(CrossChecked, ClusterMixin, BaseEstimator):
     def _features(self, X: Any) -> Table:
         check_is_fitted(self)
         if not isinstance(X, Table):
-            X = checks.matching_rows(self, with_probes(X, self._columns)).select(self._used)
+            X = checks.matching_rows(self, with_probes(X, self.training_.columns)).select(self.training_.used)
         if self._scaling is None:
             methylation.check_beta_values(X)
         return X
@@ -442,20 +440,6 @@ class RPMM(CrossChecked, ClusterMixin, BaseEstimator):
             tails.append(f"{node.weight:8,.1f}  {outcome}")
         width = max(map(len, heads))
         return "\n".join(f"{head:<{width}}{tail}" for head, tail in zip(heads, tails, strict=True))
-
-
-def _diagonal_mixture(
-    weights: Floats, means: Floats, variances: Floats, random_state: Any
-) -> GaussianMixture:
-    """As `GaussianMixture.from_parameters`, without the d x d matrices that it asks for."""
-    n_components, d = means.shape
-    (family,) = resolve_families("VVI", d)
-    scales = np.sqrt(weights @ (variances + (means - weights @ means) ** 2))
-    model = plain_model(Family.named(family), d)._replace(scales=scales)
-    mixture = GaussianMixture(n_components, family=family, random_state=random_state)
-    mixture._set_components(model, as_parameters(model, weights, means, variances[:, None]))
-    mixture.family_, mixture.prior_, mixture.n_parameters_ = family, None, n_components * (2 * d + 1) - 1
-    return mixture
 
 
 def _distinct_rows(values: Floats, weights: Floats) -> tuple[Sample, Ints, Ints]:

@@ -19,13 +19,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesmix.distributions.base import COUNT
-from bayesmix.distributions.gaussian.kernels import merge_component, squared_distance
-from bayesmix.distributions.gaussian.layout import MEAN, SCATTER
-from bayesmix.distributions.gaussian.matrices import add, add_outer, assign, cholesky, factorize, trace
+from bayesmix.fitting.model import COUNT
+from bayesmix.fitting.moments import MEAN, SCATTER, merge_component, squared_distance
 from bayesmix.runtime.arrays import Floats, Ints
 from bayesmix.runtime.compiled import inner, kernel
 from bayesmix.runtime.lanes import LANES, exp, if_less, load, log, maximum, padded, store
+from bayesmix.runtime.matrices import add, add_outer, assign, cholesky, factorize, trace
 from bayesmix.runtime.progress import progress
 from bayesmix.runtime.scratch import scratch
 from bayesmix.runtime.threads import check_cancelled

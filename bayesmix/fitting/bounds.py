@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayesmix.distributions.base import Model
+from bayesmix.fitting.model import Model
 from bayesmix.runtime.arrays import Floats, Ints
 
 

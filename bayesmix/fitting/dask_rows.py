@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesmix.distributions.base import Model
+from bayesmix.fitting.model import Model
 from bayesmix.fitting.rows import Rows, merged_copies
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.batches import ask, in_step

@@ -1,47 +1,59 @@
-"""The pass: one reading of a block of rows, a tile at a time, with no rows x components array."""
+"""The E-step: one reading of a block of rows, a tile at a time, with no rows x components array.
+
+EM, starts from labels, prediction, the Gibbs sampler and the gradient all go through `reduce`.
+"""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 from numba.core import types
-from numba.extending import typeof_impl
+from numba.extending import overload, typeof_impl
 
-from bayesmix.distributions.base import Model
-from bayesmix.distributions.traits import prepared
+from bayesmix.fitting.memberships import (
+    ROW_WEIGHT,
+    PerRow,
+    from_labels,
+    from_log_densities,
+    noise_log_densities,
+)
+from bayesmix.fitting.model import COUNT, WEIGHT, Model, clusters_of, prepared
 from bayesmix.runtime.arrays import Floats, Ints
 from bayesmix.runtime.compiled import inner, ir_inline, kernel
-from bayesmix.runtime.lanes import (
-    LANES,
-    exp,
-    if_less,
-    load,
-    log,
-    maximum,
-    padded,
-    repeat,
-    store,
-    total,
-    workspace,
-)
+from bayesmix.runtime.lanes import LANES, MARGIN, load, padded, repeat, total, workspace
+from bayesmix.runtime.random import RandomState
+from bayesmix.runtime.scratch import scratch
 
 TILE = 256
 
-# Lines of the `row_buffers` that go with a tile.
-ROW_WEIGHT, TOP, EXCESS = range(3)
+NO_LABELS = np.empty(0, np.int64)
+
+
+def _tile_rows() -> int:
+    """Compiled code takes as many rows as fit in the cache, and NumPy enough to repay its calls."""
+    return 64 * TILE
+
+
+vars(_tile_rows)["is_inlined"] = True  # So that the cache notices a change in TILE.
+
+
+@overload(_tile_rows, inline="always", jit_options={"_nrt": False}, strict=False)
+def _compiled_tile_rows():  # type: ignore[no-untyped-def]
+    return lambda: TILE
 
 
 @ir_inline
 def new_tile(block: "Block", n_components: int) -> tuple[Floats, Floats, Floats]:
-    """Room for a tile's features, its memberships and its notes."""
+    """Room for a tile's features, its memberships and its row buffers."""
     n_rows, d = block.values.shape
-    room = workspace(d + n_components + 3, n_rows if n_rows < TILE else TILE)
+    room = workspace(d + n_components + 3, n_rows if n_rows < _tile_rows() else _tile_rows())
     return room[:d], room[d : d + n_components], room[d + n_components :]
 
 
-@inner
+@kernel
 def fill_tile(block: "Block", start: int, tile: Floats, row_buffers: Floats) -> int:
     """Copy in the rows from `start`, padded with rows of no weight. Returns how many are real."""
-    values, weights = block.values[start : start + TILE], block.weights[start : start + TILE]
+    stop = start + tile.shape[1] - MARGIN
+    values, weights = block.values[start:stop], block.weights[start:stop]
     size, d = values.shape
     # Rows that are stored whole are turned a few at a time, while they are in the nearest cache.
     whole = size - size % 8 if values.strides[0] > values.strides[1] else 0
@@ -63,45 +75,7 @@ def fill_tile(block: "Block", start: int, tile: Floats, row_buffers: Floats) -> 
     return size
 
 
-@inner
-def normalize_memberships(
-    membership: Floats, size: int, row_buffers: Floats, hard: bool
-) -> tuple[float, float]:
-    """Turn log(weight x density) into memberships times the row's weight: the E-step.
-
-    A row's log density is its notes TOP + EXCESS, and its largest membership is exp(-EXCESS).
-    Returns the weighted sums of the log density and of EXCESS.
-    """
-    tops = excesses = repeat(0.0)
-    for row in range(0, size, LANES):
-        top = repeat(-1e300)
-        for k in range(len(membership)):
-            top = maximum(load(membership, k, row), top)
-        density = repeat(0.0)
-        for k in range(len(membership)):
-            term = exp(maximum(load(membership, k, row), -1e300) - top)
-            store(term, membership, k, row)
-            density += term
-        weight = load(row_buffers, ROW_WEIGHT, row)
-        if hard:
-            left = weight
-            for k in range(len(membership)):
-                taken = if_less(load(membership, k, row), 1.0, 0.0, left)
-                store(taken, membership, k, row)
-                left -= taken
-        else:
-            scale = weight / density
-            for k in range(len(membership)):
-                store(load(membership, k, row) * scale, membership, k, row)
-        excess = log(density)
-        store(top, row_buffers, TOP, row)
-        store(excess, row_buffers, EXCESS, row)
-        tops += weight * top
-        excesses += weight * excess
-    return total(tops + excesses), total(excesses)
-
-
-@inner
+@kernel
 def clear(statistics: Floats) -> None:
     flat = statistics.reshape(statistics.size)
     for index in range(len(flat)):
@@ -109,98 +83,97 @@ def clear(statistics: Floats) -> None:
 
 
 @kernel
-def e_step(
-    block: "Block", model: Model, parameters: Floats, hard: bool, statistics: Floats
-) -> tuple[float, float]:
-    """Write the rows' statistics. Returns the log-likelihood and -Σ log(largest membership)."""
-    tile, membership, row_buffers = new_tile(block, len(parameters))
-    clear(statistics)
-    log_likelihood = icl_penalty = 0.0
-    for start in range(0, len(block.values), TILE):
-        size = fill_tile(block, start, tile, row_buffers)
-        ready = prepared(model, parameters, tile, size, None)
-        model.log_densities(parameters, ready, size, membership)
-        sums = normalize_memberships(membership, size, row_buffers, hard)
-        log_likelihood += sums[0]
-        icl_penalty += sums[1]
-        model.accumulate(ready, size, membership, statistics)
-    return log_likelihood, icl_penalty
+def _add_counts(membership: Floats, size: int, statistics: Floats) -> None:
+    for k in range(len(statistics)):
+        sums = repeat(0.0)
+        for row in range(0, size, LANES):
+            sums += load(membership, k, row)
+        statistics[k, COUNT, 0] += total(sums)
+
+
+@ir_inline
+def joint_log_densities(
+    model: Model, parameters: Floats, tile: Floats, size: int, random: RandomState, out: Floats
+) -> Any:
+    """Write log(weight x density) for the clusters and any noise. Returns the model's state for the tile."""
+    k = len(parameters) and clusters_of(model, parameters)
+    state = prepared(model, parameters[:k], tile, size, random)
+    if k:
+        model.log_densities(parameters[:k], state, size, out)
+    if k < len(parameters):
+        noise_log_densities(model.mixing.box, parameters[k, WEIGHT, 0], tile, size, out[k])
+    return state
 
 
 @kernel
-def statistics_from_labels(block: "Block", model: Model, labels: Ints, statistics: Floats) -> None:
-    """Add the rows to the statistics of the components that `labels` names."""
-    tile, membership, row_buffers = new_tile(block, len(statistics))
-    for start in range(0, len(block.values), TILE):
-        size = fill_tile(block, start, tile, row_buffers)
-        for k in range(len(membership)):
-            for row in range(0, size, LANES):
-                store(repeat(0.0), membership, k, row)
-        for row in range(size):
-            membership[labels[start + row], row] = row_buffers[ROW_WEIGHT, row]
-        model.accumulate(prepared(model, statistics[:0], tile, size, None), size, membership, statistics)
-
-
-@kernel
-def classify(
+def reduce(
     block: "Block",
     model: Model,
     parameters: Floats,
-    labels: Ints,
-    log_density: Floats,
-    icl_penalty: Floats,
-    out: Floats,
-) -> None:
-    """Write each row's likeliest component, log density, -log(largest membership) and memberships.
+    hard: bool,
+    random: RandomState,
+    statistics: Floats,
+    out: PerRow,
+) -> tuple[float, float]:
+    """Write the rows' `statistics`, unless that is empty. Returns the log-likelihood and the ICL penalty.
 
-    An output of length 0 is skipped.
+    Without parameters the block's labels give the memberships. See `from_log_densities` for the rest.
     """
-    tile, membership, row_buffers = new_tile(block, len(parameters))
-    for start in range(0, len(block.values), TILE):
+    tile, membership, row_buffers = new_tile(block, len(parameters) or len(statistics))
+    clear(statistics)
+    start, log_likelihood, icl_penalty = 0, 0.0, 0.0
+    while start < len(block.values):
         size = fill_tile(block, start, tile, row_buffers)
-        for row in range(0, size, LANES):
-            store(repeat(1.0), row_buffers, ROW_WEIGHT, row)
-        model.log_densities(parameters, prepared(model, parameters, tile, size, None), size, membership)
-        normalize_memberships(membership, size, row_buffers, False)
-        for row in range(size if len(log_density) else 0):
-            log_density[start + row] = row_buffers[TOP, row] + row_buffers[EXCESS, row]
-        for row in range(size if len(icl_penalty) else 0):
-            icl_penalty[start + row] = row_buffers[EXCESS, row]
-        for row in range(size if len(out) else 0):
-            for k in range(len(membership)):
-                out[start + row, k] = membership[k, row]
-        if len(labels):
-            for row in range(0, size, LANES):
-                best = label = repeat(0.0)
-                for k in range(len(membership)):
-                    share = load(membership, k, row)
-                    label = if_less(best, share, k, label)
-                    best = maximum(best, share)
-                store(label, row_buffers, TOP, row)
-            for row in range(size):
-                labels[start + row] = np.int64(row_buffers[TOP, row])
+        state = joint_log_densities(model, parameters, tile, size, random, membership)
+        if len(parameters):
+            sums = from_log_densities(block.labels, start, size, membership, row_buffers, hard, random, out)
+            log_likelihood, icl_penalty = log_likelihood + sums[0], icl_penalty + sums[1]
+        else:
+            from_labels(block.labels, start, size, membership, row_buffers)
+        if len(statistics):
+            k = clusters_of(model, statistics)
+            model.accumulate(state, size, membership, statistics[:k])
+            if k < len(statistics):
+                _add_counts(membership[k:], size, statistics[k:])
+        start += size
+    return log_likelihood, icl_penalty
+
+
+@ir_inline
+def only_log_densities(log_density: Floats) -> PerRow:
+    """Results that ask for the rows' log densities alone or, if that array is empty, for nothing."""
+    return PerRow(scratch((0,), np.int64), log_density, log_density[:0], scratch((0, 0)))
+
+
+@inner
+def e_step(
+    block: Any, model: Model, parameters: Floats, hard: bool, statistics: Floats
+) -> tuple[float, float]:
+    """`reduce` for EM, which draws nothing and keeps no result for a row."""
+    nothing = only_log_densities(scratch((0,)))
+    return block.reduce(model, parameters, hard, scratch((0,), np.uint64), statistics, nothing)
 
 
 class _Fields(NamedTuple):
     values: Floats
     weights: Floats
+    labels: Ints = NO_LABELS
 
 
 class Block(_Fields):
-    """Rows that one thread reads: float64 values (rows, features) and weights, in any layout."""
+    """Rows that one thread reads: float64 values (rows, features), weights and any known labels."""
 
     __slots__ = ()
 
+    reduce = reduce
     e_step = e_step
-    statistics_from_labels = statistics_from_labels
-    classify = classify
 
 
-_BLOCK_TYPE = types.NamedTuple(
-    [types.Array(types.float64, dimensions, "A", readonly=True) for dimensions in (2, 1)], Block
-)
+def give_one_type(block: type[Block], layout: str) -> None:
+    """Compile for such blocks once, whatever their arrays' strides and flags."""
+    arrays = (types.float64, 2, layout), (types.float64, 1, "A"), (types.int64, 1, "A")
+    kind = types.NamedTuple([types.Array(*array, readonly=True) for array in arrays], block)
+    typeof_impl.register(block)(lambda value, context: kind)
 
 
-@typeof_impl.register(Block)
-def _one_type_for_every_layout(value: Block, context: Any) -> Any:
-    return _BLOCK_TYPE
+give_one_type(Block, "A")

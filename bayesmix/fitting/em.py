@@ -1,4 +1,4 @@
-"""EM, accelerated, as a race between starts.
+"""Accelerated EM from several starts.
 
 The same lines run compiled on a small block, where the interpreter would be the cost, and
 interpreted on large data, where each pass is shared among threads.
@@ -10,15 +10,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesmix.distributions.base import COUNT, OK, REASONS, WEIGHT, Model
-from bayesmix.distributions.traits import n_noise
 from bayesmix.fitting.bounds import check_arrays
+from bayesmix.fitting.model import (
+    COUNT,
+    OK,
+    REASONS,
+    TOO_FEW_ROWS,
+    WEIGHT,
+    Mixing,
+    Model,
+    clusters_of,
+)
 from bayesmix.fitting.rows import Rows
 from bayesmix.runtime.arrays import Floats
-from bayesmix.runtime.compiled import inner, kernel
+from bayesmix.runtime.compiled import Interpreted, inlined, inner, kernel
 from bayesmix.runtime.scratch import scratch
 
-# Ctrl-C cannot stop compiled code, so a compiled race may take this many multiplications at most.
+# Ctrl-C cannot stop compiled code, so one compiled call may take this many multiplications at most.
 _COMPILED_WORK = 5e10
 # A noise weight of 0 would leave any row, however far, to a cluster. This one changes no sum of weights.
 LEAST_NOISE_WEIGHT = 1e-16
@@ -32,20 +40,20 @@ _RUN = np.dtype(
         ("step_length", "f8"),  # The longest extrapolation to try.
         ("passes", "i8"),
         ("status", "i8"),
-        ("raced", "i8"),
+        ("finalist", "i8"),
     ]
 )
 
 
 class Rules(NamedTuple):
-    """How a race is run."""
+    """When runs of EM stop, and how many of the starts go on."""
 
     tolerance: float  # A run has converged once a cycle gains less.
     max_passes: int
     hard: bool = False  # Classification EM.
     trial_passes: int = 3  # What every start is given.
     finalists: int = 1  # How many go on.
-    patience: float = 0.0  # A run is dropped if so many cycles at its pace would not take the lead.
+    patience: float = 0.0  # A run is dropped if this times its last gain is less than its gap to the best.
 
 
 @dataclass(frozen=True)
@@ -63,12 +71,12 @@ class Fit:
 
 
 @kernel
-def set_weights(model: Model, statistics: Floats, parameters: Floats) -> float:
+def set_weights(mixing: Mixing, statistics: Floats, parameters: Floats) -> float:
     """The M-step of the mixing weights. Returns their log prior density.
 
     The noise's weight is free even if the others are equal, and its Dirichlet parameter is 1.
     """
-    n_components, extra = len(statistics) - n_noise(model), model.concentration - 1.0
+    n_components, extra = mixing.n_clusters or len(statistics), mixing.concentration - 1.0
     pooled = log_prior = 0.0
     for k in range(n_components):
         pooled += statistics[k, COUNT, 0] + extra
@@ -79,7 +87,7 @@ def set_weights(model: Model, statistics: Floats, parameters: Floats) -> float:
     for k in range(n_components):
         weight = (
             pooled / whole / n_components
-            if model.equal_weights
+            if mixing.equal_weights
             else (statistics[k, COUNT, 0] + extra) / whole
         )
         parameters[k, WEIGHT, 0] = weight
@@ -107,15 +115,27 @@ def copy(out: Floats, source: Floats) -> None:
                 out[k, i, j] = source[k, i, j]
 
 
+@inlined
+def _fisher_norm(model: Model, change: Floats, parameters: Floats, n_rows: float) -> float:
+    k = clusters_of(model, change)
+    norm = model.fisher_norm(change[:k], parameters[:k])
+    if k < len(change):
+        norm += change[k, COUNT, 0] * change[k, COUNT, 0] / (n_rows * parameters[k, WEIGHT, 0])
+    return norm
+
+
 @inner
 def _squarem_step(
     model: Model, iterates: Floats, parameters: Floats, limit: float, statistics: Floats
 ) -> float:
     """Extrapolate three successive statistics (Varadhan and Roland's SQUAREM). Returns how far."""
+    n_rows = 0.0
+    for k in range(len(statistics)):
+        n_rows += statistics[k, COUNT, 0]
     _combine(statistics, iterates, 0.0, 1.0, 0.0)
-    step = model.fisher_norm(statistics, parameters)
+    step = _fisher_norm(model, statistics, parameters, n_rows)
     _combine(statistics, iterates, 0.0, 0.0, 1.0)
-    bend = model.fisher_norm(statistics, parameters)
+    bend = _fisher_norm(model, statistics, parameters, n_rows)
     if not step > bend:
         copy(statistics, iterates[2])
         return 1.0
@@ -135,9 +155,9 @@ def _run_em(
     limit: int,
     lead: float,
 ) -> None:
-    """Cycles of two EM steps and a leap, until convergence, failure, `limit` passes or no hope."""
+    """SQUAREM-accelerated EM for up to `limit` passes. It gives up early if it cannot reach `lead`."""
     iterates, fallback = scratch((3,) + statistics.shape), scratch(parameters.shape)
-    phase, mark = 0, run["objective"]
+    phase, mark, k = 0, run["objective"], clusters_of(model, statistics)
     while run["passes"] < limit and not abs(run["gain"]) < rules.tolerance:
         if phase == 0 and rules.patience * abs(run["gain"]) < lead - mark:
             return
@@ -149,16 +169,18 @@ def _run_em(
             if step_length == run["step_length"]:
                 run["step_length"] = 4.0 * step_length
         while True:
-            run["status"], log_prior = model.maximize(statistics, parameters)
+            run["status"], log_prior = model.maximize(statistics[:k], parameters[:k])
+            if k < len(statistics) and not statistics[k, COUNT, 0] >= 0.0:
+                run["status"] = TOO_FEW_ROWS  # An extrapolation took the noise below nothing.
             if run["status"] == OK:
-                log_prior += set_weights(model, statistics, parameters)
+                log_prior += set_weights(model.mixing, statistics, parameters)
                 log_likelihood, icl_penalty = rows.e_step(model, parameters, rules.hard, statistics)
                 run["log_likelihood"], run["icl_penalty"] = log_likelihood, icl_penalty
                 run["objective"] = log_likelihood + log_prior - (icl_penalty if rules.hard else 0.0)
                 run["passes"] += 1
             if step_length == 1.0 or (run["status"] == OK and run["objective"] >= before):
                 break
-            # The leap went downhill: take the plain step instead, so that the objective never falls.
+            # The extrapolation went downhill: take the plain step instead, so that the objective never falls.
             copy(statistics, iterates[2])
             copy(parameters, fallback)
             run["step_length"], step_length = (step_length / 4.0 if step_length > 4.0 else 1.0), 1.0
@@ -179,16 +201,17 @@ def _multistart(
     while finished < rules.finalists:
         index = -1
         for other in range(len(runs)):
-            waiting = runs[other]["status"] == OK and not runs[other]["raced"]
+            waiting = runs[other]["status"] == OK and not runs[other]["finalist"]
             if waiting and (index < 0 or runs[other]["objective"] > runs[index]["objective"]):
                 index = other
         if index < 0:
             break
         run = runs[index]
-        run["raced"] = 1
+        run["finalist"] = 1
         _run_em(model, rows, starts[index], fits[index], run, rules, rules.max_passes, lead)
         if run["status"] == OK:
-            run["status"] = model.check_degeneracy(starts[index], fits[index])
+            k = clusters_of(model, starts[index])
+            run["status"] = model.check_degeneracy(starts[index, :k], fits[index, :k])
         if run["status"] == OK:
             finished += 1
             if run["objective"] > lead:
@@ -207,7 +230,8 @@ def _run(
     check_arrays(model, rows.values, fits, starts)
     if rules.trial_passes > rules.max_passes:
         rules = rules._replace(trial_passes=rules.max_passes)
-    if rows.in_one_block(work) and work * rules.max_passes * rules.finalists < _COMPILED_WORK:
+    small = rows.in_one_block(work) and not isinstance(model, Interpreted)
+    if small and work * rules.max_passes * rules.finalists < _COMPILED_WORK:
         winner = _compiled_multistart(model, rows.whole, starts, fits, runs, rules, lead)
     else:
         with np.errstate(invalid="ignore"):  # Infinities stand for "nothing yet".

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from bayesmix.distributions.base import COUNT
-from bayesmix.distributions.independent.kernels import add_row, cell_log_densities
-from bayesmix.distributions.independent.model import Independent
 from bayesmix.fitting.em import Fit
+from bayesmix.fitting.independent.kernels import add_row, cell_log_densities
+from bayesmix.fitting.independent.model import Independent
+from bayesmix.fitting.model import COUNT
 from bayesmix.fitting.rows import Rows
 from bayesmix.fitting.wide import encode_row, joint, new_cells
 from bayesmix.runtime.arrays import Floats, Ints

@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 
 from bayesmix.data.sample import Sample
-from bayesmix.distributions.base import ModelSpace
 from bayesmix.fitting import early_exit, neighbours
 from bayesmix.fitting.candidates import Settings
 from bayesmix.fitting.clutter import without_clutter
@@ -22,6 +21,7 @@ from bayesmix.fitting.criteria import Criteria, criteria
 from bayesmix.fitting.em import Fit, Rules, multistart_em
 from bayesmix.fitting.exchanges import exchanges
 from bayesmix.fitting.grid import Cell, Grid
+from bayesmix.fitting.model import ModelSpace
 from bayesmix.fitting.partitions import Partitions
 from bayesmix.fitting.rows import Rows
 from bayesmix.runtime.arrays import Floats

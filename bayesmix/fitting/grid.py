@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesmix.distributions.base import ModelSpace
 from bayesmix.fitting import neighbours
 from bayesmix.fitting.em import Fit, Rules, multistart_em, resume
+from bayesmix.fitting.model import ModelSpace
 from bayesmix.fitting.rows import Rows
 from bayesmix.runtime.arrays import Floats
 

@@ -15,9 +15,9 @@ import numpy as np
 from scipy.special import softmax
 
 from bayesmix.data.parts import in_memory
-from bayesmix.distributions.base import COUNT, WEIGHT
-from bayesmix.distributions.independent.kernels import add_row, cell_log_densities
-from bayesmix.distributions.independent.model import Independent
+from bayesmix.fitting.independent.kernels import add_row, cell_log_densities
+from bayesmix.fitting.independent.model import Independent
+from bayesmix.fitting.model import COUNT, WEIGHT
 from bayesmix.fitting.rows import Rows
 from bayesmix.fitting.wide import encode_row, new_cells
 from bayesmix.runtime.arrays import Floats, Ints
@@ -87,8 +87,8 @@ def left_out(
         part, mine = np.require(values[place], requirements=["C", "W"]), np.ascontiguousarray(own[place])
         terms = np.empty((len(part), n_components, n_bundles))
         _bundled_log_densities(model, part, mine, statistics, parameters, terms)
-        weights = statistics[:, COUNT, 0] - mine + model.concentration - 1
-        log_weights = np.log(parameters[:, WEIGHT, 0] if model.equal_weights else weights.clip(1e-300))
+        weights = statistics[:, COUNT, 0] - mine + model.mixing.concentration - 1
+        log_weights = np.log(parameters[:, WEIGHT, 0] if model.mixing.equal_weights else weights.clip(1e-300))
         resampled = (terms.reshape(-1, n_bundles) @ drawn.counts.T).reshape(len(part), n_components, -1)
         resampled += log_weights[..., None]
         labels = (resampled[:, 1] > resampled[:, 0]) * 1 if n_components == 2 else resampled.argmax(axis=1)

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesmix.fitting.e_step import ROW_WEIGHT, TILE, Block, clear, fill_tile, new_tile
+from bayesmix.fitting.e_step import TILE, Block, clear, fill_tile, new_tile
+from bayesmix.fitting.memberships import ROW_WEIGHT
 from bayesmix.runtime.arrays import Floats, Ints
 from bayesmix.runtime.compiled import inner, ir_inline, kernel
 from bayesmix.runtime.lanes import LANES, if_less, load, maximum, padded, repeat, store, total, workspace
@@ -292,7 +293,7 @@ def transfer(block: Block, centres: Floats, sizes: Floats, labels: Ints) -> int:
 @kernel
 def own_distances(block: Block, centres: Floats, labels: Ints, out: Floats) -> float:
     """Write each row's squared distance to its centre. Returns their weighted sum."""
-    values, weights = block
+    values, weights = block.values, block.weights
     inertia = 0.0
     for row in range(len(values)):
         point, centre = values[row], centres[labels[row]]

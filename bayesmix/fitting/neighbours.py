@@ -7,10 +7,9 @@ from functools import cache
 
 import numpy as np
 
-from bayesmix.distributions.base import COUNT
-from bayesmix.distributions.traits import n_noise
 from bayesmix.fitting import clutter
 from bayesmix.fitting.em import Fit
+from bayesmix.fitting.model import COUNT, n_noise
 from bayesmix.fitting.rows import Rows
 from bayesmix.runtime.arrays import Floats, Ints
 

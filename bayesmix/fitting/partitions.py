@@ -3,10 +3,10 @@
 import numpy as np
 
 from bayesmix.data.sample import Sample, centred_and_spread
-from bayesmix.distributions.base import Model
 from bayesmix.fitting.agglomeration import agglomerate, cut
 from bayesmix.fitting.e_step import Block
 from bayesmix.fitting.lloyd import rough_partition
+from bayesmix.fitting.model import Model
 from bayesmix.fitting.rows import Rows
 from bayesmix.runtime.arrays import Floats, Ints
 from bayesmix.runtime.lanes import padded

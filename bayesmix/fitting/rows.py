@@ -8,11 +8,12 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from bayesmix.data.sample import drawn_rows
-from bayesmix.distributions.base import Model
-from bayesmix.fitting import observed
 from bayesmix.fitting.bounds import check_arrays, check_labels
 from bayesmix.fitting.e_step import TILE, Block
+from bayesmix.fitting.memberships import NO_RESULTS, PerRow
+from bayesmix.fitting.model import Model
 from bayesmix.runtime.arrays import Floats, Ints
+from bayesmix.runtime.random import NO_RANDOM
 from bayesmix.runtime.threads import check_cancelled, parallel_map
 
 # The multiplications that repay handing a block to a thread, and the most that Ctrl-C waits for.
@@ -66,11 +67,11 @@ class Rows:
         return type(self)
 
     def subset(self, size: int, seed: int = 0) -> "Rows":
-        """So many draws from the rows by weight, in memory."""
+        """A weighted systematic sample of `size` rows, in memory."""
         return self.kind(*drawn_rows(self.values, self.weights, size, seed), self.on_pass)
 
     def fold[R](self, task: Callable[..., R], merge: Callable[..., R], *beside: Any) -> R:
-        """`task` of the rows. Where they are not all in memory, `merge` of its result for each part."""
+        """Map `task` over the partitions of the rows and reduce with `merge`. Rows in memory are one."""
         return task(self, *beside)
 
     def together[T, R](self, function: Callable[[T], R], items: Sequence[T]) -> list[R]:
@@ -106,11 +107,11 @@ class Rows:
         return parallel_map(run, places)
 
     def e_step(self, model: Model, parameters: Floats, hard: bool, statistics: Floats) -> tuple[float, float]:
-        """As `Block.e_step`."""
+        """Write the rows' statistics. Returns the log-likelihood and the ICL penalty."""
 
         def task(block: Block, _: slice) -> tuple[Floats, float, float]:
             part = np.empty_like(statistics)
-            return part, *block.e_step(model, parameters, hard, part)
+            return part, *block.reduce(model, parameters, hard, NO_RANDOM, part, NO_RESULTS)
 
         check_cancelled()
         check_arrays(model, self.values, parameters, statistics)
@@ -128,17 +129,11 @@ class Rows:
         def read[R](task: Callable[[Block, Ints], R], merge: Callable[..., R]) -> R:
             return self.fold(partial(_labelled, model, n_components, task, merge), merge, *beside)
 
-        if not observed.needs_filling(model):
-            return read(
-                partial(_statistics_from_labels, model, n_components, None), partial(merged_copies, model)
-            )
-        moments = read(partial(observed.observe, n_components), observed.pooled)
-        means = moments.fillings(model)[0]
-        statistics = np.array(
-            read(partial(_statistics_from_labels, model, n_components, means), partial(merged_copies, model))
-        )
-        moments.add_spread(model, statistics)
-        return statistics
+        def summed(fill: Callable[[Block, Ints], Block] | None = None) -> Floats:
+            task = partial(_statistics_from_labels, model, n_components, fill)
+            return read(task, partial(merged_copies, model))
+
+        return model.group_statistics(read, summed, n_components)
 
     def classify(self, model: Model, parameters: Floats, *wanted: str) -> Classified:
         """The `wanted` fields of `Classified`."""
@@ -153,16 +148,10 @@ class Rows:
         )
 
         def task(block: Block, place: slice) -> None:
-            icl_penalty = out.uncertainty[place]
-            block.classify(
-                model,
-                parameters,
-                out.labels[place],
-                out.log_density[place],
-                icl_penalty,
-                out.membership[place],
-            )
-            icl_penalty[:] = -np.expm1(-icl_penalty)
+            part = PerRow._make(array[place] for array in out)
+            unweighted = block._replace(weights=np.broadcast_to(1.0, len(block.values)))
+            unweighted.reduce(model, parameters, False, NO_RANDOM, model.new_statistics(0), part)
+            part.icl_penalty[:] = -np.expm1(-part.icl_penalty)
 
         self.each_block(model, len(parameters), task)
         return out
@@ -199,11 +188,8 @@ def _labelled[R](
     return parts[0] if len(parts) == 1 else merge(*parts)
 
 
-def _statistics_from_labels(
-    model: Model, n_components: int, means: Floats | None, block: Block, labels: Ints
-) -> Floats:
+def _statistics_from_labels(model: Model, n_components: int, fill: Any, block: Block, labels: Ints) -> Floats:
     statistics = model.new_statistics(n_components)
-    (block if means is None else observed.filled(means, block, labels)).statistics_from_labels(
-        model, labels, statistics
-    )
+    block = (block if fill is None else fill(block, labels))._replace(labels=labels)
+    block.reduce(model, model.new_parameters(0), False, NO_RANDOM, statistics, NO_RESULTS)
     return statistics

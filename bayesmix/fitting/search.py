@@ -12,13 +12,13 @@ from typing import Any
 
 from bayesmix.data.parts import in_memory
 from bayesmix.data.sample import Sample
-from bayesmix.distributions.base import ModelSpace
 from bayesmix.fitting import neighbours, subsets
 from bayesmix.fitting.candidates import Candidate, Settings, best_of
 from bayesmix.fitting.criteria import criteria
 from bayesmix.fitting.em import Fit, Rules
 from bayesmix.fitting.exploration import Exploration
 from bayesmix.fitting.grid import Cell, Grid
+from bayesmix.fitting.model import ModelSpace
 from bayesmix.fitting.rows import Rows
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.progress import progress

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesmix.data.sample import Sample
-from bayesmix.distributions.base import COUNT, REASONS, TOO_FEW_ROWS, WEIGHT
-from bayesmix.distributions.independent.layout import SECOND, SEEN
-from bayesmix.distributions.independent.model import Independent
 from bayesmix.fitting.boundaries import Boundary
 from bayesmix.fitting.criteria import criteria
 from bayesmix.fitting.em import Fit, Rules
+from bayesmix.fitting.independent.layout import SECOND, SEEN
+from bayesmix.fitting.independent.model import Independent
 from bayesmix.fitting.leave_out import left_out, resamples
+from bayesmix.fitting.model import COUNT, REASONS, TOO_FEW_ROWS, WEIGHT
 from bayesmix.fitting.multistart import Origins, Plan, multistart
 from bayesmix.fitting.partitions import Partitions
 from bayesmix.fitting.rows import Rows

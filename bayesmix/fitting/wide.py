@@ -5,22 +5,21 @@ to the components that it belongs to, which on wide data is usually one.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numba.core import types
-from numba.extending import typeof_impl
-from scipy.special import softmax
 
-from bayesmix.distributions.independent.kernels import add_row, row_log_density
-from bayesmix.distributions.independent.layout import SECOND
-from bayesmix.distributions.independent.model import Independent
 from bayesmix.fitting.dask_rows import as_rows
-from bayesmix.fitting.e_step import ROW_WEIGHT, clear, normalize_memberships
+from bayesmix.fitting.e_step import Block, clear, give_one_type
+from bayesmix.fitting.independent.kernels import add_row, row_log_density
+from bayesmix.fitting.independent.layout import SECOND
+from bayesmix.fitting.independent.model import Independent
+from bayesmix.fitting.memberships import ROW_WEIGHT, PerRow, from_labels, from_log_densities
 from bayesmix.fitting.rows import Rows
-from bayesmix.runtime.arrays import Floats, Ints
+from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.compiled import inner, ir_inline, kernel
 from bayesmix.runtime.lanes import workspace
+from bayesmix.runtime.random import RandomState
 
 WIDE_FEATURES = 32
 # A smaller share of a row changes no digit of a component's statistics.
@@ -45,35 +44,37 @@ def encode_row(model: Independent, values: Floats, cells: Floats) -> None:
 
 
 @kernel
-def e_step(
-    block: "WideBlock", model: Independent, parameters: Floats, hard: bool, statistics: Floats
+def reduce(
+    block: "WideBlock",
+    model: Independent,
+    parameters: Floats,
+    hard: bool,
+    random: RandomState,
+    statistics: Floats,
+    out: PerRow,
 ) -> tuple[float, float]:
-    cells, room = new_cells(model), workspace(len(parameters) + 3, 1)
+    """As `bayesmix.fitting.e_step.reduce`, with tiles of one row."""
+    cells, room = new_cells(model), workspace((len(parameters) or len(statistics)) + 3, 1)
     membership, row_buffers = room[3:], room[:3]
     clear(room)
     clear(statistics)
     log_likelihood = icl_penalty = 0.0
     for row in range(len(block.values)):
-        encode_row(model, block.values[row], cells)
-        for k in range(len(parameters)):
-            membership[k, 0] = row_log_density(parameters[k], cells)
         row_buffers[ROW_WEIGHT, 0] = weight = block.weights[row]
-        sums = normalize_memberships(membership, 1, row_buffers, hard)
-        log_likelihood += sums[0]
-        icl_penalty += sums[1]
-        for k in range(len(parameters)):
+        if weight == 0.0 and len(statistics):
+            continue
+        encode_row(model, block.values[row], cells)
+        if len(parameters):
+            for k in range(len(parameters)):
+                membership[k, 0] = row_log_density(parameters[k], cells)
+            sums = from_log_densities(block.labels, row, 1, membership, row_buffers, hard, random, out)
+            log_likelihood, icl_penalty = log_likelihood + sums[0], icl_penalty + sums[1]
+        else:
+            from_labels(block.labels, row, 1, membership, row_buffers)
+        for k in range(len(statistics)):
             if membership[k, 0] > _NO_SHARE * weight:
                 add_row(statistics[k], membership[k, 0], cells, statistics[k])
     return log_likelihood, icl_penalty
-
-
-@kernel
-def statistics_from_labels(block: "WideBlock", model: Independent, labels: Ints, statistics: Floats) -> None:
-    cells = new_cells(model)
-    for row in range(len(block.values)):
-        if block.weights[row] > 0.0:
-            encode_row(model, block.values[row], cells)
-            add_row(statistics[labels[row]], block.weights[row], cells, statistics[labels[row]])
 
 
 @kernel
@@ -86,38 +87,15 @@ def joint(block: Any, model: Independent, parameters: Floats, out: Floats) -> No
             out[row, k] = row_log_density(parameters[k], cells)
 
 
-class _Fields(NamedTuple):
-    values: Floats
-    weights: Floats
-
-
-class WideBlock(_Fields):
-    """As `bayesmix.fitting.e_step.Block`, for values that are stored row by row."""
+class WideBlock(Block):
+    """A block whose values are stored row by row."""
 
     __slots__ = ()
 
-    e_step = e_step
-    statistics_from_labels = statistics_from_labels
-
-    def classify(self, model: Independent, parameters: Floats, *outputs: Any) -> None:
-        logs = np.empty((len(self.values), len(parameters)))
-        joint(self, model, parameters, logs)
-        membership = softmax(logs, axis=1)
-        icl_penalty = -np.log(membership.max(axis=1))
-        found = logs.argmax(axis=1), logs.max(axis=1) + icl_penalty, icl_penalty, membership
-        for out, result in zip(outputs, found, strict=True):
-            out[:] = result[: len(out)]
+    reduce = reduce  # type: ignore[assignment]
 
 
-_BLOCK_TYPE = types.NamedTuple(
-    [types.Array(types.float64, 2, "C", readonly=True), types.Array(types.float64, 1, "A", readonly=True)],
-    WideBlock,
-)
-
-
-@typeof_impl.register(WideBlock)
-def _one_type_for_all_weights(value: WideBlock, context: Any) -> Any:
-    return _BLOCK_TYPE
+give_one_type(WideBlock, "C")
 
 
 class WideRows(Rows):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -48,6 +49,8 @@ def density(
         raise ValueError(f"No row has a value in each of {view.names}. Choose other columns.")
     covariances = views.gaussian_covariances(model)
     at, title = _marginal(model, scene, view, points, covariances)
+    if view.positions is not None and covariances is None and not (points[complete] % 1).any():
+        at = partial(_at_whole_numbers, at)
     # A model without covariances may be bounded, so its grid stays among the data.
     margin = 0 if covariances is None else 0.12
     if len(view.names) == 1:
@@ -90,6 +93,18 @@ def _marginal(
             model, replace(scene.table, values=grid @ view.directions.T, index=None)
         ), "Density"
 
+    noise = _noise_level(model, view)
+    result = getattr(scenes.fit_of(model), "result_", None)
+    if result is not None and view.positions is not None:
+        distribution, columns = result.specification.distribution, view.positions
+        variables = {name: getattr(model, f"{name}_") for name in result.specification.dims}
+
+        def exact(grid: Floats) -> tuple[Floats, Floats]:
+            parts = weights * np.exp(distribution.marginal_log_density(variables, columns, grid))
+            return parts.sum(axis=1) + noise, parts
+
+        return exact, "Marginal density"
+
     means, title = view.points(model.means_), "Marginal density"
     if covariances is not None:
         spreads = view.covariances(covariances)
@@ -103,17 +118,26 @@ def _marginal(
         spreads = (scatter + np.diag(1e-3 * np.nanvar(points, axis=0))) / (counts + 1e-3)
     spreads = (spreads + spreads.swapaxes(1, 2)) / 2
     marginal = GaussianMixture.from_parameters(weights / weights.sum(), means, spreads)
-    level, box = 0.0, getattr(model, "noise_box_", None)
-    if box is not None and view.positions is not None:
-        level = model.weights_[-1] / np.ptp(view.points(box), axis=0).prod()
-    elif box is not None:
+    if len(model.weights_) > len(weights) and view.positions is None:
         title += " of the clusters"  # A box's projection has no simple density.
 
     def at(grid: Floats) -> tuple[Floats, Floats]:
         total, parts = _scored(marginal, grid, weights.sum())
-        return total + level, parts
+        return total + noise, parts
 
     return at, title
+
+
+def _at_whole_numbers(at: Density, grid: Floats) -> tuple[Floats, Floats]:
+    """Counts and codes have no density between their values, so they are drawn as steps."""
+    return at(grid.round())
+
+
+def _noise_level(model: Any, view: View) -> float:
+    """The noise's part of the density in the view's columns."""
+    if (box := getattr(model, "noise_box_", None)) is None or view.positions is None:
+        return 0.0
+    return model.weights_[-1] / np.ptp(view.points(box), axis=0).prod()
 
 
 def _scored(model: Any, rows: Any, mass: float = 1) -> tuple[Floats, Floats]:

@@ -80,9 +80,9 @@ def weights_of(model: Any, table: Table, sample_weight: Any) -> Floats:
         with suppress(ValueError):  # A loaded posterior may have no data.
             if sample_weight is None and np.array_equal(table.values, model._target.table.values, True):
                 return model._target.rows.weights
-    if sample_weight is not None or getattr(fit, "_sample_weight", None) is None:
+    if sample_weight is not None or fit.training_.sample_weight is None:
         return as_weights(sample_weight, table)
-    if not len(fit._sample_weight):  # It was fitted on Dask, or saved without its data.
+    if not len(fit.training_.sample_weight):  # It was fitted on Dask, or saved without its data.
         warn("This fit no longer has its row weights, so each row is drawn once. Pass sample_weight.")
         return as_weights(None, table)
     return weighted_rows(fit.as_mixture() if isinstance(fit, RPMM) else fit, table, None)[1].weights

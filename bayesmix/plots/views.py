@@ -56,7 +56,7 @@ def column_view(model: Any, columns: Any) -> View:
             positions.append(names.index(str(column)))
         elif isinstance(column, numbers.Integral) and 0 <= int(column) < len(names):
             positions.append(int(column))
-        elif column in (getattr(fit_of(model), "_columns", None) or ()):
+        elif column in ((hasattr(fit := fit_of(model), "training_") and fit.training_.columns) or ()):
             raise ValueError(f"The fit left out column {column!r}, since it adds nothing. Choose another.")
         else:
             raise ValueError(f"The model has no column {column!r}. Choose from {names[:20]}.")

@@ -42,8 +42,15 @@ class _EntryCache(NullCache):
         return built[0] if built else CompileResult._rebuild(target_context, *reduced)
 
 
+class Interpreted:
+    """An object that cannot be compiled. A kernel that gets one first or second runs as it is written."""
+
+
 class _Kernel(Linked):
     def __call__(self, *arguments: Any) -> Any:
+        for argument in arguments[:2]:
+            if isinstance(argument, Interpreted):
+                return self.function(*arguments)
         return self._entry(*arguments)
 
     @cached_property
@@ -78,8 +85,9 @@ def inlined[F: Callable[..., Any]](function: F) -> F:
 
 def ir_inline[F: Callable[..., Any]](function: F) -> F:
     """As `inlined`, for a function that returns a view or `scratch`: numba makes it a part of its caller."""
-    vars(function)["is_inlined"] = True
-    return cast(F, numba.njit(inline="always")(function))
+    # These are the marks by which numba knows such a function. From Python it runs as it is written.
+    vars(function).update(py_func=function, targetoptions={"inline": "always"})
+    return inlined(function)
 
 
 def by_address(function: Any, *examples: Any) -> Any:

@@ -26,6 +26,7 @@ type Lanes = Any
 # Several registers a value, so that four running sums keep the multipliers busy.
 _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 LANES = 32 if "+avx512f" in _FEATURES else 8
+MARGIN = 8  # The numbers that a line of a `workspace` has to spare.
 
 _FLOATS = ir.VectorType(ir.DoubleType(), LANES)
 _INTEGERS = ir.VectorType(ir.IntType(64), LANES)
@@ -217,4 +218,4 @@ def workspace(lines: int, size: int) -> Floats:
 
     Lines begin on cache lines, and lie an odd number of them apart so as not to evict each other.
     """
-    return scratch((lines, padded(size) + 8))
+    return scratch((lines, padded(size) + MARGIN))

@@ -8,8 +8,6 @@ import math
 from typing import Any
 
 import numpy as np
-from numba.core import types
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from bayesmix.runtime.compiled import inlined, inner
@@ -26,15 +24,7 @@ def random_state(seed: Any) -> RandomState:
     return np.pad(np.random.SFC64(seed).state["state"]["state"], 16)[16:-16]
 
 
-@intrinsic
-def state_or_empty(typing: Any, random: Any) -> Any:
-    """The state, or an empty array for None, so that code which holds either compiles only once."""
-    kind = types.Array(types.uint64, 1, "C")
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return values[0] if random == kind else context.get_constant_null(kind)
-
-    return (kind(random), emit) if random in (kind, types.none) else None
+NO_RANDOM = np.empty(0, np.uint64)  # For code that draws only if it is given a state.
 
 
 @inlined

@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 
 import bayesmix as bm
 from bayesmix.bayes.gibbs import Chains
-from bayesmix.bayes.targets import target_of
+from bayesmix.bayes.target import target_of
 from bayesmix.distributions.gaussian.layout import as_square
 from bayesmix.runtime.progress import progress
 
@@ -90,8 +90,10 @@ def least_p_value(family, replicates, seed=0, n=10, draws=19, thin=30):
         truth = bm.GaussianMixture.from_parameters(weights, means, covariances, family=family)
         target = target_of(truth, truth.sample(n, random)[0], PRIOR, None)
         with progress("Calibrating") as bar:
-            drawn = target.variables(Chains(target, 1, index).advance(draws + 1, thin, bar)[0, 1:])
-        matrices = as_square(drawn["variances"][..., None, :]) if target.diagonal else drawn["covariances"]
+            drawn = target.specification.unpack(Chains(target, 1, index).advance(draws + 1, thin, bar)[0, 1:])
+        matrices = (
+            as_square(drawn["variances"][..., None, :]) if "variances" in drawn else drawn["covariances"]
+        )
         gaps = features(drawn["weights"], drawn["means"], matrices) - features(weights, means, covariances)
         ranks.append(np.where((gaps == 0).all(axis=0), index % (draws + 1), (gaps < 0).sum(axis=0)))
     bins = np.array(ranks).T * 5 // (draws + 1)

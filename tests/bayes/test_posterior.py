@@ -141,7 +141,7 @@ def test_chains_in_different_modes_are_still_flagged(monkeypatch):
     mirrored = bm.GaussianMixture.from_parameters(
         fit.weights_, fit.means_[:, ::-1], fit.covariances_[:, ::-1, ::-1]
     )
-    start_chains(monkeypatch, lambda states: np.copyto(states[0], mirrored._parameters))
+    start_chains(monkeypatch, lambda states: np.copyto(states[0], mirrored.result_.parameters))
     notes = " ".join(sample(fit, square(), prior=bm.Prior(scale=1, shrinkage=0.1), thin=1).notes)
     assert "chains disagree" in notes
     assert "rival" not in notes

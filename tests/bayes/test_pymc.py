@@ -9,8 +9,8 @@ from scipy import stats
 from scipy.special import logsumexp
 
 import bayesmix as bm
-from bayesmix.bayes.gaussian_coordinates import Coordinates
-from bayesmix.bayes.targets import target_of
+from bayesmix.bayes.target import target_of
+from bayesmix.distributions.gaussian.coordinates import Coordinates
 from bayesmix.distributions.gaussian.family import FAMILIES, Family
 from bayesmix.distributions.gaussian.layout import COVARIANCE, as_square, stored_matrices
 from tests.bayes.support import SLOW, assert_agree, exact_conjugate, sample
@@ -111,7 +111,7 @@ def test_map_and_the_pymc_model_share_one_density(family):
     measure = pytensor.function([point], chart.log_measure(point) + 0 * point[0], mode=PYTHON)
 
     # Points of the family: the EM's steps from a poor start, each with the objective that it raises.
-    em, gaps, extra = target.mode_model, [], fit.prior_.concentration - 1
+    em, gaps, extra = target.specification.model, [], fit.prior_.concentration - 1
     statistics = target.rows.statistics_from_labels(
         em, np.where(np.arange(len(X)) % 5 == 0, 1 - labels, labels), 2
     )
@@ -124,7 +124,7 @@ def test_map_and_the_pymc_model_share_one_density(family):
             + log_prior
             + extra * np.log(weights).sum()
         )
-        variables, coordinates = target.variables(parameters), chart.of(parameters)
+        variables, coordinates = target.specification.unpack(parameters), chart.of(parameters)
         covariances = as_square(stored_matrices(parameters, COVARIANCE))
         # The mode is taken in the variances, which differ from their logarithms by a power of |Σ|.
         power = (em.prior_count - target.model.prior_count - 1) / 2

@@ -122,4 +122,4 @@ def test_fit_takes_beta_components(X, n_probes, capsys):
     pd.testing.assert_frame_equal(written, expected, check_dtype=False)
     assert len(list(Path("out").glob("*.png"))) == 4
     assert main([*arguments, "other", "--family", "VVV"]) == 1
-    assert "Leave it out with --distribution beta" in capsys.readouterr().err
+    assert "--family VVV is not for beta components" in capsys.readouterr().err

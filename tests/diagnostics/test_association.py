@@ -8,11 +8,16 @@ import pytest
 from scipy import stats
 
 from bayesmix import GaussianMixture, KMeans, ModelHierarchy, associate, separating_probes
+from bayesmix.estimators.training import Training
 
 
-def fit_of(membership, names=None, **more):
+def fit_of(membership, names=None, weights=None, **more):
     return SimpleNamespace(
-        membership_=membership, labels_=membership.argmax(axis=1), row_names_=names, **more
+        membership_=membership,
+        labels_=membership.argmax(axis=1),
+        row_names_=names,
+        training_=Training(0, None, [], names, None, weights),
+        **more,
     )
 
 

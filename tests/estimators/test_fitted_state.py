@@ -11,7 +11,7 @@ from scipy import stats
 from scipy.special import logsumexp
 
 import bayesmix as bm
-from bayesmix.estimators import checks
+from bayesmix.estimators.training import Training
 from tests.support import blobs
 
 X = 1 / (1 + np.exp(-blobs()[0] / 4))
@@ -34,7 +34,7 @@ def test_a_fit_that_is_interrupted_at_its_end_changes_nothing(name, monkeypatch)
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(checks, "remember_columns", interrupt)
+    monkeypatch.setattr(Training, "of", interrupt)
     for estimator in fitted, fresh:
         with pytest.raises(KeyboardInterrupt):
             estimator.fit(X[::2, :2])

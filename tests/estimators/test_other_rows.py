@@ -1,5 +1,7 @@
 """A fit knows its own rows and weights, and takes no others for them."""
 
+from dataclasses import replace
+
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -33,7 +35,7 @@ def fitted(request, tmp_path):
         if request.param == "memory":
             return found
         if request.param == "file without fingerprint":
-            found._fingerprint = None
+            found.result_ = replace(found.result_, training=replace(found.training_, fingerprint=None))
         bm.save(found, tmp_path / "fit.nc", data=True)
         return bm.load(tmp_path / "fit.nc")
 

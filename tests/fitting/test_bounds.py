@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from bayesmix.distributions.gaussian.family import Family
-from bayesmix.distributions.gaussian.space import plain_model
+from bayesmix.distributions.gaussian.model import plain_model
 from bayesmix.fitting.em import Rules, multistart_em
 from bayesmix.fitting.rows import Rows
 

@@ -12,7 +12,7 @@ from tests.support import blobs, same_partition
 RULES = Rules(1e-4, 500, finalists=3)
 X, LABELS = blobs((60, 50, 40, 30), gap=12)
 ROWS = Rows(X, np.ones(len(X)))
-MODEL = bm.GaussianMixture(family="VVV", init=LABELS).fit(X)._model
+MODEL = bm.GaussianMixture(family="VVV", init=LABELS).fit(X).result_.specification.model
 
 
 def from_labels(labels):

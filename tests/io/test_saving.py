@@ -63,8 +63,11 @@ def test_with_its_data_a_loaded_model_has_every_attribute(name, reloaded):
     assert type(loaded) is type(model)
     ours, theirs = public(model), public(loaded)
     assert ours.keys() == theirs.keys()
-    for attribute, value in ours.items():
-        if isinstance(value, pd.DataFrame):
+    for attribute in ours.keys() - {"result_", "training_"}:  # The other attributes are views of these.
+        value = ours[attribute]
+        if isinstance(value, xr.Dataset):
+            xr.testing.assert_identical(theirs[attribute], value)
+        elif isinstance(value, pd.DataFrame):
             pd.testing.assert_frame_equal(theirs[attribute], value, check_exact=True)
         else:
             np.testing.assert_equal(
@@ -122,7 +125,7 @@ def test_the_options_refit_the_same_model(reloaded):
 def test_names_keep_their_types(names, reloaded):
     X = measurements().iloc[:3].set_axis(pd.Index(names), axis=1).set_axis(pd.Index(names))
     loaded = reloaded(bm.KMeans(2).fit(X), data=True)
-    assert list(loaded._columns) == list(loaded.row_names_) == names
+    assert list(loaded.training_.columns) == list(loaded.row_names_) == names
 
 
 def contents(path):

@@ -34,7 +34,15 @@ class Bare:
     """Only what the plots may use of a model: no covariances, and data of its own."""
 
     def __init__(self, model, X):
-        for name in ("membership_table", "score_samples", "weights_", "means_", "columns_", "n_components_"):
+        for name in (
+            "membership_table",
+            "score_samples",
+            "weights_",
+            "means_",
+            "columns_",
+            "n_components_",
+            "training_",
+        ):
             setattr(self, name, getattr(model, name))
         self._features = lambda given: model._features(X if given is None else given)
 

@@ -147,15 +147,13 @@ def _write_posterior(posterior: Any, data: Any, folder: Path) -> None:
 
 def _estimator(distribution: str, families: list[str], noise: bool) -> Any:
     import bayesmix as bm
-    from bayesmix.estimators.checks import one_of
 
-    if one_of("distribution", distribution, ["gaussian", "beta"]) == "gaussian":
+    # These two have estimators of their own, which say more.
+    if distribution.lower() == "gaussian":
         return bm.GaussianMixture(family=families or None, noise=noise)
-    if families:
-        raise ValueError("--family names Gaussian covariances. Leave it out with --distribution beta.")
-    if noise:
-        raise ValueError("--noise is for Gaussian clusters. Leave it out with --distribution beta.")
-    return bm.BetaMixture()
+    if distribution.lower() == "beta" and not (families or noise):
+        return bm.BetaMixture()
+    return bm.Mixture(distribution=distribution, family=families or None, noise=noise)
 
 
 def _draw(names: tuple[str, ...], model: Any, folder: Path, **rows: Any) -> None:

@@ -60,7 +60,11 @@ def predict(
                 f"{model.name} is a hierarchy, which places only the rows that it was built on. "
                 "Fit a mixture to classify new ones."
             )
-        wanted = [] if fit._columns is None else list(getattr(fit, "columns_", map(str, fit._columns)))
+        wanted = (
+            []
+            if fit.training_.columns is None
+            else list(getattr(fit, "columns_", map(str, fit.training_.columns)))
+        )
         form = inputs.form(context)
         is_beta = hasattr(fit, "alpha_") and look_like_probes(wanted)
         plain = not exclude and header is None
@@ -77,7 +81,9 @@ def predict(
         if not wanted:
             warnings.warn("The model has no column names, so columns are matched by position.", stacklevel=1)
         saved = saved if isinstance(data, Dataset) else without_rows(saved)
-        counts = data.write_membership(partial(_classified, saved, fit._columns, wanted), folder).counts
+        counts = data.write_membership(
+            partial(_classified, saved, fit.training_.columns, wanted), folder
+        ).counts
         report = f"{data.describe(data.features.columns)}\n\n{_summary(model, counts)}\n"
         (folder / "summary.txt").write_text(report, encoding="utf-8")
     print(f"{report}\nResults are in {out}")

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 
 from bayesmix.distributions.beta.shapes import set_shapes, solve
 from bayesmix.distributions.beta.special import digamma_trigamma, log_beta
-from bayesmix.distributions.independent.kernels import cell_log_densities
-from bayesmix.distributions.independent.layout import FIRST, PRECISION, SECOND, SEEN
+from bayesmix.fitting.independent.kernels import cell_log_densities
+from bayesmix.fitting.independent.layout import FIRST, PRECISION, SECOND, SEEN
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.compiled import inner, kernel
 from bayesmix.runtime.lanes import LANES, Lanes, exp, if_less, load, log, maximum, repeat, store, total

@@ -1,18 +1,14 @@
 """Beta components, and the rule for exact 0, exact 1 and ties."""
 
-from dataclasses import dataclass
-from typing import Any
-
 import numpy as np
-from scipy.special import betaln
 
 from bayesmix.data.columns import recording_steps
 from bayesmix.data.sample import Sample
-from bayesmix.distributions.base import WEIGHT
 from bayesmix.distributions.beta import draws, moves, shapes, transfers
-from bayesmix.distributions.independent.layout import FIRST, PRECISION, SECOND, SEEN, pad
-from bayesmix.distributions.independent.model import Independent
-from bayesmix.runtime.arrays import Bools, Floats
+from bayesmix.fitting.independent.layout import FIRST, SECOND, pad
+from bayesmix.fitting.independent.model import Independent
+from bayesmix.fitting.model import WEIGHT
+from bayesmix.runtime.arrays import Bools, Floats, Ints
 
 LEAST_MARGIN, MOST_MARGIN = 1e-4, 0.05
 MOST_PRECISION = 1e6
@@ -21,7 +17,7 @@ _CELLS_AT_ONCE = 100_000
 
 
 class Beta(Independent):
-    """A `bayesmix.distributions.base.Model` of beta components. Precision is α + β."""
+    """A `bayesmix.fitting.model.Model` of beta components. Precision is α + β."""
 
     __slots__ = ()
 
@@ -36,6 +32,10 @@ class Beta(Independent):
     seeds = moves.seeds
     separations = moves.separations
 
+    @property
+    def free_lines(self) -> Ints:
+        return np.array([FIRST, SECOND])
+
     def shapes(self, parameters: Floats) -> tuple[Floats, Floats]:
         """α and β, each (..., features)."""
         real = parameters[..., : self.n_features]
@@ -47,10 +47,11 @@ class Beta(Independent):
 
     def parameters_of(self, weights: Floats, alpha: Floats, beta: Floats) -> Floats:
         """The parameters of mixtures with these weights, (..., K), and shapes, (..., K, features)."""
-        parameters, a, b = self.new_parameters(*weights.shape), pad(alpha, 1.0), pad(beta, 1.0)
-        parameters[..., WEIGHT, 0], parameters[..., PRECISION, :] = weights, a + b
-        parameters[..., SEEN, :] = -betaln(a, b)
-        parameters[..., FIRST, :], parameters[..., SECOND, :] = a - 1, b - 1
+        parameters = self.new_parameters(*weights.shape)
+        parameters[..., WEIGHT, 0] = weights
+        parameters[..., FIRST, :], parameters[..., SECOND, :] = pad(alpha, 1.0) - 1, pad(beta, 1.0) - 1
+        if not self.complete(parameters.reshape(-1, *parameters.shape[-2:])):
+            parameters[:] = np.nan
         return parameters
 
 
@@ -98,37 +99,3 @@ def beta_model(parts: list[tuple[float, Bools]], sample: Sample, margin: float |
         piled = sample.weights @ ((touching == 0) | (touching == 1)) > _PILE * sample.weights.sum()
         ceilings[np.flatnonzero(touches)[piled]] = min(ceiling, 1 / max(margin, MOST_MARGIN))
     return plain_model(ceilings, margin)
-
-
-@dataclass(frozen=True)
-class BetaSpace:
-    """A `bayesmix.distributions.base.ModelSpace` with one family."""
-
-    base: Beta
-    n_rows: float
-    families: tuple[str, ...] = ("beta",)
-
-    def model(self, family: str, n_components: int) -> Any:
-        if self.base.rates.any():
-            return self.base
-        return for_several(self.base) if n_components > 1 else self.base._replace(least_count=0.0)
-
-    def n_parameters(self, family: str, n_components: int) -> int:
-        weights = 0 if self.base.equal_weights else n_components - 1
-        return weights + 2 * n_components * self.base.n_features
-
-    def obstacle(self, family: str, n_components: int) -> str | None:
-        if n_components > 1 and self.n_rows < 3 * n_components and not self.base.rates.any():
-            return f"too few rows: it needs {3 * n_components}"
-        return None
-
-    def contains(self, family: str, other: str) -> bool:
-        return False
-
-    def learns_from(self, family: str, other: str) -> bool:
-        return False
-
-
-def for_several(model: Any) -> Any:
-    """Three rows a component: two settle its shapes, with a likelihood that grows as they come together."""
-    return model._replace(least_count=2.5)

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.special import betaincinv, digamma
 
-from bayesmix.distributions.base import COUNT, WEIGHT
-from bayesmix.distributions.independent.layout import FIRST, SECOND, SEEN
+from bayesmix.fitting.independent.layout import FIRST, SECOND, SEEN
+from bayesmix.fitting.model import COUNT, WEIGHT
 from bayesmix.runtime.arrays import Floats
 
 if TYPE_CHECKING:

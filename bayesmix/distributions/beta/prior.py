@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from bayesmix.distributions.beta.model import Beta
-from bayesmix.distributions.independent.layout import pad
 from bayesmix.distributions.weights import MOST_CONCENTRATION, default_concentration
+from bayesmix.fitting.independent.layout import pad
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.messages import Field, Message
 
@@ -88,4 +88,6 @@ def with_prior(model: Beta, prior: BetaPrior) -> Beta:
     """The model under a prior whose defaults are filled in."""
     assert prior.concentration is not None
     rates, least_count = pad(2 / prior.precision, 0.0), max(0.5, 1.5 - prior.concentration)
-    return model._replace(rates=rates, concentration=prior.concentration, least_count=least_count)
+    return model._replace(
+        rates=rates, mixing=model.mixing._replace(concentration=prior.concentration), least_count=least_count
+    )

@@ -4,8 +4,8 @@ import math
 from typing import TYPE_CHECKING
 
 from bayesmix.distributions.beta.special import digamma_trigamma, log_beta
-from bayesmix.distributions.independent.kernels import averages
-from bayesmix.distributions.independent.layout import FIRST, PRECISION, SECOND, SEEN
+from bayesmix.fitting.independent.kernels import averages
+from bayesmix.fitting.independent.layout import FIRST, PRECISION, SECOND, SEEN
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.compiled import inlined, inner, kernel
 from bayesmix.runtime.lanes import LANES, Lanes, exp, if_less, load, log, maximum, repeat, store, total

@@ -14,12 +14,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayesmix.distributions.base import COUNT, WEIGHT
 from bayesmix.distributions.beta.draws import appraise, conditional, draw_shapes, shapes_at
 from bayesmix.distributions.beta.shapes import set_shapes
-from bayesmix.distributions.independent.kernels import add_row, row_log_density
-from bayesmix.distributions.independent.layout import FIRST, SECOND, SEEN
-from bayesmix.runtime.arrays import Floats
+from bayesmix.fitting.exchanges import closest_calls
+from bayesmix.fitting.independent.kernels import add_row, row_log_density
+from bayesmix.fitting.independent.layout import FIRST, SECOND, SEEN
+from bayesmix.fitting.model import COUNT, WEIGHT
+from bayesmix.fitting.rows import Rows
+from bayesmix.fitting.wide import WideRows
+from bayesmix.runtime.arrays import Floats, Ints
 from bayesmix.runtime.compiled import inner, kernel
 from bayesmix.runtime.lanes import LANES, load, repeat, total
 from bayesmix.runtime.random import RandomState, exponential, uniform
@@ -30,6 +33,8 @@ if TYPE_CHECKING:
 
 # Places in a held row's line of counts: its two components, and its chance of a try in each sweep.
 HOME, OTHER, CHANCE = range(1, 4)
+_ROWS_TRIED = 64
+_LEAST_LOG_ODDS = -12.0
 
 
 @inner
@@ -96,3 +101,24 @@ def draw(model: "Beta", statistics: Floats, parameters: Floats, random: RandomSt
     for k in range(n_components):
         draw_shapes(model, sums[k], parameters[k], random)
         statistics[k, COUNT, 0] = sums[k, COUNT, 0]
+
+
+def doubtful_rows(model: "Beta", rows: Rows, parameters: Floats) -> tuple[Ints, Floats]:
+    """The rows that a transfer might move: their places, and their entries for ``model.held``."""
+    labels, tried, homes = closest_calls(model, rows, parameters, _ROWS_TRIED)
+    whole = rows.weights[tried] >= 1
+    tried, homes = tried[whole], homes[whole]
+    own, log_odds = WideRows(rows.values[tried], np.ones(len(tried))), np.empty(len(tried))
+    held = own.statistics_from_labels(model, np.arange(len(tried)), len(tried))
+    held[:, COUNT, HOME : OTHER + 1] = homes
+    transfer_odds(
+        model._replace(held=held),
+        rows.statistics_from_labels(model, labels, len(parameters)),
+        parameters,
+        log_odds,
+    )
+    kept = log_odds > _LEAST_LOG_ODDS
+    # Effort goes where moves succeed. One try costs about as much as updating a component.
+    chances = np.clip(30 * np.exp(log_odds[kept].clip(max=0) / 2), 0.02, 1)
+    held[kept, COUNT, CHANCE] = chances / max(1, chances.sum() / (2 * len(parameters)))
+    return tried[kept], held[kept]

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from bayesmix.distributions.base import WEIGHT
 from bayesmix.distributions.gaussian.gaps import (
     END,
     FIRST,
@@ -23,8 +22,9 @@ from bayesmix.distributions.gaussian.gaps import (
     fill_by_column,
 )
 from bayesmix.distributions.gaussian.intervals import average_log_densities
-from bayesmix.distributions.gaussian.kernels import squared_distance
-from bayesmix.distributions.gaussian.layout import COVARIANCE, FACTOR, LOG_PEAK, MEAN, matrix_of
+from bayesmix.distributions.gaussian.layout import FACTOR, LOG_PEAK, MEAN, matrix_of
+from bayesmix.fitting.model import WEIGHT
+from bayesmix.fitting.moments import squared_distance
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.compiled import inlined, inner, kernel
 from bayesmix.runtime.lanes import LANES, load, log, maximum, padded, repeat, store
@@ -146,18 +146,3 @@ def log_densities(model: Any, parameters: Floats, gaps: Gaps, size: int, out: Fl
             store(load(spreads, row) + peak - 0.5 * squared_distance(tile, row, mean, factor), out, k, row)
     empty(gaps)
     average_log_densities(model.intervals, parameters, tile, size, out)
-
-
-@kernel
-def cell_moments(model: Any, gaps: Gaps, k: int, means: Floats, variances: Floats) -> None:
-    """Write each missing cell's conditional mean and variance in component k, after `log_densities`."""
-    for p in range(len(gaps.patterns)):
-        width, first, side = gaps.patterns[p, WIDTH], gaps.patterns[p, FIRST], batch_width(gaps, p // LANES)
-        for cell in range(first, gaps.patterns[p, END]):
-            if correlated(gaps.parameters):
-                entry = gaps.batches[p // LANES] + (cell - first) % width * (side + 1)
-                means[cell], variances[cell] = gaps.means[k, cell], gaps.covariances[k, entry, p % LANES]
-            else:
-                j = gaps.columns[cell]
-                means[cell] = gaps.parameters[k, MEAN, j]
-                variances[cell] = matrix_of(gaps.parameters, k, COVARIANCE)[0, j]

@@ -6,11 +6,12 @@ enough for EM to climb.
 """
 
 import math
-from typing import TYPE_CHECKING
 
-from bayesmix.distributions.gaussian.family import EQUAL, IDENTITY, VARYING
+from bayesmix.distributions.gaussian.family import EQUAL, IDENTITY, VARYING, Family
 from bayesmix.distributions.gaussian.layout import AXES, COVARIANCE, VARIANCES, log_volume, matrix_of
-from bayesmix.distributions.gaussian.matrices import (
+from bayesmix.runtime.arrays import Floats
+from bayesmix.runtime.compiled import inner
+from bayesmix.runtime.matrices import (
     add,
     align_axes,
     assign,
@@ -22,35 +23,30 @@ from bayesmix.distributions.gaussian.matrices import (
     trace,
     whitened_trace,
 )
-from bayesmix.runtime.arrays import Floats
-from bayesmix.runtime.compiled import inner
 from bayesmix.runtime.scratch import scratch
-
-if TYPE_CHECKING:
-    from bayesmix.distributions.gaussian.model import Gaussian
 
 _ROUNDS = 300
 
 
 @inner
 def _volumes_and_shapes(
-    model: "Gaussian", counts: Floats, scatters: Floats, volumes: Floats, rounds: int, out: Floats
+    family: Family, counts: Floats, scatters: Floats, volumes: Floats, rounds: int, out: Floats
 ) -> None:
     """Write volume x shape to `out`. A shape is a matrix of determinant 1, diagonal or not."""
     n_components, lines, d = scatters.shape
     factor, spreads = scratch((lines, d)), scratch((n_components,))
     for _ in range(rounds):
         root = 1.0
-        if model.shape == EQUAL:
+        if family.shape == EQUAL:
             set_identity(out[0], 0.0)
             for k in range(n_components):
                 add(out[0], 1.0 / volumes[k], scatters[k])
             root = math.exp(factorize(out[0], factor) / d)
         pooled_spread = pooled_count = 0.0
         for k in range(n_components):
-            if model.shape == IDENTITY:
+            if family.shape == IDENTITY:
                 spreads[k] = trace(scatters[k]) / d
-            elif model.shape == EQUAL:
+            elif family.shape == EQUAL:
                 spreads[k] = root * whitened_trace(scatters[k], factor) / d
             else:
                 spreads[k] = math.exp(cholesky(scatters[k], factor) / d)
@@ -59,17 +55,17 @@ def _volumes_and_shapes(
         settled = True
         # Backwards, since out[0] holds a shared shape until the end.
         for k in range(n_components - 1, -1, -1):
-            volume = spreads[k] / counts[k] if model.volume == VARYING else pooled_spread / pooled_count
+            volume = spreads[k] / counts[k] if family.volume == VARYING else pooled_spread / pooled_count
             if abs(volume - volumes[k]) > 1e-10 * volume:
                 settled = False
             volumes[k] = volume
-            if model.shape == IDENTITY:
+            if family.shape == IDENTITY:
                 set_identity(out[k], volume)
-            elif model.shape == EQUAL:
+            elif family.shape == EQUAL:
                 assign(out[k], volume / root, out[0])
             else:
                 assign(out[k], volume / spreads[k], scatters[k])
-        if settled or model.shape != EQUAL or model.volume == EQUAL:
+        if settled or family.shape != EQUAL or family.volume == EQUAL:
             return
 
 
@@ -85,7 +81,7 @@ def _principal_axes(matrix: Floats, axes: Floats, tolerance: float) -> None:
 
 
 @inner
-def estimate_covariances(model: "Gaussian", counts: Floats, scatters: Floats, parameters: Floats) -> None:
+def estimate_covariances(family: Family, counts: Floats, scatters: Floats, parameters: Floats) -> None:
     """Write the covariances to `parameters`, using up `scatters`. A failure leaves NaN."""
     n_components, lines, d = scatters.shape
     fresh = parameters[0, VARIANCES, 0] == 0.0
@@ -94,9 +90,9 @@ def estimate_covariances(model: "Gaussian", counts: Floats, scatters: Floats, pa
     for k in range(n_components):
         volumes[k] = 1.0 if fresh else math.exp(log_volume(parameters, k))
 
-    if model.orientation == IDENTITY or model.orientation == model.shape:
+    if family.orientation == IDENTITY or family.orientation == family.shape:
         fitted = scratch((n_components, lines, d))
-        _volumes_and_shapes(model, counts, scatters, volumes, rounds, fitted)
+        _volumes_and_shapes(family, counts, scatters, volumes, rounds, fitted)
         for k in range(n_components):
             assign(matrix_of(parameters, k, COVARIANCE), 1.0, fitted[k])
         parameters[0, VARIANCES, 0] = 1.0
@@ -104,7 +100,7 @@ def estimate_covariances(model: "Gaussian", counts: Floats, scatters: Floats, pa
 
     # The other four are diagonal families once each scatter is seen along its axes: its own
     # eigenvectors (EEV, VEV), or common axes that alternate with the variances (EVE, VVE).
-    common = model.orientation == EQUAL
+    common = family.orientation == EQUAL
     work = scratch((2, d, d))
     if fresh:
         set_identity(work[0], 0.0)
@@ -126,7 +122,7 @@ def estimate_covariances(model: "Gaussian", counts: Floats, scatters: Floats, pa
         for k in range(n_components):
             for j in range(d):
                 along[k, 0, j] = scatters[k, j, j]
-        _volumes_and_shapes(model, counts, along, volumes, rounds, variances)
+        _volumes_and_shapes(family, counts, along, volumes, rounds, variances)
         if turns == 0:
             break
         for k in range(n_components):

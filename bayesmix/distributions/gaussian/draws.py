@@ -7,9 +7,8 @@ With the means integrated out, the covariances have the density Π |Σₖ|^(-cou
 import math
 from typing import TYPE_CHECKING
 
-from bayesmix.distributions.base import COUNT
 from bayesmix.distributions.gaussian.estimates import add_prior, complete_component
-from bayesmix.distributions.gaussian.family import EQUAL, IDENTITY, VARYING
+from bayesmix.distributions.gaussian.family import EQUAL, IDENTITY, VARYING, Family
 from bayesmix.distributions.gaussian.layout import (
     AXES,
     COVARIANCE,
@@ -20,7 +19,10 @@ from bayesmix.distributions.gaussian.layout import (
     log_volume,
     matrix_of,
 )
-from bayesmix.distributions.gaussian.matrices import (
+from bayesmix.fitting.model import COUNT
+from bayesmix.runtime.arrays import Floats, Ints
+from bayesmix.runtime.compiled import inner, kernel
+from bayesmix.runtime.matrices import (
     add,
     assign,
     change_basis,
@@ -33,8 +35,6 @@ from bayesmix.distributions.gaussian.matrices import (
     turning_cost,
     whitened_trace,
 )
-from bayesmix.runtime.arrays import Floats, Ints
-from bayesmix.runtime.compiled import inner, kernel
 from bayesmix.runtime.random import RandomState, gamma, normal, uniform, von_mises
 from bayesmix.runtime.scratch import scratch
 
@@ -105,7 +105,7 @@ def _own_shape(random: RandomState, scatter: Floats, volume: float, shape: Float
 @inner
 def _volumes_and_shapes(
     random: RandomState,
-    model: "Gaussian",
+    family: Family,
     counts: Floats,
     scatters: Floats,
     volumes: Floats,
@@ -117,11 +117,11 @@ def _volumes_and_shapes(
     count = 0.0
     for k in range(n_components):
         count += counts[k]
-    if model.shape == VARYING and model.volume == VARYING:
+    if family.shape == VARYING and family.volume == VARYING:
         for k in range(n_components):
             _inverse_wishart(random, counts[k], scatters[k], matrices[k])
         return
-    if model.shape == EQUAL:
+    if family.shape == EQUAL:
         # The shared matrix is drawn with a free scale, which the volumes then take up.
         set_identity(pooled, 0.0)
         for k in range(n_components):
@@ -131,10 +131,10 @@ def _volumes_and_shapes(
 
     pooled_trace = 0.0
     for k in range(n_components):
-        if model.shape == IDENTITY:
+        if family.shape == IDENTITY:
             set_identity(matrices[k], 1.0)
             traces[k] = trace(scatters[k])
-        elif model.shape == EQUAL:
+        elif family.shape == EQUAL:
             assign(matrices[k], 1.0, matrices[0])
             traces[k] = whitened_trace(scatters[k], factor)
         else:
@@ -143,7 +143,7 @@ def _volumes_and_shapes(
         pooled_trace += traces[k]
     volume = pooled_trace / _chi_squared(random, count * d)
     for k in range(n_components):
-        if model.volume == VARYING:
+        if family.volume == VARYING:
             volume = traces[k] / _chi_squared(random, counts[k] * d)
         assign(matrices[k], volume, matrices[k])
 
@@ -161,22 +161,22 @@ def _draw_axes(random: RandomState, scatters: Floats, precisions: Floats, axes: 
 
 @inner
 def _draw_covariances(
-    random: RandomState, model: "Gaussian", counts: Floats, scatters: Floats, parameters: Floats
+    random: RandomState, family: Family, counts: Floats, scatters: Floats, parameters: Floats
 ) -> None:
     n_components, lines, d = scatters.shape
-    direct = model.orientation == IDENTITY or model.orientation == model.shape
+    direct = family.orientation == IDENTITY or family.orientation == family.shape
     volumes, matrices = scratch((n_components,)), scratch((n_components, lines if direct else 1, d))
     for k in range(n_components):
         volumes[k] = math.exp(log_volume(parameters, k))
         current = matrix_of(parameters, k, COVARIANCE) if direct else parameters[k, VARIANCES : VARIANCES + 1]
         assign(matrices[k], 1.0, current)
     if direct:
-        _volumes_and_shapes(random, model, counts, scatters, volumes, matrices)
+        _volumes_and_shapes(random, family, counts, scatters, volumes, matrices)
         for k in range(n_components):
             assign(matrix_of(parameters, k, COVARIANCE), 1.0, matrices[k])
         return
 
-    common = model.orientation == EQUAL
+    common = family.orientation == EQUAL
     precisions, along, work = scratch((n_components, d)), scratch((n_components, 1, d)), scratch((d, d))
     for k in range(n_components):
         change_basis(scatters[k], matrix_of(parameters, 0 if common else k, AXES), work)
@@ -188,7 +188,7 @@ def _draw_covariances(
     for k in range(n_components):
         for j in range(d):
             along[k, 0, j] = scatters[k, j, j]
-    _volumes_and_shapes(random, model, counts, along, volumes, matrices)
+    _volumes_and_shapes(random, family, counts, along, volumes, matrices)
     for k in range(n_components):
         assign(parameters[k, VARIANCES : VARIANCES + 1], 1.0, matrices[k])
         axes = matrix_of(parameters, 0 if common else k, AXES)
@@ -200,7 +200,7 @@ def draw(model: "Gaussian", statistics: Floats, parameters: Floats, random: Rand
     n_components, lines, d = statistics.shape
     counts, scatters = scratch((n_components,)), scratch((n_components, lines - SCATTER, d))
     add_prior(model, statistics, counts, scatters, parameters)
-    _draw_covariances(random, model, counts, scatters, parameters)
+    _draw_covariances(random, model.family, counts, scatters, parameters)
     noise = scratch((d,))
     for k in range(n_components):
         complete_component(parameters, k)

@@ -3,10 +3,12 @@
 import math
 from typing import TYPE_CHECKING
 
-from bayesmix.distributions.base import COUNT, OK, SINGULAR, SPURIOUS, TIED, TOO_FEW_ROWS, WEIGHT
 from bayesmix.distributions.gaussian.covariances import estimate_covariances
 from bayesmix.distributions.gaussian.layout import COVARIANCE, FACTOR, LOG_PEAK, MEAN, SCATTER, matrix_of
-from bayesmix.distributions.gaussian.matrices import (
+from bayesmix.fitting.model import COUNT, OK, SINGULAR, SPURIOUS, TIED, TOO_FEW_ROWS, WEIGHT, n_noise
+from bayesmix.runtime.arrays import Floats
+from bayesmix.runtime.compiled import inner, kernel
+from bayesmix.runtime.matrices import (
     add,
     add_outer,
     assign,
@@ -16,8 +18,6 @@ from bayesmix.distributions.gaussian.matrices import (
     set_identity,
     whitened_trace,
 )
-from bayesmix.runtime.arrays import Floats
-from bayesmix.runtime.compiled import inner, kernel
 from bayesmix.runtime.scratch import scratch
 
 if TYPE_CHECKING:
@@ -72,14 +72,14 @@ def maximize(model: "Gaussian", statistics: Floats, parameters: Floats) -> tuple
             return TOO_FEW_ROWS, 0.0
     counts, scatters = scratch((n_components,)), scratch((n_components, lines - SCATTER, d))
     add_prior(model, statistics, counts, scatters, parameters)
-    estimate_covariances(model, counts, scatters, parameters)
+    estimate_covariances(model.family, counts, scatters, parameters)
 
     log_prior = 0.0
     for k in range(n_components):
         log_determinant = complete_component(parameters, k)
         covariance = matrix_of(parameters, k, COVARIANCE)
         for j in range(d):
-            if n_components > 1 and diagonal_entry(covariance, j) < model.floors[j]:
+            if n_components + n_noise(model) > 1 and diagonal_entry(covariance, j) < model.floors[j]:
                 return TIED, 0.0
         if math.isnan(log_determinant):
             return SINGULAR, 0.0
@@ -114,7 +114,10 @@ def check_degeneracy(model: "Gaussian", statistics: Floats, parameters: Floats) 
         floor[j if len(floor) > 1 else 0, j] = model.floors[j]
     for k in range(n_components):
         add(pooled, parameters[k, WEIGHT, 0], matrix_of(parameters, k, COVARIANCE))
-    for k in range(n_components if n_components > 1 else 0):
+    # A lone Gaussian cannot collapse, but one beside noise can. There the noise has the spread of all rows.
+    for j in range(d if n_components == 1 else 0):
+        pooled[j if len(pooled) > 1 else 0, j] += (1.0 - parameters[0, WEIGHT, 0]) * model.scales[j] ** 2
+    for k in range(n_components if n_components + n_noise(model) > 1 else 0):
         covariance = matrix_of(parameters, k, COVARIANCE)
         if not _exceeds(covariance, _OBLIQUE, floor, work):
             return TIED

@@ -1,8 +1,8 @@
 """The covariance families: Σₖ = volumeₖ · orientationₖ · shapeₖ · orientationₖᵀ."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 from bayesmix.runtime.messages import Field, Message
 
@@ -17,8 +17,7 @@ ONE_FEATURE_FAMILIES = ("E", "V")
 _ALIASES = {"FULL": "VVV", "TIED": "EEE", "DIAG": "VVI", "SPHERICAL": "VII"}
 
 
-@dataclass(frozen=True)
-class Family:
+class Family(NamedTuple):
     """A constraint on the covariances, after Celeux and Govaert (1995)."""
 
     volume: int
@@ -76,7 +75,7 @@ class Family:
         form = "ellipsoidal" if not self.diagonal else "diagonal" if self.shape else "spherical"
         phrases = [form]
         for level, word in (EQUAL, "equal"), (VARYING, "varying"):
-            parts = [part for part, value in vars(self).items() if value == level]
+            parts = [part for part, value in self._asdict().items() if value == level]
             if parts:
                 phrases.append(f"{word} {', '.join(parts[:-1])}{' and ' * (len(parts) > 1)}{parts[-1]}")
         return "; ".join(phrases)

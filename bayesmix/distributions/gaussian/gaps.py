@@ -11,9 +11,9 @@ import numpy as np
 
 from bayesmix.distributions.gaussian.layout import MATRICES
 from bayesmix.runtime.arrays import Floats
-from bayesmix.runtime.compiled import inlined, inner, kernel
+from bayesmix.runtime.compiled import inlined, inner, ir_inline, kernel
 from bayesmix.runtime.lanes import LANES, if_less, load, padded, repeat, store, workspace
-from bayesmix.runtime.random import RandomState, state_or_empty
+from bayesmix.runtime.random import RandomState
 from bayesmix.runtime.scratch import scratch
 
 # The columns whose flags fit in one float64.
@@ -137,8 +137,9 @@ def _list_cells(tile: Floats, patterns: Any, order: Any, rows: Any, columns: Any
             position += 1
 
 
-def find_gaps(model: Any, parameters: Floats, tile: Floats, size: int, random: RandomState | None) -> Gaps:
-    """As `bayesmix.distributions.traits.prepared`, which makes it a part of the calling kernel."""
+@ir_inline
+def find_gaps(model: Any, parameters: Floats, tile: Floats, size: int, random: RandomState) -> Gaps:
+    """As `bayesmix.fitting.model.prepared`, which makes it a part of the calling kernel."""
     whole = padded(size)  # The padding repeats a row, missing cells and all.
     patterns, batches = scratch((whole, 3), np.int64), scratch((whole // LANES + 1,), np.int64)
     order = scratch((whole,), np.uint32)
@@ -148,7 +149,7 @@ def find_gaps(model: Any, parameters: Floats, tile: Floats, size: int, random: R
     return Gaps(
         tile,
         parameters,
-        state_or_empty(random),
+        random,
         patterns[:n_patterns],
         batches,
         cells[0],
@@ -157,9 +158,6 @@ def find_gaps(model: Any, parameters: Floats, tile: Floats, size: int, random: R
         scratch((len(parameters), n_cells)),
         scratch((len(parameters), batches[padded(n_patterns) // LANES] * correlated(parameters), LANES)),
     )
-
-
-vars(find_gaps)["is_inlined"] = True
 
 
 @inlined

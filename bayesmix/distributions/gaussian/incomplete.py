@@ -5,11 +5,11 @@ of them. So every family's M-step, prior and draw stay as they are.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
-from bayesmix.distributions.base import COUNT
-from bayesmix.distributions.gaussian import conditional, kernels, moves
+from bayesmix.distributions.gaussian import kernels
 from bayesmix.distributions.gaussian.draws import draw_copies
 from bayesmix.distributions.gaussian.gaps import (
     END,
@@ -17,43 +17,16 @@ from bayesmix.distributions.gaussian.gaps import (
     WIDTH,
     Gaps,
     batch_width,
-    empty,
     fill,
     fill_by_column,
-    find_gaps,
 )
 from bayesmix.distributions.gaussian.intervals import add_spreads
-from bayesmix.distributions.gaussian.layout import COVARIANCE, MEAN, SCATTER, diagonals, matrix_of
-from bayesmix.distributions.gaussian.matrices import cholesky, diagonal_entry
-from bayesmix.distributions.gaussian.model import Gaussian
+from bayesmix.distributions.gaussian.layout import COVARIANCE, MEAN, SCATTER, matrix_of
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.compiled import inner, kernel
-from bayesmix.runtime.lanes import LANES, if_less, load, padded, repeat, total
+from bayesmix.runtime.lanes import LANES, padded
+from bayesmix.runtime.matrices import cholesky
 from bayesmix.runtime.scratch import scratch
-
-
-@inner
-def _observed_moments(
-    model: Gaussian, tile: Floats, size: int, weights: Floats, so_far: Floats, out: Floats
-) -> None:
-    """Each column's mean and variance in a group: in this tile, else so far, else in all the data."""
-    for j in range(len(tile)):
-        counts = sums = squares = repeat(0.0)
-        for row in range(0, size, LANES):
-            x, weight = load(tile, j, row), load(weights, row)
-            counts += if_less(x, math.inf, weight, 0.0)
-            sums += if_less(x, math.inf, weight * x, 0.0)
-        count = total(counts)
-        if count > 0.0:
-            mean = total(sums) / count
-            for row in range(0, size, LANES):
-                gap = load(tile, j, row) - mean
-                squares += if_less(gap, math.inf, load(weights, row) * gap * gap, 0.0)
-            out[0, j], out[1, j] = mean, total(squares) / count
-        elif so_far[COUNT, 0] > 0.0:
-            out[0, j], out[1, j] = so_far[MEAN, j], diagonal_entry(so_far[SCATTER:], j) / so_far[COUNT, 0]
-        else:
-            out[0, j], out[1, j] = model.prior_mean[j], model.scales[j] * model.scales[j]
 
 
 @inner
@@ -124,55 +97,24 @@ def _draw_correlated(gaps: Gaps, k: int, copies: Floats, scatter: Floats) -> Non
 
 
 @kernel
-def accumulate(model: "Incomplete", gaps: Gaps, size: int, membership: Floats, statistics: Floats) -> None:
-    started, moments = len(gaps.parameters) > 0, scratch((2, len(gaps.tile)))
+def accumulate(model: Any, gaps: Gaps, size: int, membership: Floats, statistics: Floats) -> None:
     add_spreads(model.intervals, gaps.tile, size, membership, statistics)
     for k in range(len(statistics)):
         weights, scatter = membership[k], statistics[k, SCATTER:]
-        if len(gaps.random):
+        if not len(gaps.rows):  # So it is for a start from labels, whose cells `observed` has filled.
+            pass
+        elif len(gaps.random):
             if len(scatter) > 1:
                 _draw_correlated(gaps, k, weights, scatter)
             else:
                 _draw_independent(gaps, k, weights, scatter)
             fill(gaps, gaps.means[k])
-        elif started and len(scatter) > 1:
+        elif len(scatter) > 1:
             _add_covariances(gaps, k, weights, scatter)
             fill(gaps, gaps.means[k])
         else:
-            # The cells are independent: in a diagonal family, and for a start, which has no parameters.
-            if started:
-                means, variances = gaps.parameters[k, MEAN], matrix_of(gaps.parameters, k, COVARIANCE)[0]
-            else:
-                empty(gaps)
-                _observed_moments(model, gaps.tile, size, weights, statistics[k], moments)
-                means, variances = moments[0], moments[1]
+            variances = matrix_of(gaps.parameters, k, COVARIANCE)[0]
             for cell in range(len(gaps.rows)):
-                j = gaps.columns[cell]
-                scatter[j if len(scatter) > 1 else 0, j] += weights[gaps.rows[cell]] * variances[j]
-            fill_by_column(gaps, means)
+                scatter[0, gaps.columns[cell]] += weights[gaps.rows[cell]] * variances[gaps.columns[cell]]
+            fill_by_column(gaps, gaps.parameters[k, MEAN])
         kernels.add_rows(gaps.tile, size, membership[k : k + 1], statistics[k : k + 1])
-
-
-@kernel
-def add_missing(model: "Incomplete", terms: Floats, gaps: Gaps, out: Floats) -> None:
-    for cell in range(len(gaps.rows)):
-        out[gaps.rows[cell]] += terms[gaps.columns[cell]]
-
-
-class Incomplete(Gaussian):
-    """A `Gaussian` whose rows may hold NaN. As a type of its own, it compiles only when it is used."""
-
-    __slots__ = ()
-
-    prepare = find_gaps
-    log_densities = conditional.log_densities  # type: ignore[assignment]
-    cell_moments = conditional.cell_moments
-    accumulate = accumulate  # type: ignore[assignment]
-    add_missing = add_missing  # type: ignore[assignment]
-
-    def seeds(self, statistics: Floats, rows: Floats) -> Floats:
-        """A row's missing cells are taken from the nearest component."""
-        means = statistics[:, MEAN]
-        pooled = diagonals(statistics[:, SCATTER:].sum(axis=0)) + self.floors
-        nearest = np.nansum((rows[:, None] - means) ** 2 / pooled, axis=2).argmin(axis=1)
-        return moves.seeds(self, statistics, np.where(np.isnan(rows), means[nearest], rows))

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayesmix.distributions.base import COUNT, WEIGHT
 from bayesmix.distributions.gaussian.intervals import add_spreads, average_log_densities
 from bayesmix.distributions.gaussian.layout import FACTOR, LOG_PEAK, MEAN, SCATTER, matrix_of
-from bayesmix.distributions.gaussian.matrices import add, add_outer
+from bayesmix.fitting.model import COUNT, WEIGHT
+from bayesmix.fitting.moments import merge_component, squared_distance
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.compiled import inlined, inner, kernel
-from bayesmix.runtime.lanes import LANES, Lanes, load, padded, repeat, store, total, workspace
+from bayesmix.runtime.lanes import LANES, load, padded, repeat, store, total, workspace
 from bayesmix.runtime.scratch import scratch
 
 if TYPE_CHECKING:
@@ -20,27 +20,6 @@ if TYPE_CHECKING:
 # With this many features, it pays to leave out of a scatter the rows that would be lost in its rounding.
 _SPARSE_FEATURES = 16
 _NEGLIGIBLE = 1e-18
-
-
-@inlined
-def squared_distance(tile: Floats, row: int, mean: Floats, factor: Floats) -> Lanes:
-    """|factor · (x - mean)|² for the rows of a tile that begin at `row`."""
-    d = len(mean)
-    distance = repeat(0.0)
-    # A full factor goes two lines at a time, which leaves its first over when d is odd.
-    alone = d if len(factor) == 1 else d % 2
-    for j in range(alone):
-        z = (load(tile, j, row) - mean[j]) * factor[0, j]
-        distance += z * z
-    for i in range(alone, d, 2):
-        upper = lower = repeat(0.0)
-        for j in range(i + 2):
-            gap = load(tile, j, row) - mean[j]
-            upper += gap * factor[i, j]
-            lower += gap * factor[i + 1, j]
-        distance += upper * upper
-        distance += lower * lower
-    return distance
 
 
 @kernel
@@ -53,25 +32,6 @@ def log_densities(model: "Gaussian", parameters: Floats, tile: Floats, size: int
             mean, factor = parameters[k, MEAN], matrix_of(parameters, k, FACTOR)
             store(peaks[k] - 0.5 * squared_distance(tile, row, mean, factor), out, k, row)
     average_log_densities(model.intervals, parameters, tile, size, out)
-
-
-@inner
-def merge_component(statistics: Floats, other: Floats) -> None:
-    """Pool two groups' counts, means and scatters into the first (Chan, Golub and LeVeque)."""
-    if other[COUNT, 0] == 0.0:
-        return
-    count = statistics[COUNT, 0] + other[COUNT, 0]
-    share = other[COUNT, 0] / count
-    add(statistics[SCATTER:], 1.0, other[SCATTER:])
-    add_outer(statistics[SCATTER:], share * statistics[COUNT, 0], statistics[MEAN], other[MEAN])
-    # Step from the heavier mean, so that a distant group of no weight costs it no digits.
-    for j in range(statistics.shape[1]):
-        gap = other[MEAN, j] - statistics[MEAN, j]
-        if share > 0.5:
-            statistics[MEAN, j] = other[MEAN, j] - statistics[COUNT, 0] / count * gap
-        else:
-            statistics[MEAN, j] += share * gap
-    statistics[COUNT, 0] = count
 
 
 @kernel
@@ -164,8 +124,3 @@ def add_rows(tile: Floats, size: int, membership: Floats, statistics: Floats) ->
                 rows, weights = (few, few[d]) if kept else (tile, membership[k])
                 _full_scatter(rows, kept or size, weights, parts[k], work)
             merge_component(statistics[k], parts[k])
-
-
-@kernel
-def add_missing(model: "Gaussian", terms: Floats, tile: Floats, out: Floats) -> None:
-    """Add to each row's sum the `terms` of the columns that it lacks: here, none."""

@@ -13,11 +13,11 @@ import math
 
 import numpy as np
 
+from bayesmix.fitting import moments
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.compiled import inlined, ir_inline
 
-MEAN = 1
-SCATTER = 2
+MEAN, SCATTER = moments.MEAN, moments.SCATTER
 
 LOG_PEAK = 2
 VARIANCES = 3

@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayesmix.distributions.base import COUNT, WEIGHT
 from bayesmix.distributions.gaussian.layout import (
     COVARIANCE,
     MEAN,
@@ -13,6 +12,7 @@ from bayesmix.distributions.gaussian.layout import (
     diagonals,
     stored_matrices,
 )
+from bayesmix.fitting.model import COUNT, WEIGHT
 from bayesmix.runtime.arrays import Floats
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _HALF_MEAN = np.sqrt(2 / np.pi)
 
 
-def adopt(model: "Gaussian", statistics: Floats) -> Floats:
+def in_own_layout(model: "Gaussian", statistics: Floats) -> Floats:
     if statistics.shape[-2] == SCATTER + model.lines:
         return statistics
     scatters = as_stored(statistics[..., SCATTER:, :], model.lines)

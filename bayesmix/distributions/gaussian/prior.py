@@ -175,7 +175,7 @@ def fraley_raftery(mean: Floats, covariance: Floats, family: Family, n_component
 
 
 def for_family(prior: Prior, family: Family, n_components: int) -> Prior:
-    """Fill in the remaining defaults, and give the scale the family's form, as stored."""
+    """Fill in the remaining defaults, and give the scale the family's form: a matrix, or d variances."""
     d = len(prior.mean)
     least_dof = (d - 1) * _free_matrices(family, n_components)
     if prior.dof is not None and prior.dof <= least_dof:
@@ -183,6 +183,7 @@ def for_family(prior: Prior, family: Family, n_components: int) -> Prior:
     scale = as_stored(np.atleast_2d(prior.scale), 1 if family.diagonal else d)
     if family.shape == IDENTITY:
         scale = np.full((1, d), scale.mean())
+    scale = scale[0] if len(scale) == 1 else scale
     if isinstance(prior, _Pending):
         return Prior(prior.mean, prior.shrinkage, least_dof + prior.rows, scale, prior.concentration)
     return replace(prior, scale=scale, dof=prior.dof or least_dof + _MOST_ROWS)
@@ -195,9 +196,5 @@ def pseudo_observations(prior: Prior, family: Family, n_components: int) -> tupl
     share = (1 / n_components if family.shared else 1.0) / (d if family.shape == IDENTITY else 1)
     # The mode is that of the density of the variances, which has these further powers of |Σ|.
     jacobian = 2 + (d - 1) * _free_matrices(family, n_components)
-    return share * prior.dof, share * (prior.dof + jacobian) + 1, share * prior.scale
-
-
-def for_users(prior: Prior) -> Prior:
-    """The prior with its scale as a d x d matrix, or in a diagonal family as d variances."""
-    return replace(prior, scale=prior.scale[0] if len(prior.scale) == 1 else prior.scale)
+    scatter = as_stored(np.atleast_2d(prior.scale), 1 if family.diagonal else d)
+    return share * prior.dof, share * (prior.dof + jacobian) + 1, share * scatter

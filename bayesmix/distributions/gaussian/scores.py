@@ -5,11 +5,11 @@ By Fisher's identity, that gradient at the statistics of an E-step is the mixtur
 
 from typing import TYPE_CHECKING
 
-from bayesmix.distributions.base import COUNT
 from bayesmix.distributions.gaussian.layout import COVARIANCE, FACTOR, LOG_PEAK, MEAN, SCATTER, matrix_of
-from bayesmix.distributions.gaussian.matrices import add, add_outer, assign, change_basis, whitened_trace
+from bayesmix.fitting.model import COUNT
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.compiled import kernel
+from bayesmix.runtime.matrices import add, add_outer, assign, change_basis, whitened_trace
 from bayesmix.runtime.scratch import scratch
 
 if TYPE_CHECKING:

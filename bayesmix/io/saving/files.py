@@ -5,6 +5,7 @@ import shutil
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,11 +18,12 @@ from bayesmix.estimators.beta import BetaMixture
 from bayesmix.estimators.gaussian import GaussianMixture
 from bayesmix.estimators.hierarchy import ModelHierarchy
 from bayesmix.estimators.kmeans import KMeans
+from bayesmix.estimators.mixture import Mixture
 from bayesmix.estimators.rpmm import RPMM
 from bayesmix.io.saving import mixtures, partitions, trees
 from bayesmix.io.saving.record import Record
 
-FORMAT = 1
+FORMAT = 2
 _ENGINE: Final = "h5netcdf"
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
 
@@ -34,8 +36,11 @@ class _Kind(NamedTuple):
 
 # A file chooses among these by name, and can reach no other class.
 _KINDS = {
-    "GaussianMixture": _Kind(GaussianMixture, mixtures.write_gaussian, mixtures.read_gaussian),
-    "BetaMixture": _Kind(BetaMixture, mixtures.write_beta, mixtures.read_beta),
+    "GaussianMixture": _Kind(
+        GaussianMixture, mixtures.write_mixture, partial(mixtures.read_mixture, GaussianMixture)
+    ),
+    "BetaMixture": _Kind(BetaMixture, mixtures.write_mixture, partial(mixtures.read_mixture, BetaMixture)),
+    "Mixture": _Kind(Mixture, mixtures.write_mixture, partial(mixtures.read_mixture, Mixture)),
     "RPMM": _Kind(RPMM, trees.write_rpmm, trees.read_rpmm),
     "ModelHierarchy": _Kind(ModelHierarchy, partitions.write_hierarchy, partitions.read_hierarchy),
     "KMeans": _Kind(KMeans, partitions.write_kmeans, partitions.read_kmeans),

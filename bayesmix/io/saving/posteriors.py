@@ -9,16 +9,11 @@ import xarray as xr
 from bayesmix.bayes.convergence import Mixing
 from bayesmix.bayes.posterior import Posterior
 from bayesmix.bayes.sampling import as_trace, posterior_group
-from bayesmix.bayes.target import Target
-from bayesmix.bayes.targets import target_of
+from bayesmix.bayes.target import Target, target_of
 from bayesmix.data.fingerprint import fingerprint
 from bayesmix.data.table import Table
-from bayesmix.distributions.gaussian.incomplete import Incomplete
-from bayesmix.distributions.gaussian.noise import clusters_of
-from bayesmix.estimators.beta import BetaMixture
 from bayesmix.estimators.summary import Summary
-from bayesmix.io.saving.mixtures import checked, log_betas
-from bayesmix.io.saving.record import Record
+from bayesmix.io.saving.record import Record, checked
 from bayesmix.runtime.arrays import Floats
 
 _NO_DATA = "This posterior was saved without its data. Pass X=, or attach them with load(path, X=X)."
@@ -95,15 +90,13 @@ def write_posterior(posterior: Posterior, data: bool) -> dict[str, xr.Dataset]:
     detached = isinstance(posterior, DetachedPosterior)
     if data and detached:
         raise ValueError(_NO_DATA)
-    values, weights = posterior._checksums if detached else _checksums(target)  # type: ignore[attr-defined]
+    values, weights = posterior._checksums if detached else _checksums(target)
     record.facts.update(values_checksum=values, weights_checksum=weights)
     record.facts.update(rhat=mixing.rhat, rhat_at=mixing.rhat_at, ess=mixing.ess, ess_at=mixing.ess_at)
     record.put_json("notes", posterior.notes)
-    record.put_prior("prior", posterior.prior)
-    if isinstance(clusters_of(target.model), Incomplete):
+    record.put_prior("prior", posterior.prior, target.specification.distribution.priors)
+    if target.specification.missing:
         record.facts["incomplete"] = 1
-    if isinstance(posterior.fit, BetaMixture):
-        record.put("sample component feature", log_beta=-log_betas(target.model, posterior._draws))
     if data:
         record.put("row feature", values=target.rows.values)
         record.put("row", row_weights=target.rows.weights)
@@ -118,32 +111,37 @@ def write_posterior(posterior: Posterior, data: bool) -> dict[str, xr.Dataset]:
     if sizes["chain"] * sizes["draw"] != posterior.n_draws:
         raise ValueError("The posterior's trace was changed in place. Save it with trace.to_netcdf instead.")
     # Quantities that a user has added may hold the data.
-    groups["posterior"] = groups["posterior"][list(target.dims)]
+    groups["posterior"] = groups["posterior"][list(target.specification.dims)]
     return groups | {"sampling": record.dataset}
 
 
 def read_posterior(groups: dict[str, xr.Dataset], fit: Any) -> Posterior:
     record, sampled = Record(groups["sampling"]), Record(groups["posterior"])
     facts = record.facts
-    # The prior is whole, so the components' means can stand in for the rows.
-    rows = np.vstack([fit.means_, fit.means_[:1] * (np.nan if "incomplete" in facts else 1)])
+    # The prior is whole, so any rows can stand in for the data.
+    rows = fit.sample(2, 0)[0]
+    rows[-1] *= np.nan if "incomplete" in facts else 1
     target = target_of(
-        fit, Table(rows), record.get_prior("prior"), getattr(fit, "_n_rows", 1000), refit=False
+        fit,
+        Table(rows),
+        record.get_prior("prior", fit.result_.specification.distribution.priors),
+        1,
+        refit=False,
     )
-    if "variances" in target.dims and "variances" not in sampled:  # Format 1 held whole matrices.
+    if (
+        "variances" in target.specification.dims and "variances" not in sampled
+    ):  # Format 1 held whole matrices.
         matrices = sampled.get("chain draw component feature feature_bis", "covariances")
         sampled.put("chain draw component feature", variances=matrices.diagonal(0, -2, -1))
     variables = {
-        name: sampled.get(" ".join(("chain", "draw", *dims)), name) for name, dims in target.dims.items()
+        name: sampled.get(" ".join(("chain", "draw", *dims)), name)
+        for name, dims in target.specification.dims.items()
     }
-    draws = target.parameters(variables)
+    draws = target.specification.pack(variables)
     if draws.shape[2:] != target.start.shape:
         raise ValueError("its draws do not match its fit")
     whole = posterior_group(target, checked(draws)).assign_attrs(groups["posterior"].attrs)
     groups, draws = groups | {"posterior": whole}, draws.reshape(-1, *target.start.shape)
-    if "log_beta" in record:
-        log_betas(target.model, draws)[:] = -record.get("sample component feature", "log_beta")
-
     trace = xr.DataTree.from_dict(
         {name: groups[name] for name in ("posterior", "sample_stats") if name in groups}
     )
@@ -160,6 +158,8 @@ def read_posterior(groups: dict[str, xr.Dataset], fit: Any) -> Posterior:
     if "values" not in record:
         return posterior
     names = record.get_labels("row", "row_names") if "row_names" in record else None
-    columns = None if fit._columns is None else tuple(fit._columns[j] for j in fit._used)
+    columns = (
+        None if fit.training_.columns is None else tuple(fit.training_.columns[j] for j in fit.training_.used)
+    )
     table = Table(record.get("row feature", "values"), columns, names)
     return posterior.with_data(table, record.get("row", "row_weights"))

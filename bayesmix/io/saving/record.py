@@ -1,9 +1,8 @@
 """One group of a saved file, and the parts that all kinds of model have."""
 
-import dataclasses
 import datetime
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,12 +10,10 @@ import pandas as pd
 import xarray as xr
 
 from bayesmix.data.parts import is_dask
-from bayesmix.data.table import Table
-from bayesmix.distributions.beta.prior import BetaPrior
-from bayesmix.distributions.gaussian.prior import FraleyRaftery, Prior
-from bayesmix.estimators import checks
+from bayesmix.distributions.base import Distribution, distribution_class
+from bayesmix.estimators.training import Training
+from bayesmix.runtime.arrays import Floats
 
-_PRIORS: dict[str, Any] = {"gaussian": Prior, "fraley-raftery": FraleyRaftery, "beta": BetaPrior}
 # For each tag in a file, the types that get it and what reads their text.
 _TIMES: dict[str, tuple[Any, Any]] = {
     "period": (pd.Period, pd.Period),
@@ -82,22 +79,30 @@ class Record:
             return pd.MultiIndex.from_tuples(labels, names=titles)
         return pd.Index(labels, tupleize_cols=False).set_names(titles)
 
-    def put_prior(self, name: str, prior: Any) -> None:
+    def put_prior(self, name: str, prior: Any, kinds: dict[str, type]) -> None:
+        """A dict of numbers, or a dataclass of them that is one of the `kinds`."""
         if prior is None:
             return
-        self.facts[name] = next(word for word, kind in _PRIORS.items() if type(prior) is kind)
-        for field, value in vars(prior).items():
-            if value is not None:
-                dims = " ".join(f"{name}_{field}_axis{axis}" for axis in range(np.ndim(value)))
-                self.put(dims, **{f"{name}_{field}": np.asarray(value, float)})
+        self.facts[name] = next((word for word, kind in kinds.items() if type(prior) is kind), "dict")
+        fields = {
+            field: value
+            for field, value in (prior if isinstance(prior, Mapping) else vars(prior)).items()
+            if value is not None
+        }
+        for field, value in fields.items():
+            dims = " ".join(f"{name}_{field}_axis{axis}" for axis in range(np.ndim(value)))
+            self.put(dims, **{f"{name}_{field}": np.asarray(value, float)})
 
-    def get_prior(self, name: str) -> Any:
+    def get_prior(self, name: str, kinds: dict[str, type]) -> Any:
         if name not in self.facts:
             return None
-        kind = _PRIORS[self.facts[name]]
-        fields = [field.name for field in dataclasses.fields(kind) if f"{name}_{field.name}" in self]
-        values = {field: self.dataset[f"{name}_{field}"].to_numpy() for field in fields}
-        return kind(**{field: value if value.ndim else float(value) for field, value in values.items()})
+        own = {
+            str(key).removeprefix(f"{name}_"): array.to_numpy()
+            for key, array in self.dataset.items()
+            if str(key).startswith(f"{name}_")
+        }
+        kind = (kinds | {"dict": dict})[self.facts[name]]
+        return kind(**{field: value if value.ndim else float(value) for field, value in own.items()})
 
 
 def _plain(value: Any) -> Any:
@@ -125,65 +130,87 @@ def _as_range(found: dict[str, Any]) -> Any:
     return range(*found["range"]) if list(found) == ["range"] else found
 
 
-def write_common(record: Record, estimator: Any, data: bool) -> None:
+def write_common(record: Record, estimator: Any, data: bool, **replaced: Any) -> None:
     """The options, and the names of columns and rows. What came with the input needs `data`."""
-    options = estimator.get_params(deep=False)
+    options, training = estimator.get_params(deep=False), estimator.training_
+    options |= {name: value for name, value in replaced.items() if name in options}
     if not isinstance(options.get("random_state"), int | np.integer | None):
         options["random_state"] = None
-    if not isinstance(options.get("prior"), str | None):
-        record.put_prior(
-            "given_prior", checks.prior_by_name(options.pop("prior"), estimator._columns, estimator._used)
-        )
     if not isinstance(options.get("init", ""), str):
         init = options.pop("init")
         options |= {"init": np.asarray(init)} if data and not is_dask(init) else {}
     record.put_json("options", options)
 
-    record.facts["n_columns"] = estimator.n_features_in_
-    if estimator._columns is not None:
-        record.put_labels("column", "column_names", list(estimator._columns))
-    names, weights = estimator.row_names_, getattr(estimator, "_sample_weight", None)
+    record.facts["n_columns"] = training.n_columns
+    record.put("feature", feature_columns=np.array(training.used, np.int64))
+    if training.columns is not None:
+        record.put_labels("column", "column_names", list(training.columns))
+    names, weights = training.row_names, training.sample_weight
     if names is not None:
         record.facts["n_named_rows"] = len(names)
         if data or isinstance(names, pd.RangeIndex):
             record.put_labels("row", "row_names", names)
-    if estimator._fingerprint is not None:
-        record.facts["checksum"] = estimator._fingerprint
+    if training.fingerprint is not None:
+        record.facts["checksum"] = training.fingerprint
     record.facts["weighted"] = int(weights is not None)
     if data and weights is not None and len(weights):
         record.put("row", row_weights=weights)
 
 
-def read_common(record: Record, kind: type) -> Any:
-    """An estimator with its options and names, and nothing fitted yet."""
-    estimator = kind(**record.get_json("options"))
-    if "given_prior" in record.facts:
-        estimator.prior = record.get_prior("given_prior")
+def read_training(record: Record) -> Training:
+    facts, n_columns = record.facts, int(record.facts["n_columns"])
     columns = (
         tuple(record.get_labels("column", "column_names").tolist()) if "column_names" in record else None
     )
-    if columns is not None and len(columns) != record.facts["n_columns"]:
+    used = (
+        record.get("feature", "feature_columns", np.int64).tolist()
+        if "feature_columns" in record
+        else list(range(n_columns))
+    )
+    if (columns is not None and len(columns) != n_columns) or not all(0 <= j < n_columns for j in used):
         raise ValueError("its columns do not match their names")
     names = None
     if "row_names" in record:
         names = record.get_labels("row", "row_names")
-    elif "n_named_rows" in record.facts:
+    elif "n_named_rows" in facts:
         # With no names at all, a table of covariates would be matched by position, and wrongly.
-        names = "unsaved name " + pd.RangeIndex(int(record.facts["n_named_rows"])).astype(str)
-    checks.remember_columns(estimator, Table(np.empty((0, int(record.facts["n_columns"]))), columns, names))
-    estimator._fingerprint = int(record.facts["checksum"]) if "checksum" in record.facts else None
-    # Weights that fit no table make a posterior ask for them, where None would drop them unnoticed.
-    unsaved = np.empty(0) if record.facts["weighted"] else None
-    estimator._sample_weight = record.get("row", "row_weights") if "row_weights" in record else unsaved
+        names = "unsaved name " + pd.RangeIndex(int(facts["n_named_rows"])).astype(str)
+    unsaved = np.empty(0) if facts["weighted"] else None
+    weights = record.get("row", "row_weights") if "row_weights" in record else unsaved
+    return Training(
+        n_columns, columns, used, names, int(facts["checksum"]) if "checksum" in facts else None, weights
+    )
+
+
+def read_common(record: Record, kind: type) -> Any:
+    """An estimator with its options and names, and nothing fitted yet."""
+    estimator = kind(**record.get_json("options"))
+    read_training(record).attach_to(estimator)
     return estimator
 
 
-def write_features(record: Record, estimator: Any) -> None:
-    """Which of the columns the model describes."""
-    record.put("feature", feature_columns=np.array(estimator._used, np.int64))
+def checked(parameters: Floats) -> Floats:
+    if not np.isfinite(parameters).all():
+        raise ValueError("its parameters are not those of a mixture")
+    return parameters
 
 
-def read_features(record: Record, estimator: Any) -> None:
-    estimator._used = record.get("feature", "feature_columns", np.int64).tolist()
-    names = Table(np.empty((0, estimator.n_features_in_)), estimator._columns).names
-    estimator.columns_ = tuple(names[j] for j in estimator._used)
+def write_distribution(record: Record, distribution: Distribution) -> None:
+    record.facts["distribution"] = distribution.name
+    for name, (dims, value) in distribution.state().items():
+        if dims:
+            record.put(
+                dims, **{name: np.asarray(value, object) if np.asarray(value).dtype.kind == "U" else value}
+            )
+        elif isinstance(value, str | float):
+            record.facts[name] = value
+        else:
+            record.put_json(f"json_{name}", value)
+
+
+def read_distribution(record: Record, name: str) -> Distribution:
+    state = {str(key): array.to_numpy() for key, array in record.dataset.items()} | record.facts
+    state |= {
+        key.removeprefix("json_"): record.get_json(key) for key in record.facts if key.startswith("json_")
+    }
+    return distribution_class(name).from_state(state)

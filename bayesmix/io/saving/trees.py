@@ -5,15 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from bayesmix.distributions.base import WEIGHT
-from bayesmix.distributions.independent.layout import FIRST, PRECISION, SECOND, SEEN, pad
-from bayesmix.distributions.independent.normal import normal_model
 from bayesmix.estimators.rpmm import RPMM
 from bayesmix.fitting.boundaries import Boundary
+from bayesmix.fitting.independent.layout import FIRST, PRECISION, SECOND, SEEN, pad
+from bayesmix.fitting.independent.normal import normal_model
+from bayesmix.fitting.model import WEIGHT
 from bayesmix.fitting.novelty import Reach
 from bayesmix.fitting.splitting import ROOT, SPLIT, Evidence, Node, children_of
-from bayesmix.io.saving import mixtures
-from bayesmix.io.saving.record import Record, read_common, read_features, write_common, write_features
+from bayesmix.io.saving.record import (
+    Record,
+    checked,
+    read_common,
+    read_distribution,
+    write_common,
+    write_distribution,
+)
 from bayesmix.runtime.arrays import Floats
 
 _NUMBERS = "weight", "bic_one", "bic_two"
@@ -26,7 +32,6 @@ _REACH = *["class feature"] * 2, *["class"] * 3
 
 def write_rpmm(record: Record, tree: RPMM, data: bool) -> None:
     write_common(record, tree, data)
-    write_features(record, tree)
     nodes, model = tree._nodes, tree._model
     record.put_text("node", "node_name", (node.name for node in nodes))
     record.put_text("node", "node_status", (node.status for node in nodes))
@@ -44,8 +49,8 @@ def write_rpmm(record: Record, tree: RPMM, data: bool) -> None:
 
     write: Any
     if tree._scaling is None:
-        write = mixtures.write_shapes
-        mixtures.write_beta_model(record, model)
+        write = _write_shapes
+        write_distribution(record, tree.as_mixture().result_.specification.distribution)
     else:
         write, (centres, scales) = _write_normals, tree._scaling
         ceilings = model.ceilings[: model.n_features]
@@ -58,7 +63,6 @@ def write_rpmm(record: Record, tree: RPMM, data: bool) -> None:
 
 def read_rpmm(record: Record) -> RPMM:
     tree = read_common(record, RPMM)
-    read_features(record, tree)
     read: Any
     if "feature_scales" in record:
         read, scales = _read_normals, record.get("feature", "feature_scales")
@@ -66,7 +70,7 @@ def read_rpmm(record: Record) -> RPMM:
         ceilings = pad(record.get("feature", "most_precision"), 1.0)
         tree._model = normal_model(scales, scales)._replace(ceilings=ceilings, collapse=ceilings)
     else:
-        read, tree._scaling, tree._model = mixtures.read_shapes, None, mixtures.read_beta_model(record)
+        read, tree._scaling, tree._model = _read_shapes, None, read_distribution(record, "beta").base  # type: ignore[attr-defined]
 
     names, statuses = record.get_text("node", "node_name"), record.get_text("node", "node_status")
     splits = [name for name, status in zip(names, statuses, strict=True) if status == SPLIT]
@@ -128,4 +132,22 @@ def _read_normals(record: Record, dim: str, prefix: str, model: Any, weights: Fl
     for name, line in _NORMAL_LINES.items():
         parameters[..., line, :] = pad(record.get(f"{dim} feature", prefix + name), 1.0)
     parameters[..., SECOND, :] = -0.5 * parameters[..., PRECISION, :]
-    return mixtures.checked(parameters)
+    return checked(parameters)
+
+
+def _log_betas(model: Any, parameters: Floats) -> Floats:
+    """A view of -log B(α, β), which is saved since a small α or β has lost digits that went into it."""
+    return parameters[..., SEEN, : model.n_features]
+
+
+def _write_shapes(record: Record, dim: str, prefix: str, model: Any, parameters: Floats) -> None:
+    values = *model.shapes(parameters), -_log_betas(model, parameters)
+    names = [prefix + name for name in ("alpha", "beta", "log_beta")]
+    record.put(f"{dim} feature", **dict(zip(names, values, strict=True)))
+
+
+def _read_shapes(record: Record, dim: str, prefix: str, model: Any, weights: Floats) -> Floats:
+    alpha, beta, log_beta = (record.get(f"{dim} feature", prefix + n) for n in ("alpha", "beta", "log_beta"))
+    parameters = model.parameters_of(weights, alpha, beta)
+    _log_betas(model, parameters)[:] = -log_beta
+    return checked(parameters)

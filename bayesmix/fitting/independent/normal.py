@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from bayesmix.distributions.independent.kernels import averages
-from bayesmix.distributions.independent.layout import FIRST, PRECISION, SECOND, SEEN, pad
-from bayesmix.distributions.independent.model import Independent
+from bayesmix.fitting.independent.kernels import averages
+from bayesmix.fitting.independent.layout import FIRST, PRECISION, SECOND, SEEN, pad
+from bayesmix.fitting.independent.model import Independent
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.compiled import kernel
 from bayesmix.runtime.lanes import LANES, if_less, load, log, maximum, repeat, store, total

@@ -1,29 +1,20 @@
 """The Gaussian pieces of a PyMC model."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from bayesmix.bayes.gaussian import MATRIX_DIMS, GaussianTarget
-from bayesmix.bayes.gibbs import draw_parameters
-from bayesmix.bayes.likelihood import RowDensities, StatisticsTerm
-from bayesmix.bayes.variables import Around, check_shapes, core, lengths, observed_rows, seeded, started_at
-from bayesmix.distributions.base import COUNT, WEIGHT
+from bayesmix.distributions.gaussian.coordinates import Coordinates
 from bayesmix.distributions.gaussian.family import Family
-from bayesmix.distributions.gaussian.layout import (
-    COVARIANCE,
-    MATRICES,
-    MEAN,
-    SCATTER,
-    diagonals,
-    stored_matrices,
-)
-from bayesmix.distributions.gaussian.noise import Box, allowing_missing, clusters_of, with_noise
-from bayesmix.distributions.gaussian.space import plain_model
-from bayesmix.distributions.traits import n_noise
+from bayesmix.distributions.gaussian.layout import COVARIANCE, MEAN, SCATTER, diagonals, stored_matrices
+from bayesmix.distributions.gaussian.model import Gaussian, plain_model
+from bayesmix.distributions.specification import box_between
+from bayesmix.fitting.model import COUNT, Mixing
+from bayesmix.graphs.likelihood import RowDensities, StatisticsTerm
+from bayesmix.graphs.rows import mixture_rows
+from bayesmix.graphs.variables import Around, check_shapes, lengths, observed_rows, seeded, started_at
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.random import random_state
 
@@ -31,47 +22,38 @@ from bayesmix.runtime.random import random_state
 _PRIOR_STEPS = 100
 # What ``pm.sample`` keeps by default.
 _USUAL_DRAWS = 4000
+_MATRIX_DIMS = "component", "feature", "feature_bis"
 
 
 def _densities_model(diagonal: bool, d: int) -> Any:
     return plain_model(Family.named("VVI" if diagonal else "VVV"), d)
 
 
-def _stored(model: Any, covariances: Any) -> Any:
-    """From (K, d, d) matrices or (K, d) variances."""
-    d = len(model.scales)
+def _free(model: Gaussian, means: Any, covariances: Any) -> Any:
+    """The model's free lines, from (K, d, d) matrices or (K, d) variances."""
     if covariances.ndim == 2:
-        return covariances[:, None]
-    return (covariances * np.eye(d)).sum(axis=1, keepdims=True) if model.lines < d else covariances
+        covariances = covariances[:, None]
+    elif model.lines < model.n_features:
+        covariances = (covariances * np.eye(model.n_features)).sum(axis=1, keepdims=True)
+    return pt.concatenate([means[:, None], covariances], axis=1)
 
 
 def _random_means(mean: Any, covariances: Any, size: Any) -> Any:
     return pm.MvNormal.dist(mean, covariances, size=size)
 
 
-def _random_rows(
-    box: Box | None, axes: int, weights: Any, means: Any, covariances: Any, _: Any, size: Any
-) -> Any:
-    labels = pm.Categorical.dist(core(weights, 1), size=size)
-    means, covariances = core(means, 2), core(covariances, axes)
-    shape, clusters = (*labels.shape, means.shape[-1]), pt.minimum(labels, means.shape[0] - 1)
-    noise = pm.Normal.dist(size=shape)
-    if axes == 2:
-        rows = means[clusters] + pt.sqrt(covariances)[clusters] * noise
-    else:
-        rows = means[clusters] + (pt.linalg.cholesky(covariances)[clusters] * noise[..., None, :]).sum(
-            axis=-1
-        )
-    if box is None:
-        return rows
-    return pt.where((labels > clusters)[..., None], pm.Uniform.dist(*box.corners, size=shape), rows)
+def _random_rows(labels: Any, means: Any, covariances: Any) -> Any:
+    noise = pm.Normal.dist(size=(*labels.shape, means.shape[-1]))
+    if covariances.ndim == 2:
+        return means[labels] + pt.sqrt(covariances)[labels] * noise
+    return means[labels] + (pt.linalg.cholesky(covariances)[labels] * noise[..., None, :]).sum(axis=-1)
 
 
-def _box(corners: Any, d: int) -> Box:
+def _box(corners: Any, d: int) -> Floats:
     corners = np.asarray(corners, dtype=float)
     if corners.shape != (2, d) or not (np.isfinite(corners).all() and (corners[0] < corners[1]).all()):
         raise ValueError(f"noise_box must be a lower and a higher corner, of shape (2, {d}).")
-    return Box.between(corners[0], corners[1])
+    return box_between(corners[0], corners[1])
 
 
 def gaussian_rows(
@@ -115,7 +97,7 @@ def gaussian_rows(
     ...     bm.bayes.gaussian_rows("X", [0.5, 0.5], means, np.ones((2, 1, 1)), observed=[[0.1], [2.3]])
     X
     """
-    observed, table = observed_rows(observed)
+    table = observed_rows(observed)[1]
     d, k = table.values.shape[1], (lengths(means)[-2:-1] or (None,))[0]
     axes = 2 if diagonal and pt.as_tensor(covariances).ndim == 2 else 3
     model, box = _densities_model(diagonal, d), None if noise_box is None else _box(noise_box, d)
@@ -125,58 +107,45 @@ def gaussian_rows(
         covariances=(covariances, (k, d, d)[:axes]),
         weights=(weights, (k and k + (box is not None),)),
     )
-    if table.n_missing or not isinstance(observed, np.ndarray):  # Rows that are set later may have gaps.
-        model = allowing_missing(model)
     if box is not None:
         if k is None:
             raise ValueError("With noise, the number of means must be known. Give their tensor a shape.")
-        model = with_noise(model, k, box)
-
-    def logp(value: Any, weights: Any, means: Any, covariances: Any, counts: Any) -> Any:
-        parameters = core(weights, 1), core(means, 2), _stored(model, core(covariances, axes))
-        return counts * RowDensities(model, MEAN, MATRICES)(*parameters, value)
-
-    counts = 1.0 if sample_weight is None else np.array(sample_weight, dtype=float)
-    signature = f"({'k' if box is None else 'w'}),(k,d),({','.join('kdd'[:axes])}),()->(d)"
-    return pm.CustomDist(
-        name,
-        weights,
-        means,
-        covariances,
-        counts,
-        logp=logp,
-        dist=partial(_random_rows, box, axes),
-        signature=signature,
-        observed=observed,
-        dims=dims,
-        class_name="GaussianMixture",
-    )
+        model = model._replace(mixing=Mixing(box=box, n_clusters=k))
+    if table.n_missing or isinstance(observed, pt.TensorVariable):  # Rows that are set later may have gaps.
+        model = model.allowing_missing()
+    rows = {"name": name, "observed": observed, "sample_weight": sample_weight, "dims": dims}
+    return _rows(model, weights, means, pt.as_tensor(covariances), axes, **rows)
 
 
-def declare_rows(target: GaussianTarget, weights: Any, means: Any, covariances: Any) -> None:
+def _rows(model: Gaussian, weights: Any, means: Any, covariances: Any, axes: int, **rows: Any) -> Any:
+    def log_densities(weights: Any, values: Any, means: Any, covariances: Any) -> Any:
+        return RowDensities(model)(weights, _free(model, means, covariances), values)
+
+    components = (means, "kd"), (covariances, "kdd"[:axes])
+    return mixture_rows(model.mixing, weights, components, log_densities, _random_rows, **rows)
+
+
+def declare_rows(model: Gaussian, weights: Any, means: Any, covariances: Any, **rows: Any) -> None:
     """Declare the likelihood of the components that `declare_components` gave."""
-    gaussian_rows(
-        "X",
-        weights,
-        means,
-        pm.modelcontext(None)["variances"] if target.diagonal else covariances,
-        observed=target.rows.values,
-        sample_weight=target.rows.weights if target.weighted else None,
-        diagonal=target.diagonal,
-        noise_box=target.model.box.corners if n_noise(target.model) else None,
-        dims=("row", "feature"),
+    # The prior is left out, so that PyTensor can use one compiled function for many data sets.
+    plain = _densities_model(model.family.diagonal, model.n_features)
+    plain = type(model)(
+        *plain._replace(intervals=model.intervals, mixing=model.mixing._replace(concentration=1.0))
     )
+    if model.family.diagonal:
+        covariances = pm.modelcontext(None)["variances"]
+    _rows(plain, weights, means, covariances, covariances.ndim, **rows)
 
 
-def declare_components(target: GaussianTarget) -> tuple[Any, Any]:
-    """Declare `covariance_parameters`, the `covariances` or `variances` that they give, and `means`."""
-    model, start = clusters_of(target.model), target.start[: target.n_clusters]
-    k, _, d = start.shape
-    chart = target.chart
-    centre, counts = chart.of(start), target.rows.total * start[:, WEIGHT, 0] + 1
-    plain = _densities_model(model.lines == 1, d)
+def declare_components(model: Gaussian, start: Floats, counts: Floats, most_bytes: int) -> dict[str, Any]:
+    """Declare `covariance_parameters`, the `covariances` or `variances` that they give, and `means`.
 
-    def imaginary(count: float, scatter: Any, means: Any, covariances: Any) -> Any:
+    A diagonal family's draws come as whole matrices too, if those take no more than `most_bytes`.
+    """
+    (k, _, d), counts, chart = start.shape, counts + 1, Coordinates(model.family, start)
+    centre, plain = chart.of(start), _densities_model(model.lines == 1, d)
+
+    def pseudo_likelihood(count: float, scatter: Any, means: Any, covariances: Any) -> Any:
         """Each component's log-likelihood of `count` rows with this scatter about the prior mean."""
         statistics = model.new_statistics(k)
         statistics[:, COUNT, 0], statistics[:, MEAN], statistics[:, SCATTER:] = (
@@ -184,19 +153,20 @@ def declare_components(target: GaussianTarget) -> tuple[Any, Any]:
             model.prior_mean,
             scatter,
         )
-        return StatisticsTerm(plain, MEAN, MATRICES)(means, covariances, statistics)[0]
+        return StatisticsTerm(plain)(pt.concatenate([means[:, None], covariances], axis=1), statistics)[0]
 
     def coordinates_logp(point: Any, _: Any) -> Any:
         at_mean = np.tile(model.prior_mean, (k, 1))
-        prior = imaginary(model.prior_count, model.prior_scatter, at_mean, chart.covariances(point))
+        prior = pseudo_likelihood(model.prior_count, model.prior_scatter, at_mean, chart.covariances(point))
         return prior.sum() + chart.log_measure(point)
 
     def from_prior(seed: int) -> Floats:
         state, nothing, random = start.copy(), model.new_statistics(k), random_state(seed)
         for _ in range(_PRIOR_STEPS):
-            draw_parameters(model, nothing, state, random)
+            model.draw(nothing, state, random)
         return chart.of(state)
 
+    pm.modelcontext(None).add_coord("covariance_parameter", chart.names)
     point = pm.CustomDist(
         "covariance_parameters",
         centre,
@@ -209,28 +179,29 @@ def declare_components(target: GaussianTarget) -> tuple[Any, Any]:
         class_name="CovariancePrior",
     )
     spreads = np.sqrt(diagonals(stored_matrices(start, COVARIANCE)) / counts[:, None])
-    if target.diagonal:
-        variances = pm.Deterministic(
-            "variances", chart.covariances(point)[:, 0], dims=target.dims["variances"]
-        )
+    if model.family.diagonal:
+        variances = pm.Deterministic("variances", chart.covariances(point)[:, 0], dims=_MATRIX_DIMS[:2])
         covariances = variances[:, None] * pt.eye(d)
-        if target.has_room_for_covariances(_USUAL_DRAWS):
-            covariances = pm.Deterministic("covariances", covariances, dims=MATRIX_DIMS)
+        if 8 * _USUAL_DRAWS * k * d * d <= most_bytes:
+            covariances = pm.Deterministic("covariances", covariances, dims=_MATRIX_DIMS)
         prior = pm.Normal, model.prior_mean, pt.sqrt(variances / model.shrinkage)
         transform = Around(start[:, MEAN], spreads, 0)
-        return started_at("means", start[:, MEAN], *prior, transform=transform), covariances
+        return {
+            "means": started_at("means", start[:, MEAN], *prior, transform=transform),
+            "covariances": covariances,
+        }
 
-    covariances = pm.Deterministic("covariances", chart.covariances(point), dims=MATRIX_DIMS)
+    covariances = pm.Deterministic("covariances", chart.covariances(point), dims=_MATRIX_DIMS)
     means = pm.CustomDist(
         "means",
         model.prior_mean,
         covariances / model.shrinkage,
-        logp=lambda value, _, widened: imaginary(1.0, 0.0, value, widened),
+        logp=lambda value, _, widened: pseudo_likelihood(1.0, 0.0, value, widened),
         dist=_random_means,
         support_point=lambda *_: pt.as_tensor(start[:, MEAN]),
         signature="(d),(d,d)->(d)",
         transform=Around(start[:, MEAN], spreads),
-        dims=target.dims["means"],
+        dims=_MATRIX_DIMS[:2],
         class_name="MeanPrior",
     )
-    return means, covariances
+    return {"means": means, "covariances": covariances}

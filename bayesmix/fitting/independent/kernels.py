@@ -3,14 +3,14 @@
 import math
 from typing import TYPE_CHECKING
 
-from bayesmix.distributions.base import COUNT, OK, SINGULAR, SPURIOUS, TIED, TOO_FEW_ROWS, WEIGHT
-from bayesmix.distributions.independent.layout import FIRST, PRECISION, SECOND, SEEN
+from bayesmix.fitting.independent.layout import FIRST, PRECISION, SECOND, SEEN
+from bayesmix.fitting.model import COUNT, OK, SINGULAR, SPURIOUS, TIED, TOO_FEW_ROWS, WEIGHT, n_noise
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.compiled import inlined, inner, kernel
 from bayesmix.runtime.lanes import LANES, Lanes, load, maximum, padded, repeat, store, total, workspace
 
 if TYPE_CHECKING:
-    from bayesmix.distributions.independent.model import Independent
+    from bayesmix.fitting.independent.model import Independent
 
 # A component is spurious if it has less weight than this and 1% of the pooled variance.
 _SMALL_COUNT = 6.5
@@ -122,7 +122,7 @@ def maximize(model: "Independent", statistics: Floats, parameters: Floats) -> tu
 def check_degeneracy(model: "Independent", statistics: Floats, parameters: Floats) -> int:
     """Find components that rest on tied values in every feature, and small ones that are very thin."""
     n_components, d = len(parameters), model.n_features
-    for k in range(n_components if n_components > 1 else 0):
+    for k in range(n_components if n_components + n_noise(model) > 1 else 0):
         j = 0
         while j < d and parameters[k, PRECISION, j] > 0.999 * model.collapse[j]:
             j += 1

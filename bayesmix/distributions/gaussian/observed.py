@@ -3,15 +3,15 @@
 They are those of the whole group, so the start is the same however the rows are cut into blocks.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesmix.distributions.gaussian.incomplete import Incomplete
-from bayesmix.distributions.gaussian.layout import SCATTER
-from bayesmix.distributions.gaussian.noise import clusters_of
-from bayesmix.distributions.traits import n_noise
 from bayesmix.fitting.e_step import Block
+from bayesmix.fitting.model import clusters_of
+from bayesmix.fitting.moments import SCATTER
 from bayesmix.runtime.arrays import Floats, Ints
 from bayesmix.runtime.compiled import kernel
 
@@ -23,25 +23,6 @@ class Observed(NamedTuple):
     unseen: Floats
     means: Floats
     scatters: Floats
-
-    def fillings(self, model: Any) -> tuple[Floats, Floats]:
-        """A missing cell's mean and variance: the data's, if its group has none in that column."""
-        clusters, known = clusters_of(model), self.seen > 0
-        variances = self.scatters / np.where(known, self.seen, 1)
-        return np.where(known, self.means, clusters.prior_mean), np.where(
-            known, variances, clusters.scales**2
-        )
-
-    def add_spread(self, model: Any, statistics: Floats) -> None:
-        """Add what filling cells with their means left out of the clusters' scatters."""
-        k, j = len(statistics) - n_noise(model), np.arange(statistics.shape[2])
-        lines = SCATTER + j * (statistics.shape[1] > SCATTER + 1)
-        statistics[:k, lines, j] += (self.unseen * self.fillings(model)[1])[:k]
-
-
-def needs_filling(model: Any) -> bool:
-    """Whether the model's statistics are those of complete rows, though its rows have missing cells."""
-    return isinstance(clusters_of(model), Incomplete)
 
 
 @kernel
@@ -60,12 +41,12 @@ def _observe(block: Block, labels: Ints, out: Floats) -> None:
                 unseen[k, j] += weight
 
 
-def observe(n_groups: int, block: Block, labels: Ints) -> Observed:
+def _observed(n_groups: int, block: Block, labels: Ints) -> Observed:
     _observe(block, labels, out := np.zeros((len(Observed._fields), n_groups, block.values.shape[1])))
     return Observed(*out)
 
 
-def pooled(*parts: Observed) -> Observed:
+def _pooled(*parts: Observed) -> Observed:
     seen, unseen, means, scatters = parts[0]
     for part in parts[1:]:
         total, gap = seen + part.seen, part.means - means
@@ -75,5 +56,17 @@ def pooled(*parts: Observed) -> Observed:
     return Observed(seen, unseen, means, scatters)
 
 
-def filled(means: Floats, block: Block, labels: Ints) -> Block:
+def _filled(means: Floats, block: Block, labels: Ints) -> Block:
     return Block(np.where(np.isnan(block.values), means[labels], block.values), block.weights)
+
+
+def group_statistics(
+    model: Any, read: Callable[..., Any], summed: Callable[..., Floats], n_groups: int
+) -> Floats:
+    """A missing cell takes its group's mean and variance, or the data's if the group has none there."""
+    seen, unseen, means, scatters = read(partial(_observed, n_groups), _pooled)
+    variances = np.where(seen > 0, scatters / np.where(seen > 0, seen, 1), model.scales**2)
+    statistics = np.array(summed(partial(_filled, np.where(seen > 0, means, model.prior_mean))))
+    k, j = clusters_of(model, statistics), np.arange(model.n_features)
+    statistics[:k, SCATTER + j * (model.lines > 1), j] += (unseen * variances)[:k]
+    return statistics

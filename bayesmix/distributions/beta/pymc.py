@@ -8,19 +8,18 @@ import pytensor.tensor as pt
 from pymc.logprob.transforms import ChainedTransform
 from scipy.special import logit
 
-from bayesmix.bayes.likelihood import RowDensities
-from bayesmix.bayes.target import Target
-from bayesmix.bayes.variables import Around, check_shapes, core, lengths, observed_rows, started_at
+from bayesmix.data.proportions import check_proportions
 from bayesmix.data.sample import Sample
-from bayesmix.distributions.base import WEIGHT
-from bayesmix.distributions.beta.model import beta_model, edges
-from bayesmix.distributions.independent.layout import FIRST, SECOND
-from bayesmix.estimators.methylation import check_beta_values
+from bayesmix.distributions.beta.model import Beta, beta_model, edges
+from bayesmix.distributions.beta.prior import BetaPrior
+from bayesmix.graphs.likelihood import RowDensities
+from bayesmix.graphs.rows import mixture_rows
+from bayesmix.graphs.variables import Around, check_shapes, lengths, observed_rows, started_at
+from bayesmix.runtime.arrays import Floats
 
 
-def _random_rows(weights: Any, alpha: Any, beta: Any, _: Any, size: Any) -> Any:
-    labels = pm.Categorical.dist(core(weights, 1), size=size)
-    return pm.Beta.dist(core(alpha, 2)[labels], core(beta, 2)[labels])
+def _random_rows(labels: Any, alpha: Any, beta: Any) -> Any:
+    return pm.Beta.dist(alpha[labels], beta[labels])
 
 
 def beta_rows(
@@ -60,8 +59,8 @@ def beta_rows(
     ...     bm.bayes.beta_rows("X", [0.5, 0.5], alpha, np.full((2, 1), 5.0), observed=[[0.1], [0.7]])
     X
     """
-    observed, table = observed_rows(observed)
-    check_beta_values(table)
+    table = observed_rows(observed)[1]
+    check_proportions(table.values, table.place)
     values, d = table.values, table.values.shape[1]
     k, ones = lengths(alpha)[-2:-1] or (None,), np.ones(len(values))
     check_shapes(
@@ -71,31 +70,23 @@ def beta_rows(
         weights=(weights, k),
     )
     model = beta_model([edges(values, ones)], Sample(values, ones, True), margin)
+    return declare_rows(
+        model, weights, alpha, beta, name=name, observed=observed, sample_weight=sample_weight, dims=dims
+    )
 
-    def coefficients(shapes: Any) -> Any:
-        shapes = core(shapes, 2)
-        return pt.concatenate([shapes - 1, pt.zeros((shapes.shape[0], len(model.rates) - d))], axis=1)
 
-    def logp(value: Any, weights: Any, alpha: Any, beta: Any, counts: Any) -> Any:
-        parameters = core(weights, 1), coefficients(alpha), coefficients(beta)[:, None]
-        densities = counts * RowDensities(model, FIRST, SECOND)(*parameters, value)
-        if isinstance(observed, np.ndarray):
+def declare_rows(model: Beta, weights: Any, alpha: Any, beta: Any, **rows: Any) -> Any:
+    def log_densities(weights: Any, values: Any, alpha: Any, beta: Any) -> Any:
+        padding = pt.zeros((alpha.shape[0], 2, len(model.rates) - model.n_features))
+        free = pt.concatenate([pt.stack([alpha, beta], axis=1) - 1, padding], axis=2)
+        densities = RowDensities(model)(weights, free, values)
+        if not isinstance(rows["observed"], pt.TensorVariable):
             return densities
         # Rows that are set later have not been checked.
-        return pt.where(((value < 0) | ((value > 1) & (value < np.inf))).any(axis=1), -np.inf, densities)
+        return pt.where(((values < 0) | ((values > 1) & (values < np.inf))).any(axis=1), -np.inf, densities)
 
-    return pm.CustomDist(
-        name,
-        weights,
-        alpha,
-        beta,
-        1.0 if sample_weight is None else np.array(sample_weight, dtype=float),
-        logp=logp,
-        dist=_random_rows,
-        signature="(k),(k,d),(k,d),()->(d)",
-        observed=observed,
-        dims=dims,
-        class_name="BetaMixture",
+    return mixture_rows(
+        model.mixing, weights, [(alpha, "kd"), (beta, "kd")], log_densities, _random_rows, **rows
     )
 
 
@@ -105,10 +96,9 @@ def _chained(*transforms: Any) -> Any:
     return chain
 
 
-def declare_components(target: Target) -> tuple[Any, Any]:
+def declare_components(alpha: Floats, beta: Floats, prior: BetaPrior, counts: Floats) -> dict[str, Any]:
     """Declare `means` and `precisions`, which NUTS finds nearly independent, and `alpha` and `beta`."""
-    alpha, beta = target.model.shapes(target.start)
-    counts, links = target.rows.total * target.start[:, WEIGHT, :1] + 1, pm.distributions.transforms
+    counts, links = counts[:, None] + 1, pm.distributions.transforms
     precision, mean = alpha + beta, alpha / (alpha + beta)
     near_mean = Around(logit(mean), 1 / np.sqrt(counts * (alpha * beta / precision + 0.5)), 0)
     near_precision = Around(np.log(precision), 1 / np.sqrt(counts), 0)
@@ -118,10 +108,10 @@ def declare_components(target: Target) -> tuple[Any, Any]:
         precision,
         pm.Gamma,
         2.0,
-        2 / target.prior.precision,
+        2 / prior.precision,
         transform=_chained(links.log, near_precision),
     )
-    return (
-        pm.Deterministic("alpha", means * precisions, dims=target.dims["alpha"]),
-        pm.Deterministic("beta", (1 - means) * precisions, dims=target.dims["beta"]),
-    )
+    shapes = {"alpha": means * precisions, "beta": (1 - means) * precisions}
+    return {
+        name: pm.Deterministic(name, shape, dims=("component", "feature")) for name, shape in shapes.items()
+    }

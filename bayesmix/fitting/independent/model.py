@@ -4,8 +4,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from bayesmix.distributions.independent import kernels
-from bayesmix.distributions.independent.layout import FIRST, PRECISION, SECOND, SEEN
+from bayesmix.fitting.independent import kernels
+from bayesmix.fitting.independent.layout import FIRST, PRECISION, SECOND, SEEN
+from bayesmix.fitting.model import Mixing, Model
 from bayesmix.runtime.arrays import Floats
 
 
@@ -18,15 +19,15 @@ class _Fields(NamedTuple):
     rates: Floats  # Of the prior on each feature's beta shapes; 0 for maximum likelihood.
     margin: float = 0.0  # What a proportion of exactly 0 is read as.
     least_count: float = 0.0  # A component with less weight than this is refused.
-    concentration: float = 1.0
-    equal_weights: bool = False
+    mixing: Mixing = Mixing()
     held: Floats = np.zeros((0, 0, 0))  # Rows whose labels `draw` updates: see beta/transfers.py.
 
 
-class Independent(_Fields):
-    """The part of a `bayesmix.distributions.base.Model` that holds for any two-parameter distribution."""
+class Independent(_Fields, Model):
+    """The part of a `bayesmix.fitting.model.Model` that holds for any two-parameter distribution."""
 
     __slots__ = ()
+    shares_work = True
 
     log_densities = kernels.log_densities
     accumulate = kernels.accumulate
@@ -55,15 +56,6 @@ class Independent(_Fields):
 
     def pass_cost(self) -> float:
         return 20.0 + 12.0 * self.n_features
-
-    def exact(self) -> Self:
-        return self
-
-    def adopt(self, statistics: Floats) -> Floats:
-        return statistics
-
-    def rescaled(self, statistics: Floats, factor: float) -> Floats:
-        return statistics * factor
 
     def with_overall(self, statistics: Floats) -> Self:
         """The model that falls back on these statistics, of all rows, where a component lacks cells."""

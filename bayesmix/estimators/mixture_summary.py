@@ -1,0 +1,84 @@
+"""A mixture's results as tables."""
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesmix.estimators.lazy import summed
+from bayesmix.estimators.result import SELECTION_COLUMNS, FitResult, Memberships
+from bayesmix.estimators.selection import HEAVY_WEIGHT
+from bayesmix.estimators.summary import Summary, format_number, missing_cells
+from bayesmix.runtime.arrays import Floats, Ints
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def membership_frame(rows: Memberships, n_clusters: int, index: Any) -> "pd.DataFrame":
+    """`cluster`, `uncertainty`, the probabilities `p0`, `p1`, ... and any `p_noise`."""
+    import pandas as pd
+
+    names = [*(f"p{k}" for k in range(n_clusters)), "p_noise"][: rows.membership.shape[1]]
+    frame = pd.DataFrame(rows.membership, index, names, copy=False)
+    frame.insert(0, "cluster", rows.labels)
+    frame.insert(1, "uncertainty", rows.uncertainty)
+    return frame
+
+
+def summarize(result: FitResult, criterion: str) -> Summary:
+    """The model, its scores, its components and its nearest rivals by `criterion`."""
+    import pandas as pd
+
+    specification, variables, scores = result.specification, result.variables, result.scores
+    columns = result.training.feature_names
+    names = [*range(specification.n_components), *["noise"] * specification.n_noise]
+    components = pd.DataFrame({"weight": variables["weights"]}, names).rename_axis("cluster")
+    # A mean of 1e-64 beside one of 0.35 is 0 to a reader.
+    shown = np.where(
+        np.abs(variables["means"]) < 1e-12 * np.abs(variables["means"]).max(axis=0), 0, variables["means"]
+    )
+    means = pd.DataFrame(shown.T, index=list(columns)).rename_axis(columns="cluster")
+    tables = {"Components": components, "Means": means}
+    if scores is None:
+        return Summary(result.title, {"parameters": str(specification.n_parameters)}, tables)
+
+    n, unsure = scores.n_rows, {}
+    if result.memberships is not None:  # A fit to Dask's rows is saved without them.
+        sizes, uncertainty, doubtful = summed(partial(_counts, len(names)), *result.memberships[:2])
+        components["rows"] = sizes.astype(np.int64)
+        components["mean uncertainty"] = (uncertainty / np.maximum(sizes, 1)).round(4)
+        unsure = {"rows under 90% sure": f"{doubtful.sum():,.0f}"}
+    facts = {
+        "rows": f"{n:,}"
+        + (f", of total weight {scores.total_weight:,g}" if scores.total_weight != n else ""),
+        "features": str(len(columns)),
+        **missing_cells(scores.n_missing, n * result.training.n_columns),
+        "log-likelihood": format_number(scores.log_likelihood),
+        "parameters": str(specification.n_parameters),
+        "BIC": f"{format_number(scores.bic)} (lower is better; mclust prints its negative)",
+        "ICL": format_number(scores.icl),
+        "AIC": format_number(scores.aic),
+        **unsure,
+    }
+    if scores.total_weight > HEAVY_WEIGHT * n:
+        facts["weights"] = "counted as copies of rows; pass a survey's through survey_weights"
+    selection = pd.DataFrame(scores.candidates, columns=SELECTION_COLUMNS)
+    fitted = selection[selection["status"] == "ok"]
+    if len(selection) > 1:
+        facts["candidates"] = f"{len(fitted)} fitted of {len(selection)}"
+        if early := int((~fitted["final"]).sum()):
+            facts["candidates"] += f"; {early} lost on a subset, and their scores are estimates"
+        best = fitted.iloc[fitted[criterion].round(6).argsort(kind="stable")[:5]]
+        best = best.set_index(["family", "n_components"])[[criterion, *["final"] * (early > 0)]]
+        best.insert(1, "behind", (best[criterion] - best[criterion].min()).round(2))
+        tables[f"Best by {criterion.upper()}"] = best
+    return Summary(result.title, facts, tables, result.notes)
+
+
+def _counts(n_components: int, labels: Ints, uncertainty: Floats) -> Floats:
+    """For each component: its rows, the sum of their uncertainty, and how many are under 90% sure."""
+    places = labels % n_components
+    return np.array(
+        [np.bincount(places, each, n_components) for each in (None, uncertainty, uncertainty > 0.1)]
+    )

@@ -1,0 +1,135 @@
+"""What a mixture's fit leaves behind, as one frozen value."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayesmix.data.table import Table
+from bayesmix.distributions.base import Variables
+from bayesmix.distributions.specification import Specification, corners_of
+from bayesmix.estimators.fitted import read_only
+from bayesmix.estimators.training import Training
+from bayesmix.fitting.criteria import Criteria, criteria
+from bayesmix.fitting.model import LOG_WIDTH
+from bayesmix.fitting.rows import Classified
+from bayesmix.runtime.arrays import Floats, Ints
+
+SELECTION_COLUMNS = (
+    "family",
+    "n_components",
+    "log_likelihood",
+    "n_parameters",
+    *Criteria._fields,
+    "status",
+    "final",
+)
+
+
+class Scores(NamedTuple):
+    """How the winner and the other candidates did on the fitted rows."""
+
+    log_likelihood: float
+    bic: float
+    icl: float
+    aic: float
+    converged: bool
+    n_iter: int
+    n_rows: int
+    total_weight: float
+    n_missing: int
+    candidates: list[tuple[Any, ...]]  # With the `SELECTION_COLUMNS`.
+
+
+class Evaluation(NamedTuple):
+    log_likelihood: float
+    criteria: Criteria
+    total_weight: float
+
+
+class Memberships(NamedTuple):
+    """The results for each fitted row. Those of Dask's rows are lazy."""
+
+    labels: Ints
+    uncertainty: Floats
+    membership: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class FitResult:
+    """A model with its parameters. A mixture that was built from parameters has no scores."""
+
+    specification: Specification
+    parameters: Floats
+    training: Training
+    scores: Scores | None = None
+    memberships: Memberships | None = None
+    notes: tuple[str, ...] = ()
+
+    @property
+    def title(self) -> str:
+        return self.specification.title + ", posterior mode" * (self.specification.prior is not None)
+
+    @property
+    def variables(self) -> Variables:
+        return self.specification.unpack(self.parameters)
+
+    def attributes(self) -> dict[str, Callable[[], Any]]:
+        """What the estimator shows, each under its name followed by an underscore."""
+        specification, variables, box = self.specification, self.variables, self.specification.box
+        values = {
+            "n_components": specification.n_components,
+            "family": specification.family,
+            "prior": specification.prior,
+            "n_parameters": specification.n_parameters,
+            "noise_box": read_only(corners_of(box)) if len(box) else None,
+            "noise_volume": _volume(box),
+            **{name: read_only(values) for name, values in variables.items()},
+            **({} if self.scores is None else self.scores._asdict()),
+            **({} if self.memberships is None else self.memberships._asdict()),
+        }
+        values.pop("candidates", None)
+        values |= {name.removesuffix("_"): value for name, value in self.training.attributes().items()}
+        made = {
+            name: lambda make=make: read_only(make())
+            for name, make in specification.distribution.properties(variables).items()
+        }
+        return made | {name: lambda value=value: value for name, value in values.items()}  # type: ignore[misc]
+
+    def with_parameters(self, parameters: Floats) -> "FitResult":
+        """The same model with other parameters, which the scores do not describe."""
+        return replace(self, parameters=parameters, scores=None, memberships=None, notes=())
+
+    def required_scores(self, what: str) -> Scores:
+        if self.scores is None:
+            raise ValueError(
+                f"This mixture was built from parameters, so it has no {what}. Fit it to data first."
+            )
+        return self.scores
+
+    def classify(self, table: Table, *wanted: str) -> Classified:
+        """The `wanted` results for rows of the model's features. The noise's label is -1."""
+        rows, model = self.specification.rows(table), self.specification.model_for(table)
+        found = rows.classify(model, self.parameters, *wanted)
+        self.specification.as_labels(found.labels)
+        return found
+
+    def evaluate(self, table: Table, weights: Any = None) -> Evaluation:
+        """The log-likelihood and the criteria on these rows."""
+        rows, model = self.specification.rows(table, weights), self.specification.model_for(table).exact()
+        sums = rows.e_step(model, self.parameters, False, model.new_statistics(len(self.parameters)))
+        return Evaluation(sums[0], criteria(*sums, self.specification.n_parameters, rows.total), rows.total)
+
+    def has_fitted_likelihood(self, table: Table, weights: Floats) -> bool:
+        """How the fitted rows are known where a fingerprint or the weights were not kept."""
+        if self.scores is None:  # It was built from parameters, and serves any rows.
+            return True
+        gap = self.evaluate(table, weights).log_likelihood - self.scores.log_likelihood
+        return len(weights) == self.scores.n_rows and abs(gap) <= 1e-8 * self.scores.total_weight
+
+
+def _volume(box: Floats) -> float | None:
+    """With very many features it can round to 0 or infinity, though no fit does."""
+    with np.errstate(over="ignore"):
+        return float(np.exp(box[LOG_WIDTH].sum())) if len(box) else None
