@@ -68,12 +68,12 @@ def screen(
         excluded |= np.array([name not in wanted and site_of(name) not in wanted for name in names], bool)
     if excluded.any():
         values = np.where(excluded, np.nan, values)
-    outside = values[(values < 0) | (values > 1)]
-    if (abs(outside - 0.5) > 0.5 + OVERSHOOT).any():
-        overshot = (values != values.clip(0, 1)) & (abs(values - 0.5) <= 0.5 + OVERSHOOT)
-        shown = np.where(overshot, np.nan, values)
-        check_proportions(shown, lambda i, j: f"probe {probes[j].as_py()!r} of sample {samples[i]!r}")
-    values = values.clip(0, 1) if len(outside) else values
+    clipped = 0
+    if np.fmin.reduce(values, None, initial=0) < 0 or np.fmax.reduce(values, None, initial=1) > 1:
+        overshot = ((values < 0) | (values > 1)) & (abs(values - 0.5) <= 0.5 + OVERSHOOT)
+        rest = np.where(overshot, np.nan, values)
+        check_proportions(rest, lambda i, j: f"probe {probes[j].as_py()!r} of sample {samples[i]!r}")
+        values, clipped = values.clip(0, 1), int(overshot.sum())
 
     missing = np.isnan(values)
     seen = len(values) - missing.sum(axis=0)
@@ -89,7 +89,7 @@ def screen(
     kept = (seen > 0) & (len(values) - seen <= max_missing * len(values) + 1e-9)
     read, n_excluded = int((~unnamed).sum()), int((excluded & ~unnamed).sum())
     counts = Counter(read=read, excluded=n_excluded, missing=read - n_excluded - int(kept.sum()))
-    counts["clipped"] = len(outside)
+    counts["clipped"] = clipped
     return _Part(probes, values, variances).take(kept), counts
 
 

@@ -24,7 +24,7 @@ from bayesmix.io.cells import NULLS, blank_rows, is_note, is_number, trimmed, wi
 from bayesmix.io.headers import COLUMNS_TRIED, Header, find_layout, first_rows
 from bayesmix.runtime.messages import Field, Message
 
-BLOCK_BYTES = 1 << 19
+BLOCK_BYTES = 1 << 20
 LONGEST_LINE = 1 << 27
 OPENERS: dict[str, Any] = {".gz": gzip.open, ".bgz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
@@ -136,8 +136,8 @@ class Text:
 
     def batches(self, columns: Sequence[int], floats: Collection[int]) -> Iterator[Batch]:
         """A task for each block, to give its `columns` as text, or as numbers for `floats` if it can."""
-        # Arrow pays for each column of each block, so a block has about a thousand rows or more.
-        size = min(max(BLOCK_BYTES // 2, 10_000 * len(self.names)), 16 * BLOCK_BYTES)
+        # Arrow pays for each column of each block, so a block has some thousands of rows.
+        size = min(max(BLOCK_BYTES // 2, 20_000 * len(self.names)), 16 * BLOCK_BYTES)
         return (partial(self._parsed, block, columns, floats) for block in self._blocks(size))
 
     def rows(self) -> Iterator[pa.Array]:
