@@ -163,6 +163,22 @@ def varied_mixture(seed):
     return mixture.sample(n, seed)[0], k
 
 
+def skewed_groups(seed):
+    """A table with many optima: 150 to 750 rows of 3 to 8 skewed, heavy-tailed groups with subgroups."""
+    random = np.random.default_rng([11, seed])
+    n, d, k = int(150 * 5 ** random.random()), random.integers(5, 14), random.integers(3, 9)
+    labels = random.choice(k, n, p=random.dirichlet(np.full(k, 4.0)))
+    shared = np.linalg.qr(random.standard_normal((d, d)))[0] * np.exp(random.normal(0, 0.6, d))
+    X = np.empty((n, d))
+    for group, size in enumerate(np.bincount(labels, minlength=k)):
+        z = random.standard_normal((size, d)) / np.sqrt(random.chisquare(10, (size, 1)) / 10)
+        z += random.normal(0, 0.6, (3, d))[random.integers(3, size=size)]
+        root = shared @ (np.eye(d) + random.normal(0, 0.6 / np.sqrt(d), (d, d))) * random.uniform(0.6, 1.3)
+        X[labels == group] = z @ root.T + shared @ random.standard_normal(d) * 3 * np.sqrt(2 / d)
+    skew = random.uniform(0.01, 0.5, d)
+    return np.expm1((X - X.mean(axis=0)) / X.std(axis=0) * skew) / skew * np.exp(random.normal(0, 1, d))
+
+
 @benchmark
 def recovery():
     samples, truth = zip(*map(varied_mixture, range(100)), strict=True)

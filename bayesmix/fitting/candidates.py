@@ -1,4 +1,4 @@
-"""What a search is asked, and what it answers."""
+"""The settings and the results of a search."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,183 +1,220 @@
-"""The first part of a search, on a sample.
-
-1. Every candidate races starts from partitions and from its neighbours' fits.
-2. The candidates near the lead race many more, and pass on what they find.
-
-With thousands of features EM hardly moves a row, and a pass is slow. Starts are then judged after
-one pass, and only the candidates near the lead hear from their neighbours.
-"""
+"""The steps of a search on rows in memory: `explore`, `deepen`, `scale_up` and `polish`."""
 
 import threading
-from collections.abc import Callable
-from typing import Any
+from functools import partial
 
 import numpy as np
 
-from bayesmix.data.sample import Sample
-from bayesmix.fitting import early_exit, neighbours
-from bayesmix.fitting.candidates import Settings
-from bayesmix.fitting.clutter import without_clutter
-from bayesmix.fitting.criteria import Criteria, criteria
-from bayesmix.fitting.em import Fit, Rules, multistart_em
-from bayesmix.fitting.exchanges import exchanges
-from bayesmix.fitting.grid import Cell, Grid
-from bayesmix.fitting.model import ModelSpace
-from bayesmix.fitting.partitions import Partitions
+from bayesmix.fitting import neighbours
+from bayesmix.fitting.em import Fit, Rules
+from bayesmix.fitting.grid import Cell, Grid, Task
+from bayesmix.fitting.multistart import Origins, basin_hopping, multistart
 from bayesmix.fitting.rows import Rows
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.threads import parallel_map
 
-# Fewer components than were asked for are fitted too, to be split, up to this many.
-_MOST_STEPPING_STONES = 12
-# A contender is one of the few best candidates, within this much of the lead's criterion.
-_CONTENDERS = 6
-_MARGIN = 15.0
+# A fit that trails a nested one by less than this equals it but for rounding.
+_NESTING_ERROR = 1e-7
 
 
-class Exploration:
-    """The candidates, and the starts that a sample gives them."""
-
-    def __init__(self, space: ModelSpace, rows: Rows, sample: Sample, settings: Settings, bar: Any) -> None:
-        self.space, self.rows, self.sample, self.settings, self.bar = (space, rows, sample, settings, bar)
-        self.turn = threading.Lock()
-        self.wanted = [Cell(family, k) for family in space.families for k in settings.counts]
-        self.cells = [cell for cell in self.wanted if self.obstacle(cell) is None]
-
-    def obstacle(self, cell: Cell) -> str | None:
-        if self.sample.complete and cell.n_components > len(self.sample.values):
-            return f"the data have only {len(self.sample.values)} distinct rows"
-        return self.space.obstacle(*cell)
-
-    def new_grid(self, rows: Rows) -> Grid:
-        settings = self.settings
-        tolerance = max(settings.tol * rows.total, 1e-4 * rows.total, 0.06)
-        effort = (1, 1) if rows.costly else (3, 3)
-        rules = Rules(tolerance, settings.max_iter, settings.hard, *effort, 10.0)
-        return Grid(self.space, rows, rules, settings.seed)
-
-    def each(
-        self, grid: Grid, cells: list[Cell], starts: Callable[[Cell], list[Floats]], down: bool = False
-    ) -> None:
-        def visit(cell: Cell) -> None:
-            with self.turn:
-                stacks = starts(cell)
-            grid.try_starts(cell, stacks)
-            self.bar.update()
-
-        grid.in_waves(cells, visit, down)
-
-    def try_early_exit(self, sample: Sample) -> Grid | None:
-        """The one candidate's fit from the starts of a few rows, if that settles it."""
-        cell, kind = self.cells[0], self.rows.kind
-        k = cell.n_components
-        if (
-            len(self.wanted) > 1
-            or not 1 < k <= early_exit.MOST_COMPONENTS
-            or kind.wide
-            or self.settings.noise
-        ):
-            return None
-        size = max(150, 40 * k, 5 * self.space.n_parameters(*cell) // sample.values.shape[1])
-        few = self.partitions = Partitions(sample, k, kind, size)
-        grid = self.new_grid(kind(sample.values, sample.weights, self.bar.update))
-        model = grid.model(cell)
-        starts = few.statistics(model, few.standard(k, grid.random(cell)), k, grid.rows.total)
-        # The few rows stand for all, so that a small cluster among them is not refused.
-        standing_in = kind(few.rows.values, few.rows.weights * (grid.rows.total / few.rows.total))
-        first = multistart_em(
-            model, standing_in, starts, grid.rules._replace(max_passes=6, trial_passes=1, finalists=1)
-        )
-        if isinstance(first, Fit):
-            grid.try_starts(cell, [first.statistics[None]])
-        return grid if early_exit.at_elbow(grid, cell) else None
-
-    def explore(self, sample: Sample) -> Grid:
-        """Steps 1 and 2."""
-        grid = self.new_grid(self.rows.kind(sample.values, sample.weights, self.bar.update))
-        most = max(cell.n_components for cell in self.cells)
-        counts = sorted({*self.settings.counts, *range(1, min(most, _MOST_STEPPING_STONES))})
-        if costly := grid.rows.costly:
-            counts = [k for k in counts if {k, k + 1} & {*self.settings.counts}]
-        cells = [Cell(family, k) for family in self.space.families for k in counts]
-        cells = [cell for cell in cells if self.obstacle(cell) is None]
-        several = [cell for cell in cells if cell.n_components > 1]
-        one_group = np.zeros(len(sample.values), np.int64)
-        for cell in cells:
-            if cell.n_components == 1:
-                grid.try_starts(
-                    cell, [grid.rows.statistics_from_labels(grid.model(cell), one_group, 1)[None]]
-                )
-        if not several:
-            return grid
-
-        clustered = without_clutter(sample, most) if self.settings.noise else sample
-        partitions = self.partitions = Partitions(clustered, most, self.rows.kind)
-        richest = {cell.n_components: cell for cell in several}
-
-        def standard(k: int) -> Floats:
-            labels = partitions.standard(k, np.random.default_rng([self.settings.seed, k]))
-            return partitions.statistics(grid.model(richest[k]), labels, k, grid.rows.total)
-
-        if costly:
-            parallel_map(lambda cell: grid.try_starts(cell, [standard(cell.n_components)]), several[::-1])
+def neighbour_starts(grid: Grid, cell: Cell, insertions: int) -> list[Floats]:
+    """Warm starts from the adjacent candidates that have improved since the cell last used them."""
+    starts, k = [], cell.n_components
+    relatives = [Cell(family, k) for family in grid.task.relatives[cell.family] if grid.budget.relatives]
+    for other in [cell.plus(-1), cell.plus(1), *relatives]:
+        fit = grid.fits.get(other)
+        if fit is None or fit.objective < grid.used.get((cell, other), -np.inf) + grid.budget.least_gain:
+            continue
+        grid.used[cell, other] = fit.objective
+        if other.n_components < k:
+            starts += [neighbours.splits(fit)[: grid.budget.splits]]
+            starts += [neighbours.insertions(fit, grid.rows, insertions)] if insertions else []
+        elif other.n_components > k:
+            starts += [neighbours.merges(fit, grid.budget.merges)] if grid.budget.merges else []
         else:
-            shared = dict(zip(richest, parallel_map(standard, list(richest)), strict=True))
-            self.each(grid, several, lambda cell: [shared[cell.n_components], *grid.neighbour_starts(cell)])
-            self.each(grid, several, grid.neighbour_starts, down=True)
+            starts.append(fit.statistics[None])
+    return [stack for stack in starts if len(stack)]
 
-        def deepen(cell: Cell) -> None:
-            random, k = grid.random(cell), cell.n_components
-            rules = grid.rules._replace(trial_passes=6, finalists=5, patience=30.0)
-            if costly:
-                rules = grid.rules._replace(finalists=2)
-            for _ in range(5):
-                starts = [
-                    partitions.statistics(
-                        grid.model(cell), partitions.drawn(k, 6, random), k, grid.rows.total
-                    )
-                ]
-                if cell in grid.fits:
-                    starts += exchanges(grid.fits[cell], grid.rows)
-                if cell in grid.fits and not costly:
-                    starts.append(neighbours.relocations(grid.fits[cell], grid.rows, 6, random))
-                if (fewer := grid.fits.get(Cell(cell.family, k - 1))) is not None:
-                    starts += [
-                        neighbours.splits(fewer, random),
-                        neighbours.insertions(fewer, grid.rows, 4, random.uniform(0.7, 1.3)),
-                    ]
-                self.bar.update()
-                if grid.try_starts(cell, starts, rules) < 0.5:
-                    return
 
-        deepened: set[Cell] = set()
-        few = 2 + len(self.cells) // 20
-        while waiting := [c for c in self.contenders(grid)[:few] or self.cells[:few] if c not in deepened]:
-            deepened.update(waiting)
-            grid.in_waves([cell for cell in waiting if cell.n_components > 1], deepen)
-            near = {cell.n_components + 1 for cell in waiting} | {cell.n_components for cell in waiting}
-            self.each(grid, [cell for cell in several if cell.n_components in near], grid.neighbour_starts)
+def sweep(
+    grid: Grid,
+    cells: list[Cell],
+    insertions: int,
+    shared: dict[int, Floats] | None = None,
+    downwards: bool = False,
+) -> None:
+    """Race each cell's starts from its neighbours, and any `shared` by the cells with as many components."""
+    interpreter = threading.Lock()  # Making starts is many small NumPy calls, which threads only slow down.
+
+    def visit(cell: Cell) -> None:
+        with interpreter:
+            starts = neighbour_starts(grid, cell, insertions)
+        grid.try_starts(cell, [shared[cell.n_components], *starts] if shared else starts)
+
+    grid.in_waves([cell for cell in cells if cell.n_components > 1], visit, downwards)
+
+
+def explore(task: Task) -> Grid:
+    """Fit every candidate to the first sample, from partitions and from its neighbours' fits."""
+    grid, budget, space = Grid(task, task.read(task.first_sample)), task.budget, task.space
+    fewer = range(1, max((k for _, k in task.cells if k <= budget.fewer_components), default=0))
+    cells = [Cell(family, k) for family in space.families for k in sorted({*task.settings.counts, *fewer})]
+    cells = [cell for cell in cells if task.obstacle(cell) is None]
+    for cell in cells:
+        if cell.n_components == 1:
+            grid.try_starts(cell, [grid.rows.statistics_from_labels(grid.model(cell), None, 1)[None]])
+    if not (cells := [cell for cell in cells if cell.n_components > 1]):
         return grid
+    partitions, richest = task.partitions, {cell.n_components: cell for cell in cells}
 
-    def rescue(self, grid: Grid, cell: Cell, rules: Rules) -> None:
-        """Race new starts on all the rows for a cell whose fit degenerated late."""
-        k, random = cell.n_components, grid.random(cell)
-        if k == 1:  # It has one start, which has been tried.
+    def standard(k: int) -> Floats:
+        labels = partitions.standard(k, np.random.default_rng([task.settings.seed, k]))
+        return partitions.statistics(grid.model(richest[k]), labels, k, grid.rows.total)
+
+    stacks = dict(zip(richest, parallel_map(standard, list(richest)), strict=True))
+
+    if not budget.sweeps:
+        grid.together(cells, lambda cell: grid.try_starts(cell, [stacks[cell.n_components]]))
+    for turn in range(budget.sweeps):
+        sweep(grid, cells, budget.insertions, {} if turn else stacks, downwards=turn % 2 == 1)
+    deepen(grid)
+    return grid
+
+
+def deepen(grid: Grid) -> None:
+    """Look for better optima of the contenders by basin hopping, and pass them on to their neighbours.
+
+    If one candidate gains much, others may too, so the margin for contenders widens to that gain.
+    """
+    task, budget = grid.task, grid.budget
+    rules = grid.rules._replace(
+        trial_passes=budget.hop_trial_passes, finalists=1, patience=budget.hop_patience
+    )
+    optima = {cell: 1 for cell in task.cells if cell.n_components == 1}
+
+    def hop(origins: dict[Cell, Origins], behind: dict[Cell, float], cell: Cell) -> None:
+        model, work = grid.model(cell), grid.rows.work(grid.model(cell), cell.n_components)
+        most = min(budget.hops_per_parameter * grid.space.n_parameters(*cell), budget.hop_work / work)
+        most, lag = max(budget.least_hops, int(most)), behind.get(cell, 0.0) / 2
+        found, optima[cell] = basin_hopping(
+            model, grid.rows, origins[cell], budget, rules, most, lag, budget.margin + slack
+        )
+        grid.record(cell, found)
+
+    slack = budget.margin_tolerances * grid.rules.tolerance
+    while budget.hops:
+        leaders = grid.contenders(slack) or task.cells[: budget.contenders]
+        if not (waiting := [cell for cell in leaders if cell not in optima]):
+            break
+        before = {cell: grid.fits[cell].objective for cell in waiting if cell in grid.fits}
+        grid.together(waiting, partial(hop, {cell: grid.origins(cell) for cell in waiting}, grid.behind()))
+        slack = max([slack, *(2 * (grid.fits[cell].objective - before[cell]) for cell in before)])
+        near = {cell.n_components + more for cell in waiting for more in (-1, 0, 1)}
+        sweep(grid, [cell for cell in task.cells if cell.n_components in near], budget.insertions)
+    grid.rugged = any(optima.get(cell, 0) >= budget.rugged_optima for cell in grid.contenders()[:1])
+
+
+def rescue(grid: Grid, cell: Cell, rules: Rules) -> None:
+    """Race new starts for a cell whose fit degenerated after the first sample."""
+    if cell.n_components > 1:
+        origins = grid.origins(cell)._replace(fewer=None)
+        grid.record(cell, multistart(grid.model(cell), grid.rows, origins, grid.budget.rescue, rules))
+
+
+def carry_on(earlier: list[Grid], grid: Grid, cells: list[Cell]) -> None:
+    """Start each cell from its latest fit to fewer rows."""
+
+    def carry(cell: Cell) -> None:
+        source = next((source for source in earlier[::-1] if source.tried(cell)), None)
+        if source is not None and cell in source.fits:
+            grid.try_starts(cell, [source.scaled(cell, grid.rows).statistics[None]])
+            if cell not in grid.fits and cell in grid.task.cells:
+                rescue(grid, cell, grid.rules._replace(finalists=1))
+
+    grid.together(cells, carry)
+
+
+def scale_up(earlier: list[Grid], rows: Rows, running: list[Cell]) -> Grid:
+    """Carry the `running` candidates on to more rows in memory.
+
+    The leaders then start from their neighbours again, which finds clusters that were too rare before.
+    """
+    task, first = earlier[0].task, len(earlier) == 1
+    grid, before = Grid(task, rows), earlier[-1].contenders()
+    if first:
+        grid.reasons.update(earlier[0].reasons)
+    fewer = [cell.plus(-1) for cell in (running if first else before)]
+    carry_on(earlier, grid, list(dict.fromkeys(running + fewer)))
+
+    settled = set() if first else {cell.n_components for cell in before[:1]}
+    visited: set[Cell] = set()
+    while grid.budget.rare_insertions:
+        leaders = grid.contenders()[:2] or task.cells[:1]
+        near = {cell.plus(more) for cell in leaders for more in (0, 1)}
+        if leaders[0].n_components not in settled:
+            near |= {Cell(family, leaders[0].n_components) for family in task.space.families}
+        waiting = [cell for cell in task.cells if cell in near - visited and cell.n_components > 1]
+        if not waiting:
+            break
+        visited.update(waiting)
+        carry_on(earlier, grid, [cell for cell in waiting if not grid.tried(cell)])
+        sweep(grid, waiting, grid.budget.rare_insertions)
+        prune(grid)
+    return grid
+
+
+def prune(grid: Grid) -> None:
+    """Merge the leader's closest components for as long as the smaller model takes the lead.
+
+    The fit that finds a rare cluster may be one that already had a needless component.
+    """
+    tried: set[Cell] = set()
+    while grid.budget.prune and (leaders := grid.contenders()) and leaders[0] not in tried:
+        tried.add(leader := leaders[0])
+        if leader.plus(-1) in grid.task.cells:
+            starts = neighbours.merges(grid.fits[leader])
+            grid.try_starts(leader.plus(-1), [starts], grid.rules._replace(finalists=1))
+
+
+def enforce_nesting(grid: Grid, cell: Cell, rules: Rules) -> None:
+    """See that the cell fits no worse than a family nested in it."""
+    family, k = cell
+    simpler = [
+        grid.fits.get(Cell(other, k)) for other in grid.space.families if grid.space.contains(family, other)
+    ]
+    best = max(filter(None, simpler), key=lambda fit: fit.objective, default=None)
+    if best is None or (cell in grid.fits and grid.fits[cell].objective >= best.objective - _NESTING_ERROR):
+        return
+    grid.try_starts(cell, [best.model.expected_statistics(best.parameters, grid.rows.total)[None]], rules)
+    if cell in grid.fits and grid.fits[cell].objective < best.objective - _NESTING_ERROR:
+        # EM degenerated from there. The nested fit belongs to this family too, so it stands for both.
+        grid.fits[cell] = best
+
+
+def polish(grid: Grid, cells: list[Cell], rules: Rules, tolerances: float) -> None:
+    """Run the contenders to the tolerance of `rules`, and enforce nesting among `cells`.
+
+    A contender may trail by so many of the grid's `tolerances`, besides the margin.
+    """
+    refined: dict[Cell, Fit | None] = {}
+
+    def refine(cell: Cell) -> None:
+        grid.refine(cell, rules)
+        if cell not in grid.fits:
+            rescue(grid, cell, rules)
+        refined[cell] = grid.fits.get(cell)
+
+    while True:
+        if grid.task.settings.nested:
+            # Loose rules would bring back, time and again, a fit that degenerates under tight ones.
+            grid.in_waves(
+                cells, lambda cell: enforce_nesting(grid, cell, rules if cell in refined else grid.rules)
+            )
+        waiting = [
+            cell
+            for cell in grid.contenders(tolerances * grid.rules.tolerance)
+            if refined.get(cell) is not grid.fits[cell] and grid.fits[cell].model is grid.model(cell)
+        ]
+        if not waiting:
             return
-        labels = self.partitions.standard(k, random) + self.partitions.drawn(k, 6, random)
-        starts = [self.partitions.statistics(grid.model(cell), labels, k, grid.rows.total)]
-        grid.try_starts(cell, starts, rules)
-
-    def contenders(self, grid: Grid, slack: float = 20.0) -> list[Cell]:
-        """The few best candidates, best first. `slack` is in units of the grid's tolerance."""
-        scores = {
-            cell: getattr(self.criteria(grid, cell), self.settings.criterion)
-            for cell in self.cells
-            if cell in grid.fits
-        }
-        leaders = sorted(scores, key=scores.__getitem__)[:_CONTENDERS]
-        margin = _MARGIN + slack * grid.rules.tolerance
-        return [cell for cell in leaders if scores[cell] <= scores[leaders[0]] + margin]
-
-    def criteria(self, grid: Grid, cell: Cell) -> Criteria:
-        fit = grid.fits[cell]
-        return criteria(fit.log_likelihood, fit.icl_penalty, self.space.n_parameters(*cell), grid.rows.total)
+        grid.together(waiting, refine)

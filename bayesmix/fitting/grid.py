@@ -1,16 +1,23 @@
-"""The table of candidates, family by number of components, in which neighbours help each other."""
+"""The table of candidates, family by number of components, and the task that it serves."""
 
 import zlib
 from collections.abc import Callable, Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesmix.fitting import neighbours
+from bayesmix.data.sample import Sample
+from bayesmix.fitting.budget import Budget
+from bayesmix.fitting.candidates import Candidate, Settings
+from bayesmix.fitting.clutter import without_clutter
+from bayesmix.fitting.criteria import Criteria, criteria
 from bayesmix.fitting.em import Fit, Rules, multistart_em, resume
 from bayesmix.fitting.model import ModelSpace
+from bayesmix.fitting.multistart import ROUNDING, Origins
+from bayesmix.fitting.partitions import Partitions
 from bayesmix.fitting.rows import Rows
 from bayesmix.runtime.arrays import Floats
 
@@ -21,126 +28,181 @@ class Cell(NamedTuple):
     family: str
     n_components: int
 
+    def plus(self, components: int) -> "Cell":
+        return Cell(self.family, self.n_components + components)
 
-def _relatives(space: ModelSpace, family: str) -> list[str]:
-    """The nearest simpler and richer families among those that it may learn from."""
-    usable = [other for other in space.families if space.learns_from(family, other)]
-    simpler = [other for other in usable if space.contains(family, other)]
-    richer = [other for other in usable if space.contains(other, family)]
-    return [a for a in simpler if not any(space.contains(b, a) for b in simpler)] + [
-        a for a in richer if not any(space.contains(a, b) for b in richer)
-    ]
+
+@dataclass(frozen=True)
+class Task:
+    """What stays the same throughout one search."""
+
+    space: ModelSpace
+    rows: Rows
+    sample: Sample
+    settings: Settings
+    budget: Budget
+
+    @cached_property
+    def wanted(self) -> list[Cell]:
+        """The candidates that were asked for."""
+        return [Cell(family, k) for family in self.space.families for k in self.settings.counts]
+
+    @cached_property
+    def cells(self) -> list[Cell]:
+        """The wanted candidates that the data may be able to estimate."""
+        return [cell for cell in self.wanted if self.obstacle(cell) is None]
+
+    def obstacle(self, cell: Cell) -> str | None:
+        """Why the candidate cannot be fitted, if that is known without trying."""
+        if self.sample.complete and cell.n_components > len(self.sample.values):
+            return f"the data have only {len(self.sample.values)} distinct rows"
+        return self.space.obstacle(*cell)
+
+    @property
+    def sample_size(self) -> int:
+        budget = self.budget
+        for_features = budget.sample_rows_per_feature * min(self.rows.values.shape[1], 100)
+        return max(
+            budget.sample_rows, for_features, budget.sample_rows_per_component * max(self.settings.counts)
+        )
+
+    @cached_property
+    def first_sample(self) -> Sample:
+        """The rows that every candidate is fitted to."""
+        return self.sample.thinned(self.sample_size)
+
+    @cached_property
+    def partitions(self) -> Partitions:
+        sample, most = self.first_sample, max(cell.n_components for cell in self.cells)
+        if self.settings.noise and self.budget.declutter:
+            sample = without_clutter(sample, most)
+        return Partitions(sample, most, self.rows.kind)
+
+    def read(self, sample: Sample) -> Rows:
+        return self.rows.kind(sample.values, sample.weights, self.rows.on_pass)
+
+    @cached_property
+    def relatives(self) -> dict[str, list[str]]:
+        """For each family, the nearest simpler and richer ones whose fits may serve it as starts."""
+        space, found = self.space, {}
+        for family in space.families:
+            usable = [other for other in space.families if space.learns_from(family, other)]
+            simpler = [other for other in usable if space.contains(family, other)]
+            richer = [other for other in usable if space.contains(other, family)]
+            found[family] = [a for a in simpler if not any(space.contains(b, a) for b in simpler)]
+            found[family] += [a for a in richer if not any(space.contains(a, b) for b in richer)]
+        return found
+
+    @cached_property
+    def depths(self) -> dict[str, int]:
+        """For each family, the length of the longest chain of families nested in it."""
+        found: dict[str, int] = {}
+        for family in self.space.families:
+            found[family] = 1 + max((found[a] for a in found if self.space.contains(family, a)), default=0)
+        return found
 
 
 class Grid:
     """The best fit so far of each candidate to one set of rows, or the reason why there is none."""
 
-    def __init__(self, space: ModelSpace, rows: Rows, rules: Rules, seed: int) -> None:
-        self.space, self.rows, self.rules, self._seed = space, rows, rules, seed
+    def __init__(self, task: Task, rows: Rows) -> None:
+        settings, budget = task.settings, task.budget
+        self.task, self.rows, self.space, self.budget = task, rows, task.space, budget
+        tolerance = max(max(settings.tol, budget.tolerance_per_row) * rows.total, budget.tolerance)
+        self.rules = Rules(
+            tolerance,
+            settings.max_iter,
+            settings.hard,
+            budget.trial_passes,
+            budget.finalists,
+            budget.patience,
+        )
+        self.final_rules = self.rules._replace(tolerance=settings.tol * rows.total, finalists=1)
         self.fits: dict[Cell, Fit] = {}
         self.reasons: dict[Cell, str] = {}
+        # For a cell and a neighbour, the neighbour's objective when the cell last started from it.
+        self.used: dict[tuple[Cell, Cell], float] = {}
+        self.rugged = False  # Whether the leader has many optima close to its best.
         self._models: dict[Cell, Any] = {}
         self._randoms: dict[Cell, np.random.Generator] = {}
-        # The objective that a neighbour had when a cell last started from it.
-        self._heard: dict[tuple[Cell, Cell], float] = {}
-        self._relatives = {family: _relatives(space, family) for family in space.families}
-        self._depths: dict[str, int] = {}
-        for family in space.families:
-            nested = [self._depths[other] for other in self._depths if space.contains(family, other)]
-            self._depths[family] = 1 + max(nested, default=0)
 
     def model(self, cell: Cell) -> Any:
         if cell not in self._models:
             self._models[cell] = self.space.model(*cell)
         return self._models[cell]
 
-    def random(self, cell: Cell) -> np.random.Generator:
-        """The cell's own random numbers, so that the order of the work changes nothing."""
+    def origins(self, cell: Cell) -> Origins:
+        """What the cell's starts are made from. Its own generator makes the order of the work irrelevant."""
         if cell not in self._randoms:
-            key = [self._seed, zlib.crc32(cell.family.encode()), cell.n_components]
+            key = [self.task.settings.seed, zlib.crc32(cell.family.encode()), cell.n_components]
             self._randoms[cell] = np.random.default_rng(key)
-        return self._randoms[cell]
+        fit, fewer = self.fits.get(cell), self.fits.get(cell.plus(-1))
+        return Origins(cell.n_components, self._randoms[cell], self.task.partitions, fit, fewer)
 
     def tried(self, cell: Cell) -> bool:
         """Whether the cell has a fit here, or a reason for none."""
         return cell in self.fits or cell in self.reasons
 
     def scaled(self, cell: Cell, rows: Rows) -> Fit:
-        """The cell's fit, with statistics of the weight that other `rows` have."""
+        """The cell's fit, with its statistics scaled to the weight of other `rows`."""
         fit = self.fits[cell]
         return replace(fit, statistics=fit.model.rescaled(fit.statistics, rows.total / self.rows.total))
+
+    def record(self, cell: Cell, found: Fit | str) -> None:
+        if isinstance(found, str):
+            self.reasons[cell] = found
+        else:
+            self.fits[cell] = found
+        self.rows.on_pass()
 
     def try_starts(self, cell: Cell, starts: list[Floats], rules: Rules | None = None) -> float:
         """Race stacks of starts against the cell's fit. Returns how much its objective rose."""
         if not starts:
             return 0.0
-        model, rules = self.model(cell), rules or self.rules
-        lead = self.fits[cell].objective if cell in self.fits else -np.inf
+        model, lead = self.model(cell), self.fits[cell].objective if cell in self.fits else -np.inf
         stack = np.concatenate([model.adopt(start) for start in starts])
-        found = multistart_em(model, self.rows, stack, rules, lead + 1e-9 * self.rows.total)
-        if isinstance(found, str):
-            self.reasons[cell] = found
-            return 0.0
-        self.fits[cell] = found
-        return found.objective - lead
+        found = multistart_em(model, self.rows, stack, rules or self.rules, lead + ROUNDING * self.rows.total)
+        self.record(cell, found)
+        return found.objective - lead if isinstance(found, Fit) else 0.0
 
     def refine(self, cell: Cell, rules: Rules) -> None:
         """Run the cell's fit to a finer tolerance. It is dropped if it degenerates on the way."""
-        found = resume(self.fits[cell], self.rows, rules)
-        if isinstance(found, str):
-            self.reasons[cell] = found
-            del self.fits[cell]
-        else:
-            self.fits[cell] = found
+        self.record(cell, resume(self.fits.pop(cell), self.rows, rules))
 
-    def neighbour_starts(self, cell: Cell, insertions: int = 2) -> list[Floats]:
-        """Starts from each neighbour that has improved since the cell last heard from it."""
-        family, k = cell
-        starts = []
-        nearby = [Cell(family, k - 1), Cell(family, k + 1)]
-        for other in nearby + [Cell(relative, k) for relative in self._relatives[family]]:
-            fit = self.fits.get(other)
-            if fit is None or fit.objective < self._heard.get((cell, other), -np.inf) + 0.5:
-                continue
-            self._heard[cell, other] = fit.objective
-            if other.n_components < k:
-                starts.append(neighbours.splits(fit))
-                starts.append(neighbours.insertions(fit, self.rows, insertions))
-            elif other.n_components > k:
-                starts.append(neighbours.merges(fit))
-            else:
-                starts.append(fit.statistics[None])
-        return starts
+    def together[R](self, cells: Iterable[Cell], function: Callable[[Cell], R]) -> list[R]:
+        """Call a function on cells in parallel, beginning with the largest models."""
+        return self.rows.together(function, sorted(cells, key=lambda cell: -self.space.n_parameters(*cell)))
 
     def in_waves(
-        self, cells: Iterable[Cell], task: Callable[[Cell], object], downwards: bool = False
+        self, cells: Iterable[Cell], function: Callable[[Cell], object], downwards: bool = False
     ) -> None:
-        """Run a task on cells from simple to rich, or back. No two that run together are neighbours."""
+        """Call a function on cells from simple to rich, or back. Neighbours never run at the same time."""
 
         def wave(cell: Cell) -> int:
-            return cell.n_components + self._depths[cell.family]
+            return cell.n_components + self.task.depths[cell.family]
 
-        for _, together in groupby(sorted(cells, key=wave, reverse=downwards), wave):
-            self.rows.together(task, sorted(together, key=lambda cell: -self.space.n_parameters(*cell)))
+        for _, cells_of_wave in groupby(sorted(cells, key=wave, reverse=downwards), wave):
+            self.together(cells_of_wave, function)
 
-    def enforce_nesting(self, cell: Cell, rules: Rules | None = None) -> None:
-        """See that the cell fits no worse than a family nested in it."""
-        family, k = cell
-        simpler = [Cell(other, k) for other in self.space.families if self.space.contains(family, other)]
-        best = max(
-            (self.fits[other] for other in simpler if other in self.fits), key=_objective, default=None
-        )
-        if best is None or (cell in self.fits and self.fits[cell].objective >= best.objective - 1e-7):
-            return
-        self.try_starts(cell, [best.model.expected_statistics(best.parameters, self.rows.total)[None]], rules)
-        if cell in self.fits and self.fits[cell].objective < best.objective - 1e-7:
-            # EM degenerated from there. The nested fit belongs to this family too, and stands.
-            self.fits[cell] = best
+    def criteria(self, cell: Cell) -> Criteria:
+        fit = self.fits[cell]
+        return criteria(fit.log_likelihood, fit.icl_penalty, self.space.n_parameters(*cell), self.rows.total)
 
-    def borrowed(self, cell: Cell) -> bool:
-        """Whether the cell's fit is that of a nested family."""
-        return self.fits[cell].model is not self.model(cell)
+    def behind(self) -> dict[Cell, float]:
+        """How far each fitted candidate trails the leader by the criterion, the leader first."""
+        name = self.task.settings.criterion
+        scores = {cell: getattr(self.criteria(cell), name) for cell in self.task.cells if cell in self.fits}
+        order = sorted(scores, key=scores.__getitem__)
+        return {cell: scores[cell] - scores[order[0]] for cell in order}
 
+    def contenders(self, slack: float | None = None) -> list[Cell]:
+        """The few candidates within the budget's margin and `slack` of the leader, best first."""
+        slack = self.budget.margin_tolerances * self.rules.tolerance if slack is None else slack
+        close = [cell for cell, gap in self.behind().items() if gap <= self.budget.margin + slack]
+        return close[: self.budget.contenders]
 
-def _objective(fit: Fit) -> float:
-    return fit.objective
+    def candidate(self, cell: Cell) -> Candidate:
+        n_parameters = self.space.n_parameters(*cell)
+        if cell in self.fits:
+            return Candidate(*cell, n_parameters, "ok", self.fits[cell], self.criteria(cell))
+        return Candidate(*cell, n_parameters, self.task.obstacle(cell) or self.reasons[cell])

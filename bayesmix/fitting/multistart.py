@@ -4,30 +4,23 @@ The search, recursive partitioning, the likelihood-ratio test and the check for 
 this routine. Each says what the starts may be made from (`Origins`) and how many it wants (`Plan`).
 """
 
+import math
 from collections.abc import Sequence
+from itertools import cycle, islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayesmix.fitting import neighbours
+from bayesmix.fitting.budget import Budget, Plan
 from bayesmix.fitting.em import Fit, Rules, multistart_em
 from bayesmix.fitting.exchanges import exchanges
 from bayesmix.fitting.partitions import Partitions
 from bayesmix.fitting.rows import Rows
 from bayesmix.runtime.arrays import Floats
-from bayesmix.runtime.threads import parallel_map
+from bayesmix.runtime.threads import check_cancelled, parallel_map
 
-
-class Plan(NamedTuple):
-    """How many starts of each kind a round has, and how many rounds there are."""
-
-    standard: bool = False  # Whether the first round has the hierarchies' cuts and the widest-axis splits.
-    drawn: int = 0  # Partitions about random centres.
-    splits: int = 0  # Random cuts of each component of the fit with one fewer.
-    insertions: int = 0  # New components at rows that the fit with one fewer explains badly.
-    relocations: int = 0  # Moves of a component of the best fit so far, of each of two kinds.
-    exchanges: bool = False  # Whether single wide rows of the best fit so far may change component.
-    rounds: int = 1  # The most rounds. They end with the first that gains nothing.
+ROUNDING = 1e-9  # Objectives that differ by less than this per row are equal.
 
 
 class Origins(NamedTuple):
@@ -44,14 +37,16 @@ class Origins(NamedTuple):
 def _starts(model: Any, rows: Rows, origins: Origins, plan: Plan) -> list[Floats]:
     k, random, partitions, fit, fewer, given = origins
     stacks = list(given)
-    if partitions is not None:
+    if partitions is not None and (plan.standard or plan.drawn):
         labels = partitions.standard(k, random) if plan.standard else []
-        if labels := labels + partitions.drawn(k, plan.drawn, random):
-            stacks.append(partitions.statistics(model, labels, k, rows.total))
+        labels += partitions.drawn(k, plan.drawn, random)
+        stacks.append(partitions.statistics(model, labels, k, rows.total))
     if fit is not None and plan.exchanges:
         stacks += exchanges(fit, rows)
     if fit is not None and plan.relocations:
         stacks.append(neighbours.relocations(fit, rows, plan.relocations, random))
+    if fit is not None and plan.relabellings:
+        stacks.append(neighbours.relabellings(fit, rows, plan.relabellings, random))
     if fewer is not None and plan.standard:
         stacks.append(neighbours.splits(fewer))
     if fewer is not None and plan.insertions:
@@ -73,7 +68,7 @@ def multistart(
     found: Fit | str = "there is no start"
     for _ in range(plan.rounds):
         if origins.fit is not None:
-            lead = origins.fit.objective + 1e-9 * rows.total
+            lead = origins.fit.objective + ROUNDING * rows.total
         if starts := _starts(model, rows, origins, plan):
             found = multistart_em(model, rows, np.concatenate(starts), rules, lead)
         if not starts or isinstance(found, str):
@@ -91,3 +86,46 @@ def local_optima(
     starts = np.concatenate(_starts(model, rows, origins, plan))[:, None]
     found = parallel_map(lambda start: multistart_em(model, rows, start, rules, lead), list(starts))
     return [fit for fit in found if isinstance(fit, Fit)]
+
+
+def basin_hopping(
+    model: Any,
+    rows: Rows,
+    origins: Origins,
+    budget: Budget,
+    rules: Rules,
+    most_hops: int,
+    behind: float,
+    margin: float,
+) -> tuple[Fit | str, int]:
+    """Walk from one optimum to another by the budget's hops, some of which may lose (Wales and Doye 1997).
+
+    The more optima the walk meets, the longer it goes on, but less so while its best is still far
+    `behind` the objective that it needs, on the scale of `margin`.
+    Returns the best fit, and how many optima it met.
+    """
+    best = origins.fit or multistart(model, rows, origins, budget.rescue, rules)
+    if isinstance(best, str):
+        return best, 0
+    current, needed, optima, idle = best, best.objective + behind, [best.objective], 0
+    distinct = max(budget.least_gain, 2 * rules.tolerance)
+    for plan in islice(cycle(budget.hops), most_hops):
+        check_cancelled()
+        rows.on_pass()
+        idle += 1
+        floor = current.objective - budget.hop_depth * origins.random.exponential()
+        starts = _starts(model, rows, origins._replace(fit=current), plan)
+        if starts and isinstance(
+            found := multistart_em(model, rows, np.concatenate(starts), rules, floor), Fit
+        ):
+            current = found
+            if all(abs(found.objective - other) > distinct for other in optima):
+                optima.append(found.objective)
+            if found.objective > best.objective + budget.least_gain:
+                idle = 0
+            if found.objective > best.objective + ROUNDING * rows.total:
+                best = found
+        hope = math.exp(2 * min(0.0, best.objective - needed) / margin)
+        if idle >= budget.idle_hops + budget.idle_hops_per_optimum * (len(optima) - 1) * hope:
+            break
+    return best, len(optima)

@@ -1,21 +1,18 @@
 """Starts made from a fit with one component fewer, one more, or as many.
 
-They move the clusters, and leave any noise as it is.
+Each function returns a stack of statistics. The moves act on the clusters, and never on the noise.
 """
-
-from functools import cache
 
 import numpy as np
 
 from bayesmix.fitting import clutter
+from bayesmix.fitting.budget import NORMAL
 from bayesmix.fitting.em import Fit
 from bayesmix.fitting.model import COUNT, n_noise
 from bayesmix.fitting.rows import Rows
-from bayesmix.runtime.arrays import Floats, Ints
+from bayesmix.runtime.arrays import Floats
 
-MOST_SPLITS = 9
-_MOST_MERGES = 3
-_MOST_SCANNED = 100_000
+_MOST_SCANNED = 100_000  # The rows that are read to find the worst fitted.
 
 
 def _clusters(fit: Fit) -> Floats:
@@ -31,7 +28,7 @@ def _beside_noise(fit: Fit, starts: Floats) -> Floats:
 def splits(fit: Fit, random: np.random.Generator | None = None, rounds: int = 1) -> Floats:
     """In each round, one start for each of the heaviest components, in which it is cut in two."""
     statistics = _clusters(fit)
-    heaviest = (-statistics[:, COUNT, 0]).argsort()[:MOST_SPLITS].tolist()
+    heaviest = (-statistics[:, COUNT, 0]).argsort()[: NORMAL.splits].tolist()
     k, lines, d = statistics.shape
     halves = fit.model.halves(np.concatenate([statistics] * rounds), random).reshape(rounds, k, 2, lines, d)
     starts = np.empty((rounds, len(heaviest), k + 1, lines, d))
@@ -44,7 +41,7 @@ def splits(fit: Fit, random: np.random.Generator | None = None, rounds: int = 1)
 def insertions(fit: Fit, rows: Rows, count: int, spread: float = 0.8) -> Floats:
     """Starts with a new component at the worst-fitted row, and at others among the worst 2%.
 
-    Noise is meant to fit badly. There, they begin where the rows that it holds are densest.
+    With a noise component, they begin at the densest of the rows assigned to the noise instead.
     """
     step = -(-len(rows.values) // _MOST_SCANNED)
     scanned = rows if step == 1 else type(rows)(rows.values[::step], rows.weights[::step])
@@ -52,7 +49,7 @@ def insertions(fit: Fit, rows: Rows, count: int, spread: float = 0.8) -> Floats:
     labels, density, *_ = scanned.classify(fit.model, fit.parameters, *wanted)
     density[scanned.weights == 0] = np.inf
     statistics, worst = _clusters(fit), np.argsort(density)
-    # Evenly spread in the logarithm of the rank, since the rarer a cluster, the worse it is fitted.
+    # The ranks are evenly spread on a log scale, since the rarer a cluster is, the worse it is fitted.
     ranks = (max(count, len(worst) / 50) ** (np.arange(count) / count * spread)).astype(np.int64) - 1
     if n_noise(fit.model):
         held = np.flatnonzero((labels == len(statistics)) & (scanned.weights > 0))
@@ -63,24 +60,22 @@ def insertions(fit: Fit, rows: Rows, count: int, spread: float = 0.8) -> Floats:
     return _beside_noise(fit, starts)
 
 
-@cache
-def _pairs(n_components: int) -> tuple[Ints, Ints, Ints]:
-    """Every pair a < b, and for each component the list of the others."""
-    others = np.array([np.delete(np.arange(n_components), k) for k in range(n_components)])
-    first, second = np.triu_indices(n_components, 1)
-    return first, second, others
+def merges(fit: Fit, count: int = NORMAL.merges) -> Floats:
+    """Starts in which a component joins its closest heavier one, and one start without the lightest.
 
-
-def merges(fit: Fit, count: int = _MOST_MERGES) -> Floats:
-    """Starts in which one of the closest pairs is merged, and one without the lightest component."""
+    Each component joins in one start at most, or a tiny one, which is cheap to merge, would fill them all.
+    """
     statistics = _clusters(fit)
-    first, second, others = _pairs(len(statistics))
-    closest = np.argsort(fit.model.separations(statistics)[first, second])[:count]
-    first, second = first[closest], second[closest]
-    pooled = statistics[first]
-    fit.model.merge(pooled, statistics[second])
-    starts = statistics[others[[*second, statistics[:, COUNT, 0].argmin()]]]
-    starts[np.arange(len(first)), first] = pooled
+    k, weights = len(statistics), statistics[:, COUNT, 0]
+    ranks = weights.argsort(kind="stable").argsort()
+    costs = np.where(ranks[:, None] < ranks, fit.model.separations(statistics), np.inf)
+    gone = costs.min(axis=1).argsort()[: min(count, k - 1)]
+    hosts = costs[gone].argmin(axis=1)
+    pooled = statistics[hosts]
+    fit.model.merge(pooled, statistics[gone])
+    places = np.arange(k - 1)
+    starts = statistics[places + (places >= np.append(gone, weights.argmin())[:, None])]
+    starts[np.arange(len(gone)), hosts - (hosts > gone)] = pooled
     return _beside_noise(fit, starts)
 
 
@@ -96,3 +91,16 @@ def relocations(fit: Fit, rows: Rows, count: int, random: np.random.Generator) -
     starts[np.arange(count, 2 * count), moved[count:]] = halves[:, 0]
     starts[np.arange(count, 2 * count), parted[count:]] = halves[:, 1]
     return _beside_noise(fit, starts)
+
+
+def relabellings(fit: Fit, rows: Rows, count: int, random: np.random.Generator) -> Floats:
+    """Starts from the fit's labels, of which 3% to 45% are drawn again at random.
+
+    This widens the components, and so frees rows that are held by their own pull on the estimates.
+    """
+    k = len(fit.statistics)
+    labels = rows.classify(fit.model, fit.parameters, "labels").labels
+    by_weight = np.argsort(fit.statistics[:, COUNT, 0])
+    redrawn = random.random((count, len(labels))) < 0.03 * 15 ** random.random((count, 1))
+    partitions = np.where(redrawn, by_weight[random.integers(k, size=redrawn.shape)], labels)
+    return np.stack([rows.statistics_from_labels(fit.model, each, k) for each in partitions])

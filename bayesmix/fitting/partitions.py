@@ -1,9 +1,10 @@
-"""Starts from partitions of a sample: hierarchies and k-means, on views free of the data's units."""
+"""Starts from partitions of a sample: hierarchies and k-means, on projections free of the data's units."""
 
 import numpy as np
 
 from bayesmix.data.sample import Sample, centred_and_spread
 from bayesmix.fitting.agglomeration import agglomerate, cut
+from bayesmix.fitting.budget import budget_for
 from bayesmix.fitting.e_step import Block
 from bayesmix.fitting.lloyd import rough_partition
 from bayesmix.fitting.model import Model
@@ -12,16 +13,13 @@ from bayesmix.runtime.arrays import Floats, Ints
 from bayesmix.runtime.lanes import padded
 from bayesmix.runtime.threads import parallel_map
 
-_MOST_ROWS = 1000
 _MOST_AXES = 50
-_LLOYD_STEPS = 6
-_QUICK_DRAWS = 12
 
 
 def _principal_components(centred: Floats, shares: Floats, quick: bool) -> tuple[Floats, Floats]:
     """The leading scores, (components, rows), and their standard deviations.
 
-    The `quick` way, through the smaller matrix of cross products, loses the faintest of them.
+    With `quick`, they come from the smaller matrix of cross products, which is inexact for the smallest.
     """
     roots = np.sqrt(shares)
     if not quick:
@@ -77,14 +75,19 @@ def _distinct(partitions: list[Ints]) -> list[Ints]:
 class Partitions:
     """Partitions of one sample into any number of groups, as statistics.
 
-    Given a `size`, it is a quick look: at so many rows, by k-means alone.
+    Given a `size`, it uses only that many rows and builds no hierarchies.
     """
 
     def __init__(
         self, sample: Sample, most_components: int, kind: type[Rows] = Rows, size: int | None = None
     ) -> None:
-        for_covariances = 0 if kind.wide else 4 * min(sample.values.shape[1], _MOST_ROWS)
-        sample = sample.thinned(size or max(_MOST_ROWS, for_covariances, 20 * most_components))
+        budget = self._budget = budget_for(kind(sample.values, sample.weights))
+        n_features = 0 if kind.wide else min(sample.values.shape[1], budget.partition_rows)
+        least = (
+            budget.partition_rows_per_feature * n_features,
+            budget.partition_rows_per_component * most_components,
+        )
+        sample = sample.thinned(size or max(budget.partition_rows, *least))
         self.rows = kind(sample.values, sample.weights)
         self._views = _views(sample, kind.wide)
         n = len(sample.values)
@@ -92,7 +95,7 @@ class Partitions:
         plans = [("VVV", 1), ("EII", 0), ("EII", 2)] if len(self._views) > 1 else [("VII", 0)]
         self._trees = parallel_map(
             lambda plan: agglomerate(self._views[plan[1]][:, :n].T, sample.weights, plan[0])[0],
-            plans if n > 1 and not size else [],
+            plans if n > 1 and budget.hierarchies and not size else [],
         )
 
     def standard(self, n_components: int, random: np.random.Generator) -> list[Ints]:
@@ -101,15 +104,15 @@ class Partitions:
         cuts = [np.empty(n, np.int64) for _ in self._trees]
         for merges, labels in zip(self._trees, cuts, strict=True):
             cut(merges, min(n_components, n), labels)
-        draws = len(self._views) if cuts else _QUICK_DRAWS
-        partitions = cuts + self.drawn(n_components, draws, random, _LLOYD_STEPS)
-        return partitions if cuts and not self.rows.costly else _distinct(partitions)
+        draws = len(self._views) if cuts else self._budget.early_draws
+        partitions = cuts + self.drawn(n_components, draws, random, self._budget.lloyd_steps)
+        return _distinct(partitions)
 
     def bisections(self, least_share: float, random: np.random.Generator) -> list[Ints]:
         """Different partitions into two groups that each have `least_share` of the weight.
 
-        An outlier can be all that a cut in two separates. So each group of a cut in three also
-        stands against the rest, and the leading axes are cut at their medians.
+        A cut in two may separate only an outlier. So each group of a cut in three is also tried
+        against the rest, and the leading principal components are cut at their medians.
         """
         weights, total = self.rows.weights, self.rows.total
         twos, threes = np.array(self.standard(2, random)), np.array(self.standard(3, random))

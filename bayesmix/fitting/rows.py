@@ -20,7 +20,6 @@ from bayesmix.runtime.threads import check_cancelled, parallel_map
 _LEAST_WORK = 4e6
 _MOST_WORK = 2e9
 _BLOCKS = 16
-_COSTLY_CELLS = 250_000
 
 
 class Classified(NamedTuple):
@@ -55,11 +54,6 @@ class Rows:
     @cached_property
     def whole(self) -> Block:
         return self.block(self.values, self.weights)
-
-    @property
-    def costly(self) -> bool:
-        """Whether even a sample of these rows is slow to read, so that starts must be few."""
-        return self.kind.wide and min(len(self.values), 1000) * self.values.shape[1] > _COSTLY_CELLS
 
     @property
     def kind(self) -> "type[Rows]":

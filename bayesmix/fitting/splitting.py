@@ -9,6 +9,7 @@ import numpy as np
 
 from bayesmix.data.sample import Sample
 from bayesmix.fitting.boundaries import Boundary
+from bayesmix.fitting.budget import budget_for
 from bayesmix.fitting.criteria import criteria
 from bayesmix.fitting.em import Fit, Rules
 from bayesmix.fitting.independent.layout import SECOND, SEEN
@@ -191,7 +192,7 @@ def _best_split(model: Any, rows: Rows, this: Class, seed: int) -> Fit | str:
     rules = Rules(1e-6 * rows.total, 500, False, 2 if rows.wide else 3, _FINALISTS, 30.0)
     found: Fit | str = REASONS[TOO_FEW_ROWS]
     if sides := partitions.bisections(model.least_count / rows.total, random):
-        if rows.costly:
+        if budget_for(rows).screen_by_labels:
             starts = _likeliest(model, partitions.rows, sides) * (rows.total / partitions.rows.total)
         else:
             starts = partitions.statistics(model, sides, 2, rows.total)

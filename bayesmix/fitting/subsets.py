@@ -1,60 +1,81 @@
-"""Racing on growing subsets of many rows: who may still win, and what the others would have scored.
+"""The search on large data: a race on growing subsets, after which few candidates read all the rows.
 
 A fit to m of n rows is judged beside another on the same rows, so that the luck of the draw cancels.
 """
 
 import math
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from bayesmix.fitting import neighbours
+from bayesmix.fitting.candidates import Candidate, best_of
 from bayesmix.fitting.criteria import criteria
 from bayesmix.fitting.em import Fit
-from bayesmix.fitting.grid import Cell, Grid
+from bayesmix.fitting.exploration import carry_on, polish, prune, scale_up
+from bayesmix.fitting.grid import Cell, Grid, Task
 from bayesmix.fitting.rows import Rows
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.threads import parallel_map
 
-_GROWTH = 8
 _MOST_CELLS = 2**23  # Subsets are held in memory, wherever the data are.
-# A candidate leaves the race when it trails by this much, by so many standard errors, and by so
-# many cycles of EM at its last pace.
-_MARGIN, _ERRORS, _CYCLES = 15.0, 3.0, 10.0
-_WORST_ROWS = 5000
-_INSERTIONS = 4
-# A cluster with more rows than this in a subset would have been found there.
-_UNSEEN_ROWS = 30
 
 
 class Standing(NamedTuple):
     """A candidate's prospects on all the rows. The scores share an error with the others of its subset."""
 
-    scores: Floats  # The log-likelihood and the doubt.
+    scores: Floats  # The log-likelihood and the ICL penalty.
     behind: float  # By the criterion.
     may_win: bool
 
 
-def growing(rows: Rows, explored: int, seed: int = 0) -> list[Rows]:
-    """One or more subsets, each drawn from the next, to follow a sample of `explored` rows."""
-    n, d = rows.values.shape
-    size = max(min(n // _GROWTH, _MOST_CELLS // d), explored)
-    found = [rows.subset(size, seed)]
-    while (size := size // _GROWTH) >= 3 * explored:
+def race(explored: Grid) -> list[Candidate]:
+    """Take the candidates from their fits to the first sample to a winner on all the rows."""
+    task = explored.task
+    grids, running, tables, criterion = [explored], task.cells, [], task.settings.criterion
+    subsets = growing(task)
+    for rows, fresh in zip(subsets, growing(task, 1) if len(running) > 1 else subsets, strict=True):
+        grids.append(scale_up(grids, rows, running))
+        tables.append(standings(grids[-1], fresh))
+        running = [cell for cell, standing in tables[-1].items() if standing.may_win]
+    grid = Grid(task, task.rows)
+    carry_on(grids, grid, running)
+    prune(grid)
+    seek_rare_clusters(grids[-1], grid)
+    while True:
+        tighten(grid)
+        scores = estimates(grid, tables)
+        found = [_outcome([*grids, grid], cell, scores) for cell in task.wanted]
+        winner = best_of([candidate for candidate in found if candidate.final], criterion)
+        lead = getattr(winner and winner.criteria, criterion, np.inf)
+        # A candidate comes back if the one that put it out has since degenerated.
+        out = [c for c in found if not c.final and c.fit is not None]
+        back = [Cell(c.family, c.n_components) for c in out if not getattr(c.criteria, criterion) > lead]
+        if not back:
+            return found
+        carry_on(grids, grid, back)
+
+
+def growing(task: Task, seed: int = 0) -> list[Rows]:
+    """One or more subsets to follow the first sample, each drawn from the next."""
+    (n, d), growth = task.rows.values.shape, task.budget.growth
+    size = max(min(n // growth, _MOST_CELLS // d), task.sample_size)
+    found = [task.rows.subset(size, seed)]
+    while (size := size // growth) >= 3 * task.sample_size:
         found.append(found[-1].subset(size, seed))
     return found[::-1]
 
 
-def standings(
-    grid: Grid, fresh: Rows, cells: list[Cell], n_rows: float, criterion: str
-) -> dict[Cell, Standing]:
-    """How the cells fitted to a subset stand on all `n_rows`, with standard errors as in Vuong (1989).
+def standings(grid: Grid, fresh: Rows) -> dict[Cell, Standing]:
+    """How the cells fitted to a subset stand on all the rows, with standard errors as in Vuong (1989).
 
     A fit flatters its own rows by as much as it falls short on `fresh` ones, so the two are averaged.
     A count of parameters would not do: needless components flatter by about twice theirs.
     """
-    cells = [cell for cell in cells if cell in grid.fits]
+    budget, n_rows, criterion = grid.budget, grid.task.rows.total, grid.task.settings.criterion
+    cells = [cell for cell in grid.task.cells if cell in grid.fits]
 
     def per_row(cell: Cell) -> Floats:
         fit = grid.fits[cell]
@@ -67,15 +88,14 @@ def standings(
         scores = n_rows * (own + np.average(unseen, 1, fresh.weights)) / 2 + [n_parameters / 2, 0]
         return scores, getattr(criteria(scores[0], scores[1], n_parameters, n_rows), criterion)
 
-    def on_subset(cell: Cell) -> float:
-        fit = grid.fits[cell]
-        found = criteria(fit.log_likelihood, fit.icl_penalty, grid.space.n_parameters(*cell), grid.rows.total)
-        return found.icl if criterion == "icl" else found.bic
-
     if not cells:
         return {}
     # The yardstick has no more parameters than the subset supports, so that its own error is small.
-    theirs = per_row(leader := min(cells, key=on_subset))
+    theirs = per_row(
+        leader := min(
+            cells, key=lambda cell: getattr(grid.criteria(cell), "icl" if criterion == "icl" else "bic")
+        )
+    )
     lead = projected(leader, theirs)[1]
 
     def judge(cell: Cell) -> Standing:
@@ -85,13 +105,14 @@ def standings(
         gaps -= np.average(gaps, weights=fresh.weights)
         error = n_rows * math.sqrt(np.average(gaps * gaps, weights=fresh.weights) / (2 * len(gaps)))
         pace = min(abs(grid.fits[cell].gain), grid.rules.tolerance) * n_rows / grid.rows.total
-        return Standing(scores, score - lead, not score - lead > _MARGIN + _ERRORS * error + _CYCLES * pace)
+        margin = budget.margin + budget.standard_errors * error + budget.cycles * pace
+        return Standing(scores, score - lead, not score - lead > margin)
 
     return dict(zip(cells, parallel_map(judge, cells), strict=True))
 
 
 def estimates(last: Grid, earlier: list[dict[Cell, Standing]]) -> dict[Cell, Floats]:
-    """Each cell's log-likelihood and doubt on all the rows, which `last` has, from its latest standing.
+    """Each cell's log-likelihood and ICL penalty on all the rows, which `last` has, from its latest standing.
 
     They are NaN where no fit beside it went on to more rows.
     """
@@ -105,31 +126,81 @@ def estimates(last: Grid, earlier: list[dict[Cell, Standing]]) -> dict[Cell, Flo
     return found
 
 
-def insertions(fit: Fit, rows: Rows, subset: Rows, lag: float) -> list[Floats]:
+def _outcome(grids: list[Grid], cell: Cell, scores: dict[Cell, Floats]) -> Candidate:
+    """The cell's last result. If that was on a subset, `scores` has its estimates for all the rows."""
+    if grids[-1].tried(cell) or cell not in grids[-1].task.cells:
+        return grids[-1].candidate(cell)
+    found = replace(next(grid for grid in grids[::-1] if grid.tried(cell)).candidate(cell), final=False)
+    if found.fit is None:
+        return found
+    log_likelihood, icl_penalty = scores[cell].tolist()
+    fit = replace(found.fit, log_likelihood=log_likelihood, icl_penalty=max(icl_penalty, 0.0))
+    estimated = criteria(log_likelihood, fit.icl_penalty, found.n_parameters, grids[-1].rows.total)
+    return replace(found, fit=fit, criteria=estimated)
+
+
+def tighten(grid: Grid) -> None:
+    """Lower the tolerance in steps, dropping candidates on the way: a needless component converges slowly."""
+    final, budget = grid.final_rules, grid.budget
+    while True:
+        tolerance = grid.rules.tolerance / budget.tightening
+        rules = final._replace(tolerance=tolerance) if tolerance > max(final.tolerance, 0.1) else final
+        polish(
+            grid, [cell for cell in grid.task.cells if grid.tried(cell)], rules, budget.tightening_tolerances
+        )
+        if rules is final:
+            return
+        grid.rules = grid.rules._replace(tolerance=tolerance)
+
+
+def seek_rare_clusters(subset: Grid, grid: Grid) -> None:
+    """Try a new component among the worst fitted of all the rows, for as long as that takes the lead."""
+    visited: set[Cell] = set()
+    while grid.budget.worst_rows and (leaders := grid.contenders()):
+        # If the leader has the most components allowed, one of them would have to make way.
+        cell = leaders[0].plus(1) if leaders[0].plus(1) in grid.task.cells else leaders[0]
+        fewer = cell.plus(-1)
+        source = grid if fewer in grid.fits else subset
+        if cell in visited or fewer not in source.fits:
+            return
+        visited.add(cell)
+        ahead = source.fits.get(cell) if cell == leaders[0] else None
+        lag = 0.0 if ahead is None else (ahead.objective - source.fits[fewer].objective) / source.rows.total
+        starts = _insertions(source.scaled(fewer, grid.rows), grid, subset.rows, lag)
+        if not grid.tried(cell):
+            carry_on([subset], grid, [cell])
+        gain = grid.try_starts(cell, starts, grid.rules._replace(finalists=1))
+        if gain > grid.rules.tolerance and grid.contenders()[0] == cell:
+            prune(grid)
+
+
+def _insertions(fit: Fit, grid: Grid, subset: Rows, lag: float) -> list[Floats]:
     """Starts with a new component among the worst fitted rows, which one reading finds.
 
     There are none if a cluster that the subset missed could not make up `lag` per row.
     """
-    values, densities = rows.fold(partial(_worst_of, fit), _worst)
+    count = grid.budget.worst_rows
+    values, densities = grid.rows.fold(partial(_worst_of, count, fit), partial(_worst, count))
     usual = np.median(subset.classify(fit.model, fit.parameters, "log_density").log_density)
-    if _UNSEEN_ROWS * (usual - densities[0]) < lag * len(subset.values):
+    if grid.budget.unseen_rows * (usual - densities[0]) < lag * len(subset.values):
         return []
-    return [neighbours.insertions(fit, rows.kind(values, np.ones(len(values))), _INSERTIONS, 1.0)]
+    worst = grid.rows.kind(values, np.ones(len(values)))
+    return [neighbours.insertions(fit, worst, grid.budget.rare_insertions, 1.0)]
 
 
-def _worst_of(fit: Fit, rows: Rows) -> tuple[Floats, Floats]:
+def _worst_of(count: int, fit: Fit, rows: Rows) -> tuple[Floats, Floats]:
     densities = rows.classify(fit.model, np.array(fit.parameters), "log_density").log_density
     densities[rows.weights == 0] = np.inf
-    return _least(rows.values, densities)
+    return _least(count, rows.values, densities)
 
 
-def _worst(*parts: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
+def _worst(count: int, *parts: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
     values, densities = zip(*parts, strict=True)
-    return _least(np.concatenate(values), np.concatenate(densities))
+    return _least(count, np.concatenate(values), np.concatenate(densities))
 
 
-def _least(values: Floats, densities: Floats) -> tuple[Floats, Floats]:
-    kept = np.argpartition(densities, min(_WORST_ROWS, len(densities)) - 1)[:_WORST_ROWS]
+def _least(count: int, values: Floats, densities: Floats) -> tuple[Floats, Floats]:
+    kept = np.argpartition(densities, min(count, len(densities)) - 1)[:count]
     kept = kept[np.argsort(densities[kept])]
     kept = kept[densities[kept] < np.inf]
     return values[kept], densities[kept]

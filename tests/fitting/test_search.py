@@ -7,7 +7,7 @@ import pytest
 
 import bayesmix as bm
 from bayesmix.distributions.gaussian.family import Family
-from bayesmix.fitting import early_exit, grid
+from bayesmix.fitting import early_exit, grid, multistart
 from bayesmix.fitting.em import Rules
 from tests.support import blobs
 
@@ -88,7 +88,7 @@ def test_many_components_are_found():
 
 
 @pytest.mark.parametrize(("k", "short"), [(2, False), (3, False), (4, True), (5, False)])
-def test_the_short_way_is_taken_only_at_the_true_count_and_loses_nothing(k, short, monkeypatch):
+def test_the_early_exit_is_taken_only_at_the_true_count_and_loses_nothing(k, short, monkeypatch):
     X, _ = blobs((150, 120, 90, 60), gap=9)
     verdicts, judge = [], early_exit.at_elbow
     monkeypatch.setattr(early_exit, "at_elbow", lambda *given: verdicts.append(judge(*given)) or verdicts[-1])
@@ -119,6 +119,7 @@ def test_a_fit_that_degenerates_only_under_tight_rules_does_not_come_back_for_ev
         return patched
 
     monkeypatch.setattr(grid, "multistart_em", fails_when_tight(grid.multistart_em))
+    monkeypatch.setattr(multistart, "multistart_em", fails_when_tight(multistart.multistart_em))
     monkeypatch.setattr(grid, "resume", fails_when_tight(grid.resume))
     fit = bm.GaussianMixture(3, family=["VVI", "VVV"]).fit(blobs()[0])
     assert refinements

@@ -1,0 +1,132 @@
+"""The numbers that steer the search, each with its reason.
+
+Gains and tolerances are in units of log-likelihood, and margins in units of the criterion.
+``python -m benchmarks ablation`` switches the heuristics off in turn, and shows what each is worth.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from bayesmix.fitting.rows import Rows
+
+
+class Plan(NamedTuple):
+    """How many starts of each kind a round of `multistart` has, and how many rounds there are."""
+
+    standard: bool = False  # Whether the first round has the standard partitions and the widest-axis splits.
+    drawn: int = 0  # Partitions about random centres.
+    splits: int = 0  # Random cuts of each component of the fit with one fewer.
+    insertions: int = 0  # New components at rows that the fit with one fewer explains badly.
+    relocations: int = 0  # Moves of a component of the best fit so far, of each of two kinds.
+    relabellings: int = 0  # The labels of the best fit so far, with some drawn again at random.
+    exchanges: bool = False  # Whether single wide rows of the best fit so far may change component.
+    rounds: int = 1  # The most rounds. They end with the first that gains nothing.
+
+
+_RESCUE = Plan(standard=True, drawn=6)
+_MOVES = Plan(relocations=2), Plan(relabellings=4)
+
+
+@dataclass(frozen=True)
+class Budget:
+    """How much work each step of a search is given."""
+
+    # Samples. Each takes the largest of its three sizes.
+    sample_rows: int = 2000  # Every candidate is fitted to these. A cluster of 1% has 20 of them.
+    sample_rows_per_feature: int = 100  # A covariance needs many more rows than features.
+    sample_rows_per_component: int = 50
+    partition_rows: int = 1000  # Starts are made from fewer, since a hierarchy takes quadratic time.
+    partition_rows_per_feature: int = 4
+    partition_rows_per_component: int = 20
+
+    # Starts from partitions.
+    hierarchies: bool = True  # They separate many components, where k-means++ misses some.
+    lloyd_steps: int = 6  # EM does the rest.
+    declutter: bool = True  # With noise, isolated rows are left out, or they would take groups of their own.
+    screen_by_labels: bool = False  # Whether bisections are ranked by their labels alone, before any pass.
+
+    # Starts from neighbours.
+    sweeps: int = 2  # Upwards to split components, and then downwards to merge them.
+    fewer_components: int = 12  # Up to this count, all smaller counts are fitted too, as sources of splits.
+    splits: int = 9  # Of the heaviest components. This bounds the cost where there are many.
+    insertions: int = 1  # New components at badly fitted rows, which no split reaches.
+    merges: int = 3  # Of the closest pairs.
+    relatives: bool = True  # Whether the nearest simpler and richer families give starts.
+    least_gain: float = 0.5  # A smaller rise is the same optimum, converged further.
+
+    # The race between one candidate's starts.
+    tolerance: float = 0.06  # Until the last step, a run stops once three passes gain less than this,
+    tolerance_per_row: float = 1e-4  # or than this for each row. That is enough to rank candidates.
+    trial_passes: int = 2  # The first pass mostly shows how a start was made, and the second where it leads.
+    finalists: int = 4  # The starts that run on after the trial.
+    patience: float = 10.0  # A run is dropped if so many times its last gain would not take the lead.
+
+    # The candidates near the lead.
+    contenders: int = 6
+    margin: float = 15.0  # About what a better optimum gains in a typical candidate.
+    margin_tolerances: float = 20.0  # What a fit may still gain after stopping at the tolerance.
+
+    # Basin hopping, for the contenders. Each hop races one plan's starts, and the plans take turns.
+    hops: tuple[Plan, ...] = (*_MOVES, Plan(splits=1), *_MOVES, Plan(drawn=4))
+    hop_trial_passes: int = 6  # A moved component needs longer to show its worth than a split does.
+    hop_patience: float = 30.0
+    hop_depth: float = 10.0  # The mean of the random loss that a hop may take, to leave an optimum.
+    idle_hops: int = 6  # The walk ends after this many hops without a gain,
+    idle_hops_per_optimum: int = 8  # and so many more for each other optimum that it has met.
+    hops_per_parameter: float = 2.0  # The most hops. Models with few parameters have few optima.
+    hop_work: float = 6e8  # The most hops times the multiplications in a pass: a second or two.
+    least_hops: int = 12  # Neither of those limits is ever below this.
+    rugged_optima: int = 4  # A leader that met this many optima in the sample hops on all the rows too.
+    rescue: Plan = _RESCUE  # For a fit that degenerates late, and would be lost.
+
+    # The early exit, for a single candidate.
+    early_exit: bool = True
+    early_rows: int = 150  # Its sample, which need only place the centres.
+    early_rows_per_component: int = 40
+    early_rows_per_parameter: float = 5.0  # Divided by the features, each of which a row measures.
+    early_draws: int = 12  # k-means starts, in place of the hierarchies.
+    early_overlap: float = 0.1  # The most ICL penalty for each row. Overlapping clusters have many optima.
+    elbow_ratio: float = 20.0  # K - 1 must lose this many times what K + 1 gains.
+
+    # More rows than the sample.
+    rare_insertions: int = 4  # New components for the leaders, which find clusters that the sample missed.
+    prune: bool = True  # Whether a leader that has just found one tries one component fewer.
+    growth: int = 8  # Each subset of large data is this many times the last, so all cost a seventh of a pass.
+    standard_errors: float = 3.0  # A candidate leaves the race if it trails by the margin, by these,
+    cycles: float = 10.0  # and by so many times its last gain.
+    worst_rows: int = 5000  # The worst fitted of all the rows, among which new components are tried.
+    unseen_rows: int = 30  # A cluster with more rows than this in a subset would have been found there.
+    tightening: float = 10.0  # On all the rows, the tolerance falls by this factor at a time,
+    tightening_tolerances: float = 40.0  # and a candidate that trails by so many of it stops.
+
+
+NORMAL = Budget()
+# With many rows, one pass ranks the starts well, and the optima differ less.
+TALL = replace(NORMAL, trial_passes=1, finalists=2)
+# With thousands of features a pass is slow, and EM hardly moves a row from where it starts.
+WIDE = replace(
+    NORMAL,
+    screen_by_labels=True,
+    sweeps=0,
+    fewer_components=0,
+    trial_passes=1,
+    finalists=1,
+    hops=(Plan(drawn=6, splits=1, insertions=4, exchanges=True),),
+    hop_trial_passes=1,
+    hop_patience=10.0,
+    hop_depth=0.0,
+    idle_hops=1,
+    idle_hops_per_optimum=0,
+    hop_work=0.0,
+    least_hops=5,
+)
+_TALL_ROWS = 1500
+_WIDE_CELLS = 250_000
+
+
+def budget_for(rows: Rows) -> Budget:
+    """The preset for these rows."""
+    n, d = rows.values.shape
+    if rows.kind.wide and min(n, NORMAL.partition_rows) * d > _WIDE_CELLS:
+        return WIDE
+    return TALL if n >= _TALL_ROWS else NORMAL
