@@ -10,10 +10,11 @@ import xarray as xr
 from scipy.special import logsumexp
 
 from bayesmix.bayes import loo
-from bayesmix.bayes.convergence import Mixing, pareto_notes
+from bayesmix.bayes.convergence import pareto_notes
+from bayesmix.bayes.draws import Draws, checksums, row_names
 from bayesmix.bayes.pointwise import memberships, over_draws
-from bayesmix.bayes.target import Target
 from bayesmix.data.table import Table
+from bayesmix.distributions.base import Data
 from bayesmix.estimators import checks
 from bayesmix.estimators.mixture_summary import membership_frame
 from bayesmix.estimators.refitting import refit_notes
@@ -37,39 +38,54 @@ class Interval(NamedTuple):
 class Posterior:
     """Draws from a mixture's posterior, as `sample_posterior` returns them.
 
-    It refers to its data without copying them. Methods with an optional `X` use those data by default.
+    It refers to its data without copying them. With noise, weights and memberships have a last entry
+    for it, and its label is -1.
 
     Attributes
     ----------
-    trace : xarray.DataTree
-        For ArviZ. Its components are numbered as in the fit.
-    fit : the fit that the draws are aligned to
-    prior : the prior, with its defaults filled in
-    mixing : the worst R-hat and effective sample size
-    notes : the warnings that sampling gave
-    weights_, means_, covariances_ : posterior means
-        A diagonal family also has `variances_`. Beta components have `alpha_` and `beta_` for `covariances_`.
+    fit : Mixture
+        The fit whose numbering of the components the draws follow.
+    prior : Prior, BetaPrior or dict
+        The prior, with its defaults filled in.
+    mixing : Mixing
+        The worst R-hat and effective sample size, and where they occur.
+    notes : tuple of str
+        The warnings that sampling gave.
+    weights_, means_, covariances_ : ndarray
+        Posterior means. Every variable of the distribution has one, such as `variances_` or `alpha_`.
+    draws : Draws
+        The packed parameters, with their model.
+    data : Data or None
+        The rows and their weights. A posterior that was saved without them has None.
 
-    With noise, weights and memberships have a last entry for it, and its label is -1.
+    Examples
+    --------
+    >>> import numpy as np, bayesmix as bm
+    >>> X = np.random.default_rng(0).normal(np.repeat([[0, 0], [8, 0]], [60, 40], axis=0))
+    >>> post = bm.sample_posterior(bm.GaussianMixture(2, family="VVI").fit(X), X)
+    >>> post.predict([[0, 0], [8, 0]])
+    array([0, 1])
+    >>> post.co_clustering(X[[0, 1, 99]]).round()
+    array([[1., 1., 0.],
+           [1., 1., 0.],
+           [0., 0., 1.]])
+    >>> post.estimates().loc["weights", "mean"].round(1).tolist()
+    [0.6, 0.4]
     """
 
-    def __init__(
-        self, target: Target, draws: Floats, trace: xr.DataTree, mixing: Mixing, notes: tuple[str, ...]
-    ) -> None:
-        self._target, self._draws = target, draws
-        self.trace, self.mixing, self.notes = trace, mixing, notes
-        self.fit, self.prior = target.fit, target.specification.prior
-        self.n_components_, self.columns_ = target.n_clusters, target.fit.columns_
+    def __init__(self, draws: Draws, data: Data | None = None) -> None:
+        self.draws, self.data = draws, data
+        self.fit, self.prior = draws.fit, draws.specification.prior
+        self.mixing, self.notes = draws.mixing, draws.notes
+        self.n_components_, self.columns_ = draws.specification.n_components, self.fit.columns_
         self.noise_box_ = self.fit.noise_box_
-        self._means = {
-            name: trace["posterior"][name].to_numpy().mean(axis=(0, 1)) for name in target.specification.dims
-        }
+        self._means = {name: v.mean(axis=0) for name, v in draws.specification.unpack(draws.flat).items()}
         vars(self).update({f"{name}_": value for name, value in self._means.items()})
 
     def __getattr__(self, name: str) -> Any:
         """What follows from the posterior means, such as a diagonal family's `covariances_`."""
         if name.endswith("_") and not name.startswith("_"):
-            made = self._target.specification.distribution.properties(self._means)
+            made = self.draws.specification.distribution.properties(self._means)
             if name[:-1] in made:
                 return made[name[:-1]]()
         raise AttributeError(f"'Posterior' object has no attribute {name!r}")
@@ -79,38 +95,94 @@ class Posterior:
 
     @property
     def n_draws(self) -> int:
-        """The draws of all chains together."""
-        return len(self._draws)
+        """The number of draws in all chains together."""
+        return len(self.draws.flat)
 
-    def _with(self, parameters: Floats) -> Any:
-        return self.fit.with_result(self.fit.result_.with_parameters(parameters))
+    @cached_property
+    def trace(self) -> xr.DataTree:
+        """The draws as ArviZ takes them, with components numbered as in the fit."""
+        return self.draws.as_trace(self.data)
+
+    def required_data(self) -> Data:
+        """Return `data`, or raise a ValueError that says how to attach them."""
+        if self.data is None:
+            raise ValueError(
+                "This posterior was saved without its data. Pass X=, or attach them with load(path, X=X)."
+            )
+        return self.data
+
+    def with_data(self, X: Any, sample_weight: Any = None) -> "Posterior":
+        """Attach the rows to a posterior that was saved without them.
+
+        Parameters
+        ----------
+        X : (n, d) array or frame
+            The rows that it was sampled on, in their order. Any others are refused.
+        sample_weight : (n,) array, optional
+            Their weights, if they had any.
+
+        Returns
+        -------
+        Posterior
+        """
+        table = self.features(X)
+        data = Data(table, self.draws.specification.rows(table, sample_weight))
+        found, expected = checksums(data), self.draws.checksums or checksums(self.required_data())
+        if found[0] != expected[0]:
+            raise ValueError(
+                "X differs from the data that this posterior was sampled on. Give the same rows in the same "
+                "order; predict_proba takes any others."
+            )
+        if found[1] != expected[1]:
+            raise ValueError("This posterior was sampled with other row weights. Pass them as sample_weight.")
+        return type(self)(self.draws, data)
+
+    def features(self, X: Any = None) -> Table:
+        """Pick out and check the columns that the model describes.
+
+        Parameters
+        ----------
+        X : (n, d) array or frame, optional
+            By default, the rows that the posterior was sampled on.
+
+        Returns
+        -------
+        Table
+        """
+        return self.required_data().table if X is None else self.fit._features(X)
+
+    def has_rows(self, table: Table) -> bool:
+        """Return whether a result of `features` holds the rows that the posterior was sampled on."""
+        return self.data is not None and np.array_equal(table.values, self.data.table.values, equal_nan=True)
 
     def mixtures(self, count: int) -> list[Any]:
-        """`count` evenly spaced draws, each as a mixture with `sample`, `score_samples` and the rest.
+        """Make mixtures of evenly spaced draws, each with `sample`, `score_samples` and the rest.
 
-        Each has a seed of its own, taken from its draw, so their samples are independent and reproducible.
+        Parameters
+        ----------
+        count : int
+            How many.
+
+        Returns
+        -------
+        list of Mixture
+            Each has a seed taken from its draw, so their samples are independent and reproducible.
         """
-        picks = np.linspace(0, self.n_draws - 1, checks.whole_number("count", count, 1, self.n_draws))
-        mixtures = [self._with(self._draws[round(index)]) for index in picks]
-        for index, mixture in zip(picks, mixtures, strict=True):
-            mixture.random_state = zlib.crc32(mixture.means_.tobytes(), round(index))
+        picks = np.linspace(0, self.n_draws - 1, checks.whole_number("count", count, 1, self.n_draws)).round()
+        mixtures = []
+        for index in picks.astype(int).tolist():
+            mixtures.append(self.fit.with_result(self.fit.result_.with_parameters(self.draws.flat[index])))
+            mixtures[-1].random_state = zlib.crc32(mixtures[-1].means_.tobytes(), index)
         return mixtures
 
-    def _features(self, X: Any) -> Table:
-        return self._target.table if X is None else self.fit._features(X)
-
-    def _model_for(self, table: Table) -> Any:
-        return self._target.specification.model_for(table)
-
     def _labels(self, membership: Floats) -> Ints:
-        return self._target.specification.as_labels(membership.argmax(axis=1))
+        return self.draws.specification.as_labels(membership.argmax(axis=1))
 
     def _over_draws(self, X: Any, task: Any, membership: bool = True) -> Floats:
         """Join the (rows, ...) results of a task on each block's log densities and memberships."""
-        table = self._features(X)
-        blocks = over_draws(
-            self._model_for(table), self._draws, table.values, lambda _, *found: task(*found), membership
-        )
+        table = self.features(X)
+        model = self.draws.specification.model_for(table)
+        blocks = over_draws(model, self.draws.flat, table.values, lambda _, *found: task(*found), membership)
         return np.concatenate(blocks)
 
     @cached_property
@@ -128,26 +200,68 @@ class Posterior:
 
     @property
     def uncertainty(self) -> Floats:
-        """1 minus the probability of that component, (n,)."""
+        """1 minus the probability of each row's likeliest component, (n,)."""
         return 1 - self.membership.max(axis=1)
 
     def predict_proba(self, X: Any = None) -> Floats:
-        """The membership of new rows, (n, K)."""
-        table = self._features(X)
-        own = np.array_equal(table.values, self._target.table.values, equal_nan=True)
-        return self.membership.copy() if own else self._mean_membership(table)
+        """Average each row's membership over the draws.
+
+        Parameters
+        ----------
+        X : (n, d) array or frame, optional
+            By default, the rows that the posterior was sampled on.
+
+        Returns
+        -------
+        (n, K) ndarray
+        """
+        table = self.features(X)
+        return self.membership.copy() if self.has_rows(table) else self._mean_membership(table)
 
     def predict(self, X: Any = None) -> Ints:
-        """The likeliest component of new rows, (n,)."""
+        """Find each row's likeliest component.
+
+        Parameters
+        ----------
+        X : (n, d) array or frame, optional
+            By default, the rows that the posterior was sampled on.
+
+        Returns
+        -------
+        (n,) ndarray of int
+        """
         return self._labels(self.predict_proba(X))
 
     def score_samples(self, X: Any = None) -> Floats:
-        """Each row's log density under the posterior predictive distribution, (n,)."""
-        return self._over_draws(X, lambda found, _: logsumexp(found, axis=0), False) - np.log(self.n_draws)
+        """Compute each row's log density under the posterior predictive distribution.
+
+        Parameters
+        ----------
+        X : (n, d) array or frame, optional
+            By default, the rows that the posterior was sampled on.
+
+        Returns
+        -------
+        (n,) ndarray
+        """
+        return self._over_draws(X, lambda found, _: logsumexp(found, axis=0) - np.log(len(found)), False)
 
     def membership_interval(self, prob: float = 0.9, X: Any = None) -> Interval:
-        """The range that holds each membership in a share `prob` of the draws: two (n, K) arrays."""
-        places = np.array(checks.tails(prob)) * (self.n_draws - 1)
+        """Find the equal-tailed credible interval of each row's membership of each component.
+
+        Parameters
+        ----------
+        prob : float
+            The share of the draws that an interval holds.
+        X : (n, d) array or frame, optional
+            By default, the rows that the posterior was sampled on.
+
+        Returns
+        -------
+        Interval
+            `lower` and `upper`, each (n, K).
+        """
+        places = np.array(checks.tails(prob)) * (len(self.draws.flat) - 1)
         below, step = places.astype(np.int64), places % 1
 
         def ends(_: Floats, shares: Floats) -> Floats:
@@ -158,8 +272,19 @@ class Posterior:
         return Interval(*np.moveaxis(self._over_draws(X, ends), 2, 0))
 
     def membership_table(self, X: Any = None) -> pd.DataFrame:
-        """For each row, under its name: `cluster`, `uncertainty`, and the probabilities `p0`, `p1`, ..."""
-        table = self._features(X)
+        """Tabulate each row's cluster and probabilities.
+
+        Parameters
+        ----------
+        X : (n, d) array or frame, optional
+            By default, the rows that the posterior was sampled on.
+
+        Returns
+        -------
+        DataFrame
+            Under the rows' names: `cluster`, `uncertainty`, and the probabilities `p0`, `p1`, ...
+        """
+        table = self.features(X)
         membership = self.predict_proba(table)
         uncertainty = 1 - membership.max(axis=1)
         return membership_frame(
@@ -167,15 +292,25 @@ class Posterior:
         )
 
     def co_clustering(self, X: Any = None) -> Floats:
-        """The probability that two rows share a cluster, (n, n), from up to 1,000 draws. Noise is none."""
-        table = self._features(X)
-        model, values = self._model_for(table), table.values
+        """Compute the probability that two rows share a cluster, from up to 1,000 draws. Noise is none.
+
+        Parameters
+        ----------
+        X : (n, d) array or frame, optional
+            By default, the rows that the posterior was sampled on. At most 10,000.
+
+        Returns
+        -------
+        (n, n) ndarray
+        """
+        table = self.features(X)
+        model, values = self.draws.specification.model_for(table), table.values
         if (n := len(values)) > MAX_CO_CLUSTERED:
             raise ValueError(
                 f"A table of all pairs is limited to {MAX_CO_CLUSTERED:,} rows, and there are {n:,}. "
                 "Pass the rows of interest as X."
             )
-        draws = self._draws[:: -(-self.n_draws // _CO_CLUSTERING_DRAWS)]
+        draws = self.draws.flat[:: -(-self.n_draws // _CO_CLUSTERING_DRAWS)]
         together, step = np.zeros((n, n)), max(1, 10_000_000 // (n * self.n_components_))
         with progress("Pairing rows", len(draws), "draws") as bar:
             for start in range(0, len(draws), step):
@@ -189,22 +324,53 @@ class Posterior:
 
     @cached_property
     def _loo(self) -> tuple[Any, Floats]:
-        target = self._target
-        return loo.loo(
-            target.model, self._draws, target.rows.values, target.rows.weights, target.coords["row"]
-        )
+        data = self.required_data()
+        model, rows = self.draws.specification.model, data.rows
+        return loo.loo(model, self.draws.flat, rows.values, rows.weights, row_names(data))
 
-    def loo(self) -> Any:
-        """ArviZ's result of leave-one-out cross-validation, in bounded memory. A higher `elpd` is better."""
-        result, _ = self._loo
-        for note in pareto_notes(result.pareto_k.to_numpy()[self._target.rows.weights > 0], self.n_draws):
+    @property
+    def pointwise_elpd(self) -> Floats:
+        """Each row's log density when one copy of it is left out of the data, (n,)."""
+        return self._loo[1]
+
+    def loo(self, X: Any = None, sample_weight: Any = None) -> Any:
+        """Cross-validate by leaving out one row at a time, with Pareto smoothing, in bounded memory.
+
+        Parameters
+        ----------
+        X, sample_weight : optional
+            Only for a posterior that was saved without its data, as in `with_data`.
+
+        Returns
+        -------
+        arviz.ELPDData
+            A higher `elpd` is better.
+        """
+        if X is not None:
+            return self.with_data(X, sample_weight).loo()
+        result, counted = self._loo[0], self.required_data().rows.weights > 0
+        for note in pareto_notes(result.pareto_k.to_numpy()[counted], self.n_draws):
             warn(note)
         return result
 
-    def _against(
-        self, membership: Floats, table: Table, prob: float, rows: Any = slice(None)
-    ) -> pd.DataFrame:
-        """The table of `compare_membership`, for some of the rows of another membership."""
+    def against(self, membership: Floats, table: Table, prob: float, rows: Any = slice(None)) -> pd.DataFrame:
+        """Set a point estimate's memberships beside the posterior's, as `compare_membership` does.
+
+        Parameters
+        ----------
+        membership : (n, K) array
+            With components numbered as in the posterior.
+        table : Table
+            Its rows, from `features`.
+        prob : float
+            The probability of the credible intervals.
+        rows : slice or array of int
+            The rows to report.
+
+        Returns
+        -------
+        DataFrame
+        """
         theirs, ours = membership[rows], self.predict_proba(table)[rows]
         cluster, each = theirs.argmax(axis=1), np.arange(len(theirs))
         lower, upper = self.membership_interval(prob, Table(table.values[rows]))
@@ -222,16 +388,27 @@ class Posterior:
             columns, index=(pd.RangeIndex(len(membership)) if table.index is None else table.index)[rows]
         )
 
-    def _estimates(self, prob: float) -> pd.DataFrame:
-        """EM's value beside the posterior's, for each variable; of a matrix, for its diagonal."""
-        target, parts = self._target, []
-        for name, estimate in target.specification.unpack(target.start).items():
-            draws = self.trace["posterior"][name].to_numpy().reshape(self.n_draws, *estimate.shape)
+    def estimates(self, prob: float = 0.9) -> pd.DataFrame:
+        """Tabulate EM's estimate of each variable beside the posterior's. Of a matrix, it is the diagonal.
+
+        Parameters
+        ----------
+        prob : float
+            The probability of the credible intervals.
+
+        Returns
+        -------
+        DataFrame
+            By variable, cluster and feature: `EM`, `mean`, `sd` and the ends of the interval.
+        """
+        specification, parts = self.draws.specification, []
+        for name, draws in specification.unpack(self.draws.flat).items():
+            estimate = self.fit.result_.variables[name]
             if estimate.ndim == 3:
                 name, estimate, draws = "variances", estimate.diagonal(0, 1, 2), draws.diagonal(0, 2, 3)
             features = [""] if estimate.ndim == 1 else list(self.columns_)
             index = pd.MultiIndex.from_product(
-                [[name], self._target.specification.as_labels(np.arange(len(estimate))), features],
+                [[name], specification.as_labels(np.arange(len(estimate))), features],
                 names=["variable", "cluster", "feature"],
             )
             columns = [
@@ -244,17 +421,32 @@ class Posterior:
             parts.append(pd.DataFrame(np.reshape(columns, (5, -1)).T, index, names))
         return pd.concat(parts)
 
-    def summary(self, prob: float = 0.9) -> Summary:
-        """EM's estimates beside credible intervals, and the rows whose certainty EM overstates most."""
-        table, sampled = self._target.table, self.trace["posterior"]
-        estimates, em = self._estimates(prob), self.fit.predict_proba(table)
+    def summary(self, prob: float = 0.9, X: Any = None, sample_weight: Any = None) -> Summary:
+        """Report EM's estimates beside credible intervals, and the rows whose certainty EM overstates most.
+
+        Parameters
+        ----------
+        prob : float
+            The probability of the credible intervals.
+        X, sample_weight : optional
+            Only for a posterior that was saved without its data, as in `with_data`.
+
+        Returns
+        -------
+        Summary
+            It prints as text, and shows as tables in Jupyter.
+        """
+        if X is not None:
+            return self.with_data(X, sample_weight).summary(prob)
+        table, (chains, draws) = self.features(), self.draws.parameters.shape[:2]
+        estimates, em = self.estimates(prob), self.fit.predict_proba(table)
         cluster = em.argmax(axis=1)
         overstatement = em.max(axis=1) - self.membership[np.arange(len(em)), cluster]
-        most = self._against(em, table, prob, np.argsort(-overstatement)[:10])
-        thin = int(sampled.attrs["thin"])
+        most = self.against(em, table, prob, np.argsort(-overstatement)[:10])
+        thin = int(self.draws.attributes["thin"])
         facts = {
-            "draws": f"{sampled.sizes['chain']} chains of {sampled.sizes['draw']:,}, by "
-            + ("NUTS" if sampled.attrs["sampler"] == "nuts" else "Gibbs")
+            "draws": f"{chains} chains of {draws:,}, by "
+            + ("NUTS" if self.draws.attributes["sampler"] == "nuts" else "Gibbs")
             + f", {thin} steps apart" * (thin > 1),
             "largest R-hat": f"{self.mixing.rhat:.3f}",
             "least effective draws": f"{self.mixing.ess:,.0f}",
@@ -267,7 +459,7 @@ class Posterior:
         }
         tables["Weights"] = tables["Weights"].droplevel(1)
         return Summary(
-            f"Posterior of a {self._target.specification.title}",
+            f"Posterior of a {self.draws.specification.title}",
             facts,
             tables,
             refit_notes(self.fit) + self.notes,

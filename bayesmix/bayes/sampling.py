@@ -5,25 +5,23 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import xarray as xr
 
 from bayesmix.bayes import convergence
+from bayesmix.bayes.draws import Draws
 from bayesmix.bayes.gibbs import Chains
 from bayesmix.bayes.loo import worst_pareto_k
-from bayesmix.bayes.pointwise import log_densities
 from bayesmix.bayes.posterior import Posterior
 from bayesmix.bayes.reassignment import reassignment_notes
 from bayesmix.bayes.relabel import Matcher, Matches, unvisited_rival
 from bayesmix.bayes.target import Target, target_of
+from bayesmix.distributions.base import Data
 from bayesmix.estimators import checks
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.notices import warn
 from bayesmix.runtime.progress import progress
 
 DRAWS_BYTES = 512 * 2**20
-LOG_LIKELIHOOD_BYTES = 256 * 2**20
 _LEAST_DRAWS = 25
-_SAMPLE = "chain", "draw"
 _TUNE = {"gibbs": 250, "nuts": 500}
 # The multiplications that automatic thinning may spend: two or three seconds' worth, and for NUTS
 # about as long as its model takes to compile.
@@ -138,9 +136,9 @@ def sample_posterior(
         warn(note)
     # This does not bear on the draws, so it waits in the summary until LOO is asked for.
     notes += convergence.pareto_notes(worst_pareto_k(target.model, flat, _counted(target)), len(flat), False)
-    trace = as_trace(target, found, statistics)
-    trace["posterior"].attrs.update(inference_library="bayesmix", sampler=sampler, thin=thin)
-    return Posterior(target, flat, trace, mixing, tuple(notes))
+    attributes = {"inference_library": "bayesmix", "sampler": sampler, "thin": thin}
+    drawn = Draws(target.fit, target.specification, found, mixing, tuple(notes), attributes, statistics)
+    return Posterior(drawn, Data(target.table, target.rows))
 
 
 def _counted(target: Target) -> Floats:
@@ -175,49 +173,3 @@ def _until_mixed(
         thin = min(left, math.ceil(thin * np.clip(1.6 * wanted / mixing.ess, 2, 30)))
         bar.total += len(found) * draws * thin
         del found
-
-
-def _group(coords: dict[str, Any], **variables: tuple[tuple[str, ...], Any]) -> xr.Dataset:
-    used = {dim for dims, _ in variables.values() for dim in dims}
-    return xr.Dataset(variables, {dim: coords[dim] for dim in coords if dim in used})
-
-
-def _coords(target: Target, found: Floats) -> dict[str, Any]:
-    return target.coords | {"chain": np.arange(found.shape[0]), "draw": np.arange(found.shape[1])}
-
-
-def posterior_group(target: Target, found: Floats) -> xr.Dataset:
-    """The variables of (chains, draws, ...) parameters, and those that are derived from them."""
-    variables = {
-        name: np.ascontiguousarray(values) for name, values in target.specification.unpack(found).items()
-    }
-    coords, every = (
-        _coords(target, found),
-        {name: (target.specification.dims[name], values) for name, values in variables.items()},
-    )
-    for name, (labels, values) in target.derived(variables).items():
-        coords, every[name] = labels | coords, (tuple(labels), values)
-    return _group(coords, **{name: (_SAMPLE + dims, values) for name, (dims, values) in every.items()})
-
-
-def as_trace(target: Target, found: Floats, statistics: dict[str, Any]) -> xr.DataTree:
-    """ArviZ's layout. The rows' log-likelihoods are included while they fit their budget."""
-    rows, coords = target.rows, _coords(target, found)
-    groups = {
-        "posterior": posterior_group(target, found),
-        "observed_data": _group(coords, X=(("row", "feature"), rows.values)),
-    }
-    if statistics:
-        groups["sample_stats"] = _group(
-            coords, **{name: (_SAMPLE, value) for name, value in statistics.items()}
-        )
-    flat = found.reshape(-1, *target.start.shape)
-    if target.whole_weights and 8 * len(flat) * rows.total <= LOG_LIKELIHOOD_BYTES:
-        values = rows.values
-        if target.weighted:  # ArviZ knows no weights, so it is given the copies.
-            values = values.repeat(rows.weights.astype(np.int64), axis=0)
-            coords["row"] = np.arange(len(values))
-            groups["observed_data"] = _group(coords, X=(("row", "feature"), values))
-        pointwise = log_densities(target.model, flat, values).reshape(*found.shape[:2], -1)
-        groups["log_likelihood"] = _group(coords, X=((*_SAMPLE, "row"), pointwise))
-    return xr.DataTree.from_dict(groups)

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from bayesmix.bayes.draws import row_names
 from bayesmix.data.table import Table
-from bayesmix.distributions.base import Clusters, Data, Variables
+from bayesmix.distributions.base import Clusters, Data
 from bayesmix.distributions.specification import Specification
 from bayesmix.estimators import checks
 from bayesmix.estimators.mixture import Mixture
@@ -36,19 +37,9 @@ class Target:
         """The components other than noise."""
         return self.specification.n_components
 
-    def derived(self, variables: Variables) -> dict[str, tuple[dict[str, Any], Floats]]:
-        """What else a trace holds, with the labels of its dims, or None for those in `coords`."""
-        specification, k = self.specification, self.n_clusters
-        found = specification.distribution.derived(self.model, self.start[:k], variables)
-        if specification.equal_weights and specification.n_noise:
-            found["shares"] = {"share": [0, 1]}, np.add.reduceat(variables["weights"], [0, k], axis=-1)
-        return found
-
     @property
     def coords(self) -> dict[str, Any]:
-        index = self.table.index
-        named = index is not None and index.is_unique and index.nlevels == 1
-        rows = np.asarray(index) if named else np.arange(len(self.rows.values))
+        rows = row_names(Data(self.table, self.rows))
         return self.specification.coords(list(self.fit.columns_)) | {"row": rows}
 
     @property
@@ -75,8 +66,8 @@ def weighted_rows(fit: Mixture, X: Any, sample_weight: Any) -> tuple[Table, Rows
     return table, fit.result_.specification.rows(table, checks.weights_for(fit, table, sample_weight))
 
 
-def target_of(fit: Any, X: Any, prior: Any, sample_weight: Any, refit: bool = True) -> Target:
-    """The posterior of the fit's model on `X`. With `refit`, other rows than its own are fitted first."""
+def target_of(fit: Any, X: Any, prior: Any, sample_weight: Any) -> Target:
+    """The posterior of the fit's model on `X`. Other rows than its own are fitted first."""
     fit = fit.as_mixture() if hasattr(fit, "as_mixture") else fit
     if not isinstance(fit, Mixture):
         raise TypeError(
@@ -85,7 +76,7 @@ def target_of(fit: Any, X: Any, prior: Any, sample_weight: Any, refit: bool = Tr
         )
     check_is_fitted(fit)
     table, rows = weighted_rows(fit, X, sample_weight)
-    fit = copy.copy(fitted_to(fit, table, rows.weights) if refit else fit)
+    fit = copy.copy(fitted_to(fit, table, rows.weights))
     result, data = fit.result_, Data(table, rows)
     specification, training, k = result.specification, result.training, fit.n_components_
     distribution = specification.distribution

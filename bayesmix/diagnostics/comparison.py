@@ -58,7 +58,7 @@ def compare(models: Mapping[str, Any], X: Any, *, sample_weight: Any = None) -> 
                 f"{name!r} and {first[0]!r} describe different columns or row weights. Fit both to one table."
             )
         if isinstance(model, Posterior):
-            own = model._target.rows
+            own = model.required_data().rows
             if not (
                 np.array_equal(own.values, rows.values, equal_nan=True)
                 and np.array_equal(own.weights, rows.weights)
@@ -90,7 +90,7 @@ def _loo_lines(posteriors: list[Posterior], weights: Any) -> list[list[float]]:
     if not posteriors:
         return []
     results, counted = [posterior.loo() for posterior in posteriors], weights > 0
-    pointwise = np.array([posterior._loo[1][counted] for posterior in posteriors])
+    pointwise = np.array([posterior.pointwise_elpd[counted] for posterior in posteriors])
     weights = weights[counted]
     gaps = pointwise - pointwise[(pointwise @ weights).argmax()]
     errors = error_of_sum(gaps, weights)
@@ -168,7 +168,7 @@ def compare_membership(fit: Any, posterior: Posterior, X: Any = None, *, prob: f
         raise TypeError(
             "compare_membership takes (fit, posterior, X), with the result of sample_posterior second."
         )
-    table = posterior._features(X)
+    table = posterior.features(X)
     membership = fit.predict_proba(table.select(_places(fit, posterior.fit)) if X is None else X)
     k, noise = posterior.n_components_, getattr(fit, "noise_box_", None) is not None
     if noise != (len(posterior.weights_) > k):
@@ -180,4 +180,4 @@ def compare_membership(fit: Any, posterior: Posterior, X: Any = None, *, prob: f
         )
     order, shared = np.arange(k + noise), posterior.fit.predict_proba(table).T @ membership
     order[:k] = linear_sum_assignment(shared[:k, :k], maximize=True)[1]
-    return posterior._against(membership[:, order], table, prob)
+    return posterior.against(membership[:, order], table, prob)

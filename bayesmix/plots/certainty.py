@@ -27,7 +27,7 @@ def posterior_rows(posterior: Any, X: Any) -> Table:
             f"This plot takes a Posterior first, not a {type(posterior).__name__}. "
             "Make one with sample_posterior(fit, X)."
         )
-    return posterior._features(X)
+    return posterior.features(X)
 
 
 def _some_rows(posterior: Any, X: Any, most: int) -> tuple[Table, int]:

@@ -1,12 +1,12 @@
 """Which rows a plot shows, with their clusters and weights."""
 
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from bayesmix.bayes.posterior import Posterior
 from bayesmix.bayes.target import weighted_rows
 from bayesmix.data.table import Table, as_weights
 from bayesmix.estimators import checks
@@ -61,11 +61,13 @@ class Centres:
 
 def fit_of(model: Any) -> Any:
     """A posterior's fit, or the fit itself."""
-    return model.fit if hasattr(model, "_target") else model
+    return model.fit if isinstance(model, Posterior) else model
 
 
 def features_of(model: Any, X: Any) -> Table:
     """The columns of `X` that a model with memberships describes. A posterior takes None for its own."""
+    if isinstance(model, Posterior):
+        return model.features(X)
     if not hasattr(model, "_features"):
         hint = " Draw hard clusters with plots.classification." * isinstance(model, KMeans | ModelHierarchy)
         raise TypeError(
@@ -76,10 +78,8 @@ def features_of(model: Any, X: Any) -> Table:
 
 def weights_of(model: Any, table: Table, sample_weight: Any) -> Floats:
     """The given weights, or else those that the model was fitted or sampled with."""
-    if (fit := fit_of(model)) is not model:
-        with suppress(ValueError):  # A loaded posterior may have no data.
-            if sample_weight is None and np.array_equal(table.values, model._target.table.values, True):
-                return model._target.rows.weights
+    if (fit := fit_of(model)) is not model and sample_weight is None and model.has_rows(table):
+        return model.data.rows.weights
     if sample_weight is not None or fit.training_.sample_weight is None:
         return as_weights(sample_weight, table)
     if not len(fit.training_.sample_weight):  # It was fitted on Dask, or saved without its data.

@@ -6,6 +6,7 @@ from scipy.special import logsumexp, softmax
 
 import bayesmix as bm
 from bayesmix.bayes.relabel import Matcher
+from bayesmix.bayes.target import target_of
 from tests.bayes.support import SLOW, assert_agree, sample
 from tests.incomplete import marginal_joint, marginal_log_densities, punched, with_outliers
 from tests.support import blobs
@@ -88,7 +89,7 @@ def test_noise_is_labelled_minus_one_throughout(posterior):
 
 
 def test_relabelling_never_swaps_noise_for_a_cluster(posterior):
-    target = posterior._target
+    target = target_of(posterior.fit, posterior.features(), None, None)
     swapped, drowned = target.start[[1, 0, 2]], target.start.copy()
     drowned[0, 1] += 100  # Its rows fall to the noise.
     order = Matcher(target).match(np.stack([swapped, drowned]), target.start).order

@@ -171,7 +171,7 @@ def test_an_outlier_and_divergences_are_announced():
 
 
 def test_past_the_budgets_draws_are_thinned_and_loo_works_in_blocks(monkeypatch):
-    monkeypatch.setattr(sampling, "LOG_LIKELIHOOD_BYTES", 10**6)
+    monkeypatch.setattr("bayesmix.bayes.draws.LOG_LIKELIHOOD_BYTES", 10**6)
     monkeypatch.setattr(sampling, "DRAWS_BYTES", 2 * 10**6)
     X, labels = blobs((2000, 1500, 500))
     fit = bm.GaussianMixture(family="VVV", init=labels).fit(X)

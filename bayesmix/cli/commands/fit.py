@@ -141,7 +141,7 @@ def _write_posterior(posterior: Any, data: Any, folder: Path) -> None:
     against = bm.compare_membership(posterior.fit, posterior).drop(columns="posterior_cluster")
     both = pd.concat([posterior.membership_table(), against], axis="columns")
     data.write_beside(both, folder / "posterior_membership.csv")
-    write_csv(posterior._estimates(0.9), folder / "estimates.csv")
+    write_csv(posterior.estimates(), folder / "estimates.csv")
     bm.save(posterior, folder / "posterior.nc")
 
 

@@ -236,15 +236,11 @@ class GaussianDistribution(Distribution):
 
     def sampler(self, specification: Any, start: Floats, data: Data) -> tuple[Any, Floats, None]:
         model, k = specification.model, specification.n_components
-        # An M-step on the fit's own moments finds its axes, which are not among the variables.
-        plain, start = plain_model(model.family, self.n_features), start.copy()
-        plain.maximize(plain.expected_statistics(start[:k], 1.0), fresh := plain.new_parameters(k))
-        start[:k, MEAN:] = fresh[:, MEAN:]
         count = priors.pseudo_observations(specification.prior, model.family, k)[0]
-        return model._replace(prior_count=float(count), shrinks_means=True), start, None
+        return model._replace(prior_count=float(count), shrinks_means=True), _with_axes(model, start, k), None
 
     def derived(self, model: Any, start: Floats, variables: Variables) -> dict[str, tuple[Any, Floats]]:
-        chart, matrices = Coordinates(model.family, start), stored(variables)
+        chart, matrices = Coordinates(model.family, _with_axes(model, start, len(start))), stored(variables)
         found: dict[str, Any] = {
             "covariance_parameters": ({"covariance_parameter": chart.names}, chart.of_covariances(matrices))
         }
@@ -285,6 +281,14 @@ class GaussianDistribution(Distribution):
             floors=state["least_variances"],
             intervals=intervals,
         )
+
+
+def _with_axes(model: Gaussian, parameters: Floats, k: int) -> Floats:
+    """The axes are not among the variables. An M-step on the first k components' moments finds them."""
+    plain, parameters = plain_model(model.family, model.n_features), parameters.copy()
+    plain.maximize(plain.expected_statistics(parameters[:k], 1.0), fresh := plain.new_parameters(k))
+    parameters[:k, MEAN:] = fresh[:, MEAN:]
+    return parameters
 
 
 def stored(variables: Variables) -> Floats:

@@ -195,6 +195,6 @@ def load(path: str | os.PathLike[str], X: Any = None, sample_weight: Any = None)
             found = read_posterior(groups, found)
     if X is None and sample_weight is None:
         return found
-    if not hasattr(found, "with_data"):
+    if not hasattr(found, "with_data") or found.data is not None:
         raise ValueError("X is only for a posterior that was saved without its data. Leave it out.")
     return found.with_data(X, sample_weight)
