@@ -3,10 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
+from numba import typeof
 from sklearn.exceptions import ConvergenceWarning
 
 from bayesmix.data.columns import column_ranges, left_out_note
@@ -21,7 +22,9 @@ from bayesmix.fitting.candidates import Candidate, Settings, best_of
 from bayesmix.fitting.criteria import Criteria
 from bayesmix.fitting.model import REASONS, WEIGHT
 from bayesmix.fitting.search import search
+from bayesmix.runtime.ahead import Job, compiling_ahead
 from bayesmix.runtime.arrays import Floats
+from bayesmix.runtime.compiled import Interpreted
 from bayesmix.runtime.messages import Field, Message
 
 # The first fit for a default prior also tries every smaller number of components under this.
@@ -55,8 +58,9 @@ def select(request: Request, table: Table, weights: Floats) -> tuple[FitResult, 
         space = replace(space, box=_box(data, request.noise_volume))
     asked = checks.prior_by_name(request.prior, table.columns, used)
     for plain, prior in _attempts(space, data, asked):
-        space = _with_prior(plain, prior, used, len(names), data, settings)
-        candidates = search(space, rows, data.sample, replace(settings, nested=prior is None))
+        with compiling_ahead(partial(_needed_later, plain)):
+            space = _with_prior(plain, prior, used, len(names), data, settings)
+            candidates = search(space, rows, data.sample, replace(settings, nested=prior is None))
         if any(c.fit is not None for c in candidates) or not any(c.status in REASONS for c in candidates):
             break
     winner = best_of(candidates, settings.criterion)
@@ -105,6 +109,13 @@ def select(request: Request, table: Table, weights: Floats) -> tuple[FitResult, 
         )
     notes = (*(message for message, _ in warnings), *[note] * (bool(note) and not suspect))
     return replace(result, notes=notes), warnings
+
+
+def _needed_later(space: Space) -> list[Job]:
+    """What spare cores can compile while this one compiles EM: the starts, then the sampler."""
+    model = space.specification(space.families[0], 1).model
+    sampler = [] if isinstance(model, Interpreted) else [("bayesmix.rehearsals:draws", typeof(model))]
+    return [("bayesmix.rehearsals:starts",), *sampler]
 
 
 def _usable(request: Request, table: Table, weights: Floats) -> tuple[Data, list[int], dict[int, Any]]:

@@ -23,6 +23,7 @@ from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, inf
 from numba.extending import lower_builtin
 
 from bayesmix.runtime import cache as disk
+from bayesmix.runtime.ahead import start_planned
 from bayesmix.runtime.compiler import OPTIONS, KernelCompiler
 
 type Kinds = tuple[Any, ...]
@@ -97,6 +98,7 @@ def cached(name: str, build: Callable[[], tuple[Any, Any]]) -> Any:
 
     if (content := load()) is None:
         _announce()
+        start_planned()
         with disk.claimed(name), _without_collection():
             if (content := load()) is None:
                 library, content = build()

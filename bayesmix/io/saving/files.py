@@ -1,14 +1,12 @@
 """`save` and `load`."""
 
 import os
-import shutil
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, Final, NamedTuple
 
 import xarray as xr
@@ -20,6 +18,7 @@ from bayesmix.estimators.hierarchy import ModelHierarchy
 from bayesmix.estimators.kmeans import KMeans
 from bayesmix.estimators.mixture import Mixture
 from bayesmix.estimators.rpmm import RPMM
+from bayesmix.io.outputs import staged
 from bayesmix.io.saving import mixtures, partitions, trees
 from bayesmix.io.saving.record import Record
 
@@ -135,15 +134,8 @@ def _replacing(path: Path, overwrite: bool) -> Iterator[Any]:
                 "overwrite=True."
             ) from None
     target = path.resolve()
-    with TemporaryDirectory(prefix=".unfinished-", dir=target.parent) as scratch:
-        new = Path(scratch, target.name)
-        with new.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        if target.exists():
-            shutil.copymode(target, new)
-        new.replace(target)
+    with staged(target.parent) as new, (new / target.name).open("wb") as file:
+        yield file
 
 
 @contextmanager
