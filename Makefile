@@ -2,8 +2,11 @@
 UV := $(shell command -v uv || echo .tools/bin/uv)
 RUN := $(UV) run
 PYTEST := $(RUN) pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+KERNEL_TESTS := tests/runtime/test_kernels.py tests/runtime/test_random.py tests/distributions tests/test_odd_tables.py \
+	$(addprefix tests/fitting/test_,agglomeration.py bounds.py lloyd.py multistart.py) \
+	$(addprefix tests/estimators/test_,beta.py degenerate_rows.py kmeans.py)
 
-.PHONY: demo test test-slow lint docs package benchmarks
+.PHONY: demo test test-slow test-kernels lint docs package benchmarks
 
 demo: $(UV)
 	$(RUN) --no-dev python examples/demo.py
@@ -13,6 +16,12 @@ test: lint
 
 test-slow: $(UV)
 	$(PYTEST) -m slow
+
+# Under bounds checks, at both vector widths. Naming AVX-512 gives 32 lanes; withdrawing it lets any AVX2 run them.
+test-kernels: $(UV)
+	for features in +avx2,+fma +avx512f,-avx512f; do \
+		NUMBA_BOUNDSCHECK=1 NUMBA_CPU_NAME=generic NUMBA_CPU_FEATURES=$$features $(PYTEST) $(KERNEL_TESTS) || exit; \
+	done
 
 lint: $(UV)
 	$(RUN) ruff check .
