@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
+from bayesmix.clustering import methylation
 from bayesmix.clustering.agreement import adjusted_rand, overlaps
 from bayesmix.clustering.decision import Decision, decide
 from bayesmix.clustering.ensemble import Ensemble
@@ -18,13 +19,16 @@ from bayesmix.clustering.trials import run_trials
 from bayesmix.clustering.views import views_of
 from bayesmix.clustering.weighting import weigh
 from bayesmix.data.columns import left_out_note, redundant_columns
+from bayesmix.data.probes import with_probes
 from bayesmix.data.sample import Sample, standard_sample
 from bayesmix.data.table import ALL_EQUAL, Table
 from bayesmix.estimators import checks
 from bayesmix.estimators.fitted import all_or_nothing
 from bayesmix.estimators.lazy import lazily, per_row, summed
+from bayesmix.estimators.methylation import check_beta_values, check_layout, refuse_equal_rows
 from bayesmix.estimators.summary import Summary
 from bayesmix.estimators.training import Training
+from bayesmix.fitting.novelty import Reach, reach_of
 from bayesmix.runtime.arrays import Floats, Ints
 from bayesmix.runtime.messages import Field, Message
 from bayesmix.runtime.notices import warn
@@ -84,8 +88,9 @@ class Clustering(ClusterMixin, BaseEstimator):
     ----------
     n_clusters : int or several, optional
         The numbers of clusters to allow, each at most 100. Default: any from 1 to 30.
-    distribution : "auto" or "gaussian"
-        The distribution of the components.
+    distribution : "auto", "gaussian" or "beta"
+        "beta" is for methylation, which is clustered on the principal components that its probes share.
+        "auto" chooses it for values from 0 to 1 in 100 or more columns, or in columns named like probes.
     random_state : int, Generator or None
         The seed of the subsamples and the starts.
 
@@ -112,7 +117,7 @@ class Clustering(ClusterMixin, BaseEstimator):
         The probability of the trials that found the reported clusters.
     expected_agreement_ : float
         The expected adjusted Rand index between the reported partition and a trial.
-    model_ : GaussianMixture
+    model_ : GaussianMixture or BetaMixture
         A mixture with one component for each cluster, in their order, for `sample_posterior`.
     columns_ : tuple of str
         The columns used. Constant and dependent ones are left out.
@@ -129,6 +134,8 @@ class Clustering(ClusterMixin, BaseEstimator):
     >>> fit.membership_.shape
     (178, 3)
     """
+
+    _reach: Reach | None = None  # For beta values, how far a new sample may lie from a cluster.
 
     def __init__(self, n_clusters: Any = None, *, distribution: Any = "auto", random_state: Any = 0) -> None:
         self.n_clusters = n_clusters
@@ -162,13 +169,14 @@ class Clustering(ClusterMixin, BaseEstimator):
             if self.n_clusters is None
             else checks.whole_numbers("n_clusters", self.n_clusters, MAX_CLUSTERS)
         )
-        checks.one_of("distribution", self.distribution, ["auto", "gaussian"])
+        distribution = checks.one_of("distribution", self.distribution, ["auto", "gaussian", "beta"])
         seed = checks.as_seed(self.random_state)
         table, weights = checks.training_rows(X, y, sample_weight, allow_missing=True, allow_dask=True)
         checks.require_two_rows(weights)
         self.n_rows_, self.n_missing_ = len(table.values), table.n_missing
-        sample = self._choose_columns(table, weights)
-        decision, count_probabilities = _decide(sample, allowed, seed)
+        sample, beta = self._choose_columns(table, weights, distribution)
+        decision, count_probabilities = _decide(sample, allowed, seed, beta)
+        self._reach = None
 
         answers = [decision.answer, *decision.alternatives]
         labels, k = decision.answer.labels, decision.answer.ensemble.n_clusters
@@ -204,12 +212,27 @@ class Clustering(ClusterMixin, BaseEstimator):
             Alternative(answer.ensemble.n_clusters, answer.weight, float(agreement), own)
             for answer, agreement, own in zip(answers[1:], agreements[1:], others, strict=True)
         ]
-        self.model_ = _model(X, self.labels_, sample_weight, sample, labels, seed)
+        if beta:
+            self._reach = reach_of(sample.values, labels)
+            try:
+                self.model_ = methylation.beta_model(X, self.labels_, sample_weight, seed)
+            except ValueError:
+                self.model_ = methylation.beta_model_without_em(sample, labels, self.training_, seed)
+        else:
+            self.model_ = _model(X, self.labels_, sample_weight, sample, labels, seed)
         return self
 
-    def _choose_columns(self, table: Table, weights: Floats) -> Sample:
-        """Set the columns to use, and return the sample of them on which the trials are run."""
+    def _choose_columns(self, table: Table, weights: Floats, distribution: str) -> tuple[Sample, bool]:
+        """Set the columns to use. Returns the sample for the trials, and whether it holds beta values."""
         sample = standard_sample(table.values, weights)
+        if distribution == "beta" or (
+            distribution == "auto" and methylation.holds_beta_values(sample.values, table.columns)
+        ):
+            check_beta_values(table)
+            refuse_equal_rows(sample)
+            Training.of(table).attach_to(self)
+            self._notes = check_layout(table)
+            return sample.thinned(SAMPLE_ROWS), True
         redundant = redundant_columns(table.values, weights, sample)
         sample = sample.thinned(SAMPLE_ROWS)
         # A column that differs in too few rows to show in the sample cannot be estimated either.
@@ -221,11 +244,9 @@ class Clustering(ClusterMixin, BaseEstimator):
         self._notes = (left_out_note(redundant, table.names),) if redundant else ()
         for note in self._notes:
             warn(note)
-        return (
-            standard_sample(table.select(self.training_.used).values, weights).thinned(SAMPLE_ROWS)
-            if redundant
-            else sample
-        )
+        if redundant:
+            sample = standard_sample(table.select(self.training_.used).values, weights).thinned(SAMPLE_ROWS)
+        return sample, False
 
     @property
     def n_clusters_probability_(self) -> "pd.Series":
@@ -267,7 +288,21 @@ class Clustering(ClusterMixin, BaseEstimator):
         return table.sort_values("separation", ascending=False, kind="stable")
 
     def _features(self, X: Any) -> Table:
-        return X if isinstance(X, Table) else checks.matching_rows(self, X).select(self.training_.used)
+        if isinstance(X, Table):
+            return X
+        if self._reach is None:
+            return checks.matching_rows(self, X).select(self.training_.used)
+        check_beta_values(table := checks.matching_rows(self, with_probes(X, self.training_.columns)))
+        return table
+
+    def _classified(self, table: Table) -> tuple[Ints, Floats]:
+        """Labels and memberships. Beta values that match no cluster have the label -1, and favour none."""
+        membership = self._findings.ensembles[0].membership(table.values)
+        labels = membership.argmax(axis=1)
+        if self._reach is not None and not self.training_.has_values(table):
+            strangers = ~self._reach.matches(table.values)
+            labels[strangers], membership[strangers] = -1, 1 / self.n_clusters_
+        return labels, membership
 
     def _labels(self, X: Any, answer: int = 0) -> Ints:
         values = self._features(X).values
@@ -282,14 +317,13 @@ class Clustering(ClusterMixin, BaseEstimator):
 
     @per_row
     def predict(self, X: Any) -> Ints:
-        """The likeliest cluster of each row of `X`, (n,)."""
-        return self._labels(X)
+        """The likeliest cluster of each row of `X`, (n,), or -1 for beta values that match none."""
+        return self._classified(self._features(X))[0]
 
     @per_row
     def predict_proba(self, X: Any) -> Floats:
         """Each row's probability of being in each cluster, (n, K), as in `membership_`."""
-        values = self._features(X).values
-        return self._findings.ensembles[0].membership(values)
+        return self._classified(self._features(X))[1]
 
     @per_row
     def membership_table(self, X: Any) -> "pd.DataFrame":
@@ -297,10 +331,10 @@ class Clustering(ClusterMixin, BaseEstimator):
         import pandas as pd
 
         table = self._features(X)
-        membership = self.predict_proba(table)
+        labels, membership = self._classified(table)
         frame = pd.DataFrame(membership, table.index, [f"p{k}" for k in range(self.n_clusters_)], copy=False)
-        frame.insert(0, "cluster", membership.argmax(axis=1))
-        frame.insert(1, "uncertainty", 1 - membership.max(axis=1))
+        frame.insert(0, "cluster", labels)
+        frame.insert(1, "uncertainty", 1 - membership.max(axis=1) * (labels >= 0))
         return frame
 
     def co_clustering(self, X: Any) -> Floats:
@@ -335,7 +369,9 @@ class Clustering(ClusterMixin, BaseEstimator):
         return bundle | {"text/html": self.summary()._repr_html_()} if hasattr(self, "_findings") else bundle
 
 
-def _decide(sample: Sample, allowed: list[int] | None, seed: int) -> tuple[Decision, dict[int, float]]:
+def _decide(
+    sample: Sample, allowed: list[int] | None, seed: int, beta: bool
+) -> tuple[Decision, dict[int, float]]:
     """Run the trials. Returns their summary, and the probability of each number of clusters."""
     asked = Field("n_clusters", allowed and allowed[0])
     if allowed and allowed[0] > len(sample.values):
@@ -343,10 +379,13 @@ def _decide(sample: Sample, allowed: list[int] | None, seed: int) -> tuple[Decis
             Message(asked, f" is more than the {len(sample.values)} distinct rows. Ask for fewer.")
         )
     with one_thread(sample.values.size < 3000), progress("Clustering") as bar:
-        views = views_of(sample, np.random.default_rng(seed))
+        if beta:
+            view, undivided = methylation.shared_view(sample, np.random.default_rng(seed))
+        views = [view] if beta else views_of(sample, np.random.default_rng(seed))
         trials = run_trials(sample, views, allowed, seed, bar.update)
         if any(trial.subsample is None for trial in trials):
             probabilities = weigh(trials, sample.weights)
+            probabilities = methylation.tempered(trials, probabilities, undivided) if beta else probabilities
             decision = decide(trials, probabilities, views, sample, allowed)
             if allowed is None or decision.answer.ensemble.n_clusters in allowed:
                 totals = np.bincount([trial.n_clusters for trial in trials], probabilities, 1 + MAX_CLUSTERS)

@@ -5,6 +5,7 @@ are combined into one score by ridge regression, and each class's spread of that
 that had no part in the regression.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,8 @@ from bayesmix.runtime.arrays import Bools, Floats
 _PENALTIES = np.geomspace(0.03, 100, 8)
 # However many samples there are, real scores have heavier tails than a normal distribution.
 _MOST_DEGREES = 20
+# With fewer probes than this, none can be held out.
+FEWEST_PROBES = 5
 
 
 class Boundary(NamedTuple):
@@ -101,6 +104,11 @@ class Regression(NamedTuple):
         # A class of few samples borrows a little spread from the other.
         spreads = (scatters + 0.2 * scatters.sum() / len(side) + 1e-6) / (counts - 0.8) * (1 + 1 / counts)
         return rough._replace(centres=centres, spreads=np.sqrt(spreads)), shifts
+
+
+def least_replication(n_samples: int) -> float:
+    """What `replication` must reach: a half, and two and a half standard errors."""
+    return max(0.5, math.tanh(2.5 / math.sqrt(n_samples - 3)))
 
 
 def replication(values: Floats, side: Bools, boundary: Boundary) -> float:

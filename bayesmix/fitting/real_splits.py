@@ -14,7 +14,7 @@ from scipy.special import ndtr
 
 from bayesmix.data.sample import Sample
 from bayesmix.fitting import splitting
-from bayesmix.fitting.boundaries import Boundary, Regression, replication
+from bayesmix.fitting.boundaries import FEWEST_PROBES, Boundary, Regression, least_replication, replication
 from bayesmix.fitting.criteria import criteria
 from bayesmix.fitting.rows import Rows
 from bayesmix.fitting.splitting import SPLIT, Class, Evidence, Node, SplitRule, children_of
@@ -26,9 +26,6 @@ NO_GAP, NOT_REPLICATED = "no gap", "does not replicate"
 # The tests cost the cube of their samples, so a larger node is tested on this many.
 _MOST_SAMPLES = 1500
 _MOST_CUTS = 6
-# With fewer probes than this, none can be held out.
-_FEWEST_PROBES = 5
-_LEAST_REPLICATION, _REPLICATION_ERRORS = 0.5, 2.5
 
 
 class _Tested(NamedTuple):
@@ -129,10 +126,10 @@ def _replicated(
     weights = rows.weights[tested.places]
     side = side if weights @ side <= weights @ ~side else ~side
     boundary, own = tested.regression.boundary(side)
-    if len(boundary.coefficients) >= _FEWEST_PROBES:
+    if len(boundary.coefficients) >= FEWEST_PROBES:
         found = replication(tested.regression.values, side, boundary)
         node = node._replace(evidence=node.evidence._replace(replication=found))
-        if found < max(_LEAST_REPLICATION, math.tanh(_REPLICATION_ERRORS / math.sqrt(len(side) - 3))):
+        if found < least_replication(len(side)):
             return node._replace(status=NOT_REPLICATED), None, None
     shifts = np.zeros(len(rows.values))
     shifts[tested.places] = own

@@ -1,0 +1,130 @@
+"""How beta values are clustered: on the principal components that their probes share.
+
+Probes that move together, as they do with purity or cell composition, make a few long axes. On those axes a
+mixture with full covariances sees one long cluster, where independent probes would see many.
+"""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtr
+
+from bayesmix.clustering.trials import Trial
+from bayesmix.clustering.views import View
+from bayesmix.data.power import PowerTransform
+from bayesmix.data.proportions import look_like_probes
+from bayesmix.data.sample import Sample
+from bayesmix.data.table import Table
+from bayesmix.distributions.beta.distribution import BetaDistribution
+from bayesmix.distributions.specification import rows_for
+from bayesmix.estimators.beta import BetaMixture, known_result
+from bayesmix.estimators.rpmm import RPMM
+from bayesmix.estimators.training import Training
+from bayesmix.fitting.boundaries import FEWEST_PROBES, Regression, least_replication, replication
+from bayesmix.fitting.spectrum import spectrum
+from bayesmix.fitting.splitting import estimated
+from bayesmix.fitting.valleys import Cut, cuts_in_gaps
+from bayesmix.runtime.arrays import Bools, Floats, Ints
+
+# Without the names of probes, fewer columns than this are a table that happens to lie between 0 and 1.
+_FEWEST_UNNAMED = 100
+_MOST_SAMPLES, _MOST_AXES, _SAMPLES_PER_AXIS = 1500, 10, 4
+_LEAST_AGREEMENT = 0.5
+_SMALLEST_CLUSTER, _MOST_CUTS = 4, 6
+
+
+def holds_beta_values(values: Floats, columns: Sequence[Any] | None) -> bool:
+    """Whether these rows look like methylation, and not like pixels or columns scaled to a range of 1."""
+    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    if (low < 0).any() or (high > 1).any():
+        return False
+    if look_like_probes(columns):
+        return True
+    rescaled = ((low == 0) & (high >= 1 - 1e-12) | (low == high)).all()
+    return bool(len(low) >= _FEWEST_UNNAMED and not rescaled and ((values == 0) | (values == 1)).mean() < 0.6)
+
+
+def shared_view(sample: Sample, random: np.random.Generator) -> tuple[View, float]:
+    """The view of the shared components, and the probability that they hold no gap at all."""
+    regression = Regression.of(sample.thinned(_MOST_SAMPLES).values)
+    _, deviations, means, (vectors, squares) = regression
+    most = min(_MOST_AXES, max(2, len(vectors) // _SAMPLES_PER_AXIS), len(squares))
+    axes = deviations.T @ vectors[:, :most] / np.sqrt(squares[:most])
+    # An axis must beat its match in a copy with each probe permuted (Horn 1965), and not be one probe's own.
+    chance = np.append(spectrum(random.permuted(deviations, axis=0)).squares, np.zeros(most))[:most]
+    kept = (squares[:most] > chance) & (_agreements(deviations, axes) >= _LEAST_AGREEMENT)
+    basis, cut = np.eye(most)[:, kept], _best_cut(regression, random)
+    if cut and cut.margin > 0:
+        # A long axis swells the copy's too, and can hide a short one that holds a gap.
+        leaves = RPMM(random_state=random).fit(regression.values).labels_
+        scores = vectors[:, :most] * np.sqrt(squares[:most]) * ~kept
+        basis = np.hstack([basis, _between(scores, leaves if leaves.any() else cut.side)])
+    ends = np.outer([0.0, 1.0], np.ones(len(means)))
+    view = View(ends, PowerTransform.identity(ends), means, axes @ basis if basis.size else axes[:, :1])
+    # Among continua the margin varies by about half a standard error.
+    return view, float(ndtr(-2 * cut.margin)) if cut else 1.0
+
+
+def _between(scores: Floats, labels: Any) -> Floats:
+    """The directions in which most of the scores' variance lies between classes, (axes, directions)."""
+    members = np.equal.outer(np.unique(labels), labels)
+    centres = members @ scores / np.sqrt(members.sum(axis=1, keepdims=True))
+    _, lengths, directions = np.linalg.svd(centres, full_matrices=False)
+    return directions[lengths**2 > 0.5 * ((scores @ directions.T) ** 2).sum(axis=0) + 1e-12].T
+
+
+def _best_cut(regression: Regression, random: np.random.Generator) -> Cut | None:
+    """The most convincing cut that each half of the probes finds."""
+    n, d = regression.values.shape
+    cuts = cuts_in_gaps(regression.spectrum, _SMALLEST_CLUSTER, random) if n >= 2 * _SMALLEST_CLUSTER else []
+    hopeful = (cut for cut in cuts[:_MOST_CUTS] if cut.margin > -1.5)
+    return next((cut for cut in hopeful if d < FEWEST_PROBES or _replicates(regression, cut.side)), None)
+
+
+def _replicates(regression: Regression, side: Bools) -> bool:
+    return replication(regression.values, side, regression.boundary(side)[0]) >= least_replication(len(side))
+
+
+def tempered(trials: list[Trial], probabilities: Floats, undivided: float) -> Floats:
+    """The trials' probabilities, once one cluster has the probability `undivided`.
+
+    The others share the rest, but for those with a cluster of fewer samples than can show a gap.
+    """
+    single = np.array([trial.n_clusters == 1 for trial in trials])
+    small = np.array([np.bincount(trial.labels).min() < _SMALLEST_CLUSTER for trial in trials])
+    parts = probabilities * single, (probabilities + 1e-100) * ~single * np.where(small, 1e-100, 1)
+    shares = (undivided + 1e-12, 1 - undivided + 1e-12)
+    found = sum(share * part / max(part.sum(), 1e-300) for share, part in zip(shares, parts, strict=True))
+    return np.asarray(found / np.sum(found))
+
+
+def beta_model(X: Any, labels: Any, sample_weight: Any, seed: int) -> BetaMixture:
+    """EM from the clusters, with the components in their order."""
+    mixture = BetaMixture(init=labels, tol=1e-6, random_state=seed)
+    mixture._keeps_order = True
+    with warnings.catch_warnings(action="ignore"):
+        mixture.fit(X, sample_weight=sample_weight)
+    return mixture.set_params(init="auto", n_components=mixture.n_components_)
+
+
+def beta_model_without_em(sample: Sample, labels: Ints, training: Training, seed: int) -> BetaMixture:
+    """Each cluster's own estimates, for when EM would empty a cluster of one or two samples."""
+    rows, k = rows_for(BetaDistribution(), Table(sample.values), sample.weights, False), int(labels.max()) + 1
+    model = BetaDistribution().bind_to(rows, sample).base
+    parameters, _ = estimated(model, rows.statistics_from_labels(model, labels, k))
+    return BetaMixture(k, random_state=seed).with_result(known_result(model, parameters, training))
+
+
+def _agreements(deviations: Floats, axes: Floats) -> Floats:
+    """For each axis, the correlation of its scores from two halves of the probes, beyond the earlier axes.
+
+    The probes are dealt in turn by their loadings, so an axis that is one probe's own gets about 0.
+    """
+    first = np.abs(axes).argsort(axis=0, kind="stable").argsort(axis=0) % 2 == 0
+    scores = deviations @ axes
+    scores /= np.linalg.norm(scores, axis=0)
+    halves = deviations @ (axes * first), deviations @ (axes * ~first)
+    one, other = (half - scores @ np.triu(scores.T @ half, 1) for half in halves)
+    return (one * other).sum(axis=0) / (np.linalg.norm(one, axis=0) * np.linalg.norm(other, axis=0) + 1e-300)
