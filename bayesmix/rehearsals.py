@@ -52,7 +52,7 @@ def estimator(name: str, n_features: int, gaps: bool) -> None:
 
 def everything() -> list[tuple[Any, ...]]:
     """A job for each distribution and estimator, on narrow and wide rows, with and without missing cells."""
-    mixtures = [(name, width) for name in ("gaussian", "beta") for width in (3, 600)]
+    mixtures = [(name, width) for name in ("gaussian", "beta") for width in (3, 600)] + [("student", 3)]
     jobs: list[tuple[Any, ...]] = [(mixture, *case, gaps) for case in mixtures for gaps in (False, True)]
     jobs += [(estimator, name, 600, gaps) for name in ("RPMM", "BetaMixture") for gaps in (False, True)]
     return jobs + [(estimator, name, 3, False) for name in ("Clustering", "KMeans", "ModelHierarchy")]

@@ -6,7 +6,7 @@ import bayesmix as bm
 from benchmarks.harness import Line, benchmark, best_time, duration, gaussian_clusters, run_r, versus
 
 
-def _pass_time(fit, X):
+def pass_time(fit, X):
     specification, table = fit.result_.specification, fit._features(X)
     rows, model = specification.rows(table), specification.model_for(table)
     statistics = model.new_statistics(fit.n_components_)
@@ -24,7 +24,7 @@ def missing_cells():
         X, labels = gaussian_clusters(n, d, k, seed=d)
         fit = bm.GaussianMixture(family=family, init=labels, tol=0, max_iter=3).fit(X)
         holed = np.where(np.random.default_rng(0).random(X.shape) < share, np.nan, X)
-        ours, whole = _pass_time(fit, holed), _pass_time(fit, X)
+        ours, whole = pass_time(fit, holed), pass_time(fit, X)
         patterns = len(np.unique(np.isnan(holed) @ 2 ** np.arange(d)))
         yield Line(
             f"Pass, {n:,} × {d}, {family} {k}, {share:.0%} missing",

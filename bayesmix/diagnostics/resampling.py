@@ -34,6 +34,7 @@ _BATCH, _BATCH_CELLS = 50, 100_000
 # Below this many multiplications in a pass, threads would only contend for the interpreter.
 _THREADED_WORK = 2e5
 _MATRIX = "feature", "feature_bis"
+_DIAGONALS = {"covariances": "variances", "scale_matrices": "squared_scales"}
 
 
 class Bootstrap(pd.DataFrame):
@@ -195,7 +196,7 @@ def _flattened(specification: Specification, variables: Variables) -> Iterator[t
     """The variables, where a symmetric matrix gives its diagonal and then a triangle."""
     for name, values in variables.items():
         if specification.dims[name][1:] == _MATRIX:
-            yield "variances", values.diagonal(0, -2, -1)
+            yield _DIAGONALS.get(name, f"{name}_diagonal"), values.diagonal(0, -2, -1)
             yield name, values[..., *np.triu_indices(values.shape[-1], 1)]
         else:
             yield name, values
@@ -215,7 +216,7 @@ def _names(specification: Specification, features: tuple[str, ...]) -> pd.MultiI
         }
         if tuple(dims) == _MATRIX:
             places = {
-                "variances": list(features),
+                _DIAGONALS.get(variable, f"{variable}_diagonal"): list(features),
                 variable: [" × ".join(pair) for pair in combinations(features, 2)],
             }
         names += [

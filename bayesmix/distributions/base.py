@@ -269,8 +269,13 @@ class Distribution:
         return self.log_density(rows, variables)
 
     def missing_moments(self, model: Any, parameters: Floats, rows: Rows) -> tuple[Floats, Floats] | None:
-        """Return each cell's mean and variance given its row, or None if `moments` tells them."""
+        """Return each cell's mean and variance given its row, or None if `cell_moments` tells them."""
         return None
+
+    def cell_moments(self, variables: Variables, X: Floats) -> Iterator[tuple[Floats, Floats]]:
+        """Yield the missing cells' means and variances in each component. They broadcast to (n, d)."""
+        means, covariances = self.moments(variables)
+        return zip(means, covariances[:, 0], strict=True)
 
     # The prior and the posterior.
 

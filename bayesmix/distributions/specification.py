@@ -1,9 +1,10 @@
 """A distribution together with what all mixtures have: a number of components, weights and any noise."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cache, cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,16 @@ def corners_of(box: Floats) -> Floats:
 def rows_for(distribution: Distribution, table: Table, weights: Floats, noise: bool) -> Rows:
     """The table's rows, in the distribution's layout. Noise is only read a tile at a time."""
     return as_rows(table.values, weights, Rows if noise else distribution.row_layout(table.values.shape[1]))
+
+
+def _mixed(membership: Floats, parts: Iterable[tuple[Floats, Floats]]) -> tuple[Floats, Floats]:
+    """The mean and the variance of each cell, from those that it has in each component."""
+    mass = mean = scatter = np.zeros((len(membership), 1))
+    for share, (own, variance) in zip(membership.T[:, :, None], parts, strict=True):
+        gap, part = own - mean, share / np.maximum(mass + share, 1e-300)
+        scatter = scatter + share * np.where(share > 0, variance, 0) + part * mass * gap * gap
+        mass, mean = mass + share, (1 - part) * mean + part * own
+    return mean, scatter
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,17 +140,9 @@ class Specification:
         """The rows with their missing cells at their means, and each cell's standard deviation."""
         rows, model = self.rows(table), self.model.allowing_missing()
         if (found := self.distribution.missing_moments(model, parameters, rows)) is None:
-            means, covariances = self.distribution.moments(self.clusters(parameters))
-            variances = covariances[:, 0]
-            if self.n_noise:
-                means = np.vstack([means, self.box[CENTRE]])
-                variances = np.vstack([variances, np.exp(2 * self.box[LOG_WIDTH]) / 12])
-            shares = rows.classify(model, parameters, "membership").membership
-            mean = shares @ means
-            between = sum(
-                share[:, None] * (own - mean) ** 2 for share, own in zip(shares.T, means, strict=True)
-            )
-            found = mean, shares @ variances + between
+            parts = self.distribution.cell_moments(self.clusters(parameters), table.values)
+            noise = [(self.box[CENTRE], np.exp(2 * self.box[LOG_WIDTH]) / 12)] if self.n_noise else []
+            found = _mixed(rows.classify(model, parameters, "membership").membership, chain(parts, noise))
         missing = np.isnan(table.values)
         return np.where(missing, found[0], table.values), np.sqrt(np.where(missing, found[1], 0))
 

@@ -43,7 +43,8 @@ class Mixture(DensityMixin, BaseEstimator):
     n_components : int or sequence of int, default 1 to 9
         The numbers of components to try.
     distribution : str or Distribution, default "auto"
-        The components' distribution: "gaussian", "beta", or one of your own. "auto" is "gaussian".
+        The components' distribution: "gaussian", "student", "beta", or one of your own. "auto" is
+        "gaussian".
     family : str or sequence of str, default all
         The constraints to try, where the distribution has several. See `GaussianMixture`.
     criterion : {"bic", "icl", "aic"}

@@ -42,6 +42,20 @@ CASES = {
         ).logpdf(X),
         "VVV",
     ),
+    "student": Case(
+        "student",
+        lambda random: (
+            (
+                np.array([[0, 0, 0], [5, 4, -4]])[GROUPS]
+                + stats.multivariate_t(np.zeros(3), df=6).rvs(300, random)
+            )
+            @ np.triu(np.ones((3, 3)))
+        ),
+        lambda v, seen, X: stats.multivariate_t(
+            v["means"][seen], v["scale_matrices"][seen][:, seen], v["degrees_of_freedom"]
+        ).logpdf(X),
+        "VVV",
+    ),
     "beta": Case(
         "beta",
         lambda random: random.beta(np.array([[3, 20, 4], [16, 4, 18]])[GROUPS], 8),

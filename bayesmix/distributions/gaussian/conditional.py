@@ -27,7 +27,7 @@ from bayesmix.fitting.model import WEIGHT
 from bayesmix.fitting.moments import squared_distance
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.compiled import inlined, inner, kernel
-from bayesmix.runtime.lanes import LANES, load, log, maximum, padded, repeat, store
+from bayesmix.runtime.lanes import LANES, load, log, maximum, padded, repeat, store, workspace
 from bayesmix.runtime.scratch import scratch
 
 
@@ -120,13 +120,17 @@ def _condition(gaps: Gaps, k: int, mean: Floats, precision: Floats, pulls: Float
                 first += width
 
 
-@kernel
-def log_densities(model: Any, parameters: Floats, gaps: Gaps, size: int, out: Floats) -> None:
+@inner
+def measure(parameters: Floats, gaps: Gaps, size: int, peaks: Floats, out: Floats) -> None:
+    """Write each component's log(weight x density) at its mean to `peaks`, and -distance² / 2 to `out`.
+
+    Both are over a row's observed cells.
+    """
     tile, d = gaps.tile, len(gaps.tile)
     lines = d if correlated(parameters) else 1
-    precision, pulls, spreads = scratch((lines, d)), scratch((lines, tile.shape[1])), scratch((padded(size),))
+    precision, pulls = scratch((lines, d)), scratch((lines, tile.shape[1]))
     for k in range(len(parameters)):
-        mean, factor = parameters[k, MEAN], matrix_of(parameters, k, FACTOR)
+        mean, factor, spreads = parameters[k, MEAN], matrix_of(parameters, k, FACTOR), peaks[k]
         for row in range(0, size, LANES):
             store(repeat(0.0), spreads, row)
         fill_by_column(gaps, mean)
@@ -143,6 +147,16 @@ def log_densities(model: Any, parameters: Floats, gaps: Gaps, size: int, out: Fl
             fill(gaps, gaps.means[k])
         peak = math.log(parameters[k, WEIGHT, 0]) + parameters[k, LOG_PEAK, 0]
         for row in range(0, size, LANES):
-            store(load(spreads, row) + peak - 0.5 * squared_distance(tile, row, mean, factor), out, k, row)
+            store(load(spreads, row) + peak, spreads, row)
+            store(-0.5 * squared_distance(tile, row, mean, factor), out, k, row)
     empty(gaps)
-    average_log_densities(model.intervals, parameters, tile, size, out)
+
+
+@kernel
+def log_densities(model: Any, parameters: Floats, gaps: Gaps, size: int, out: Floats) -> None:
+    peaks = workspace(len(parameters), size)
+    measure(parameters, gaps, size, peaks, out)
+    for k in range(len(parameters)):
+        for row in range(0, size, LANES):
+            store(load(peaks, k, row) + load(out, k, row), out, k, row)
+    average_log_densities(model.intervals, parameters, gaps.tile, size, out)

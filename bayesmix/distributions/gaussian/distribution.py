@@ -97,7 +97,7 @@ class GaussianDistribution(Distribution):
         if not len(self.intervals):
             return "", False
         note, columns = ties_note(self.intervals, names), self.intervals[:, COLUMN].astype(np.int64)
-        held = (diagonals(stored(variables))[:, columns] < 2 * self.intervals[:, SPREAD]).any(axis=0)
+        held = (diagonals(self.moments(variables)[1])[:, columns] < 2 * self.intervals[:, SPREAD]).any(axis=0)
         if len(variables["weights"]) == 1 or not held.any():
             return note, False
         listed = ", ".join(repr(names[j]) for j in np.unique(columns[held])[:10])
@@ -251,7 +251,7 @@ class GaussianDistribution(Distribution):
     def declare_components(self, model: Any, prior: Any, start: Floats, counts: Floats) -> dict[str, Any]:
         from bayesmix.distributions.gaussian.pymc import declare_components
 
-        return declare_components(model, start, counts, COVARIANCES_BYTES)
+        return declare_components(model, start, counts, COVARIANCES_BYTES, ("covariances", "variances"))
 
     def declare_rows(self, model: Any, weights: Any, components: dict[str, Any], **rows: Any) -> None:
         from bayesmix.distributions.gaussian.pymc import declare_rows

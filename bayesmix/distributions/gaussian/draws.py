@@ -197,9 +197,17 @@ def _draw_covariances(
 
 @kernel
 def draw(model: "Gaussian", statistics: Floats, parameters: Floats, random: RandomState) -> None:
+    draw_scaled(model, statistics, statistics, parameters, random)
+
+
+@inner
+def draw_scaled(
+    model: "Gaussian", rows: Floats, statistics: Floats, parameters: Floats, random: RandomState
+) -> None:
+    """The draw for the statistics that `maximize_scaled` takes."""
     n_components, lines, d = statistics.shape
     counts, scatters = scratch((n_components,)), scratch((n_components, lines - SCATTER, d))
-    add_prior(model, statistics, counts, scatters, parameters)
+    add_prior(model, rows, statistics, counts, scatters, parameters)
     _draw_covariances(random, model.family, counts, scatters, parameters)
     noise = scratch((d,))
     for k in range(n_components):
@@ -219,15 +227,22 @@ def draw(model: "Gaussian", statistics: Floats, parameters: Floats, random: Rand
 
 @inner
 def draw_copies(
-    random: RandomState, root: Floats, copies: float, columns: Ints, values: Floats, scatter: Floats
+    random: RandomState,
+    root: Floats,
+    copies: float,
+    mass: float,
+    columns: Ints,
+    values: Floats,
+    scatter: Floats,
 ) -> None:
     """Draw some cells of `copies` equal rows, about `values` and with the covariance root · rootᵀ.
 
     Their mean goes to `values`, and their scatter about it, a Wishart draw (Bartlett), to `scatter`.
+    Where a copy has that covariance over u, both are weighted by u, and `mass` is the sum of u.
     """
     width = len(values)
     for b in range(width):
-        noise = normal(random) / math.sqrt(copies)
+        noise = normal(random) / math.sqrt(mass)
         for a in range(b, width):
             values[a] += root[a, b] * noise
     if copies < 2.0:

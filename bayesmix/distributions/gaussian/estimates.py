@@ -32,13 +32,13 @@ _OBLIQUE = 2 * math.pi / 24
 
 @inner
 def add_prior(
-    model: "Gaussian", statistics: Floats, counts: Floats, scatters: Floats, parameters: Floats
+    model: "Gaussian", rows: Floats, statistics: Floats, counts: Floats, scatters: Floats, parameters: Floats
 ) -> None:
     """Join the prior's pseudo-observations to the real ones, and write the means to `parameters`."""
     for k in range(len(statistics)):
         count, mean = statistics[k, COUNT, 0], statistics[k, MEAN]
         pull = model.shrinkage / (model.shrinkage + count)
-        counts[k] = count + model.prior_count
+        counts[k] = rows[k, COUNT, 0] + model.prior_count
         assign(scatters[k], 1.0, statistics[k, SCATTER:])
         if model.shrinkage > 0.0:
             add(scatters[k], 1.0, model.prior_scatter)
@@ -66,12 +66,23 @@ def complete(model: "Gaussian", parameters: Floats) -> bool:
 
 @kernel
 def maximize(model: "Gaussian", statistics: Floats, parameters: Floats) -> tuple[int, float]:
+    return maximize_scaled(model, statistics, statistics, parameters)
+
+
+@inner
+def maximize_scaled(
+    model: "Gaussian", rows: Floats, statistics: Floats, parameters: Floats
+) -> tuple[int, float]:
+    """The M-step where a row has the covariance Σ / u, and so has the weight u in `statistics`.
+
+    The `COUNT` of `rows` counts the rows themselves.
+    """
     n_components, lines, d = statistics.shape
     for k in range(n_components):
-        if not statistics[k, COUNT, 0] >= model.least_count:
+        if not rows[k, COUNT, 0] >= model.least_count:
             return TOO_FEW_ROWS, 0.0
     counts, scatters = scratch((n_components,)), scratch((n_components, lines - SCATTER, d))
-    add_prior(model, statistics, counts, scatters, parameters)
+    add_prior(model, rows, statistics, counts, scatters, parameters)
     estimate_covariances(model.family, counts, scatters, parameters)
 
     log_prior = 0.0

@@ -163,7 +163,7 @@ def find_gaps(model: Any, parameters: Floats, tile: Floats, size: int, random: R
 @inlined
 def correlated(parameters: Floats) -> bool:
     """Whether the covariances are stored whole, so that observed cells say something of missing ones."""
-    return parameters.shape[1] > MATRICES + 3
+    return parameters.shape[1] >= MATRICES + 3 * 2
 
 
 @inlined

@@ -54,7 +54,7 @@ def _add_covariances(gaps: Gaps, k: int, weights: Floats, scatter: Floats) -> No
 
 
 @inner
-def _draw_independent(gaps: Gaps, k: int, copies: Floats, scatter: Floats) -> None:
+def _draw_independent(gaps: Gaps, k: int, copies: Floats, masses: Floats, scatter: Floats) -> None:
     """Draw the missing cells of the rows that have `copies` in a diagonal component k."""
     values, root = gaps.means[k], scratch((1, 1))
     variances = matrix_of(gaps.parameters, k, COVARIANCE)
@@ -63,9 +63,8 @@ def _draw_independent(gaps: Gaps, k: int, copies: Floats, scatter: Floats) -> No
         values[cell] = gaps.parameters[k, MEAN, j]
         if count > 0.0:
             root[0, 0] = math.sqrt(variances[0, j])
-            draw_copies(
-                gaps.random, root, count, gaps.columns[cell : cell + 1], values[cell : cell + 1], scatter
-            )
+            mass, end = masses[gaps.rows[cell]], cell + 1
+            draw_copies(gaps.random, root, count, mass, gaps.columns[cell:end], values[cell:end], scatter)
 
 
 @inner
@@ -81,33 +80,43 @@ def _conditional_root(gaps: Gaps, k: int, p: int, root: Floats) -> None:
 
 
 @inner
-def _draw_correlated(gaps: Gaps, k: int, copies: Floats, scatter: Floats) -> None:
+def _draw_correlated(gaps: Gaps, k: int, copies: Floats, masses: Floats, scatter: Floats) -> None:
     """Replace component k's conditional means by draws, in the rows that have `copies` in it."""
     values, room = gaps.means[k], scratch((scatter.size,))
     for p in range(len(gaps.patterns)):
         width, factored = gaps.patterns[p, WIDTH], False
         root = room[: width * width].reshape(width, width)
         for first in range(gaps.patterns[p, FIRST], gaps.patterns[p, END], width):
-            count, end = copies[gaps.rows[first]], first + width
+            count, mass, end = copies[gaps.rows[first]], masses[gaps.rows[first]], first + width
             if count > 0.0:
                 if not factored:
                     _conditional_root(gaps, k, p, root)
                     factored = True
-                draw_copies(gaps.random, root, count, gaps.columns[first:end], values[first:end], scatter)
+                draw_copies(
+                    gaps.random, root, count, mass, gaps.columns[first:end], values[first:end], scatter
+                )
 
 
 @kernel
 def accumulate(model: Any, gaps: Gaps, size: int, membership: Floats, statistics: Floats) -> None:
-    add_spreads(model.intervals, gaps.tile, size, membership, statistics)
+    add_scaled(model.intervals, gaps, size, membership, membership, statistics)
+
+
+@inner
+def add_scaled(
+    intervals: Floats, gaps: Gaps, size: int, membership: Floats, masses: Floats, statistics: Floats
+) -> None:
+    """Add rows that have the covariance Σ / u, where `masses` are their memberships times u."""
+    add_spreads(intervals, gaps.tile, size, masses, statistics)
     for k in range(len(statistics)):
         weights, scatter = membership[k], statistics[k, SCATTER:]
         if not len(gaps.rows):  # So it is for a start from labels, whose cells `observed` has filled.
             pass
         elif len(gaps.random):
             if len(scatter) > 1:
-                _draw_correlated(gaps, k, weights, scatter)
+                _draw_correlated(gaps, k, weights, masses[k], scatter)
             else:
-                _draw_independent(gaps, k, weights, scatter)
+                _draw_independent(gaps, k, weights, masses[k], scatter)
             fill(gaps, gaps.means[k])
         elif len(scatter) > 1:
             _add_covariances(gaps, k, weights, scatter)
@@ -117,4 +126,4 @@ def accumulate(model: Any, gaps: Gaps, size: int, membership: Floats, statistics
             for cell in range(len(gaps.rows)):
                 scatter[0, gaps.columns[cell]] += weights[gaps.rows[cell]] * variances[gaps.columns[cell]]
             fill_by_column(gaps, gaps.parameters[k, MEAN])
-        kernels.add_rows(gaps.tile, size, membership[k : k + 1], statistics[k : k + 1])
+        kernels.add_rows(gaps.tile, size, masses[k : k + 1], statistics[k : k + 1])

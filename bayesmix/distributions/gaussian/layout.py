@@ -7,6 +7,8 @@ statistics count, mean, and the matrix of scatter about that mean
 parameters weight, log density at the mean, mean, variances along the axes, and three matrices:
            the covariance, its factor (the inverse of its lower Cholesky factor) and the axes
 ========== ====================================================================================
+
+A model may keep up to two lines of its own after the parameters.
 """
 
 import math

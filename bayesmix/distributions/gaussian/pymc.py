@@ -29,7 +29,7 @@ def _densities_model(diagonal: bool, d: int) -> Any:
     return plain_model(Family.named("VVI" if diagonal else "VVV"), d)
 
 
-def _free(model: Gaussian, means: Any, covariances: Any) -> Any:
+def free_lines(model: Gaussian, means: Any, covariances: Any) -> Any:
     """The model's free lines, from (K, d, d) matrices or (K, d) variances."""
     if covariances.ndim == 2:
         covariances = covariances[:, None]
@@ -42,7 +42,7 @@ def _random_means(mean: Any, covariances: Any, size: Any) -> Any:
     return pm.MvNormal.dist(mean, covariances, size=size)
 
 
-def _random_rows(labels: Any, means: Any, covariances: Any) -> Any:
+def random_rows(labels: Any, means: Any, covariances: Any) -> Any:
     noise = pm.Normal.dist(size=(*labels.shape, means.shape[-1]))
     if covariances.ndim == 2:
         return means[labels] + pt.sqrt(covariances)[labels] * noise
@@ -119,26 +119,31 @@ def gaussian_rows(
 
 def _rows(model: Gaussian, weights: Any, means: Any, covariances: Any, axes: int, **rows: Any) -> Any:
     def log_densities(weights: Any, values: Any, means: Any, covariances: Any) -> Any:
-        return RowDensities(model)(weights, _free(model, means, covariances), values)
+        return RowDensities(model)(weights, free_lines(model, means, covariances), values)
 
     components = (means, "kd"), (covariances, "kdd"[:axes])
-    return mixture_rows(model.mixing, weights, components, log_densities, _random_rows, **rows)
+    return mixture_rows(model.mixing, weights, components, log_densities, random_rows, **rows)
+
+
+def without_prior(model: Gaussian) -> Gaussian:
+    """The model's densities alone, so that PyTensor can use one compiled function for many data sets."""
+    plain = _densities_model(model.family.diagonal, model.n_features)
+    return type(model)(
+        *plain._replace(intervals=model.intervals, mixing=model.mixing._replace(concentration=1.0))
+    )
 
 
 def declare_rows(model: Gaussian, weights: Any, means: Any, covariances: Any, **rows: Any) -> None:
     """Declare the likelihood of the components that `declare_components` gave."""
-    # The prior is left out, so that PyTensor can use one compiled function for many data sets.
-    plain = _densities_model(model.family.diagonal, model.n_features)
-    plain = type(model)(
-        *plain._replace(intervals=model.intervals, mixing=model.mixing._replace(concentration=1.0))
-    )
     if model.family.diagonal:
         covariances = pm.modelcontext(None)["variances"]
-    _rows(plain, weights, means, covariances, covariances.ndim, **rows)
+    _rows(without_prior(model), weights, means, covariances, covariances.ndim, **rows)
 
 
-def declare_components(model: Gaussian, start: Floats, counts: Floats, most_bytes: int) -> dict[str, Any]:
-    """Declare `covariance_parameters`, the `covariances` or `variances` that they give, and `means`.
+def declare_components(
+    model: Gaussian, start: Floats, counts: Floats, most_bytes: int, names: tuple[str, str]
+) -> dict[str, Any]:
+    """Declare `covariance_parameters`, the matrices or diagonals that they give, by `names`, and `means`.
 
     A diagonal family's draws come as whole matrices too, if those take no more than `most_bytes`.
     """
@@ -180,18 +185,18 @@ def declare_components(model: Gaussian, start: Floats, counts: Floats, most_byte
     )
     spreads = np.sqrt(diagonals(stored_matrices(start, COVARIANCE)) / counts[:, None])
     if model.family.diagonal:
-        variances = pm.Deterministic("variances", chart.covariances(point)[:, 0], dims=_MATRIX_DIMS[:2])
+        variances = pm.Deterministic(names[1], chart.covariances(point)[:, 0], dims=_MATRIX_DIMS[:2])
         covariances = variances[:, None] * pt.eye(d)
         if 8 * _USUAL_DRAWS * k * d * d <= most_bytes:
-            covariances = pm.Deterministic("covariances", covariances, dims=_MATRIX_DIMS)
+            covariances = pm.Deterministic(names[0], covariances, dims=_MATRIX_DIMS)
         prior = pm.Normal, model.prior_mean, pt.sqrt(variances / model.shrinkage)
         transform = Around(start[:, MEAN], spreads, 0)
         return {
             "means": started_at("means", start[:, MEAN], *prior, transform=transform),
-            "covariances": covariances,
+            names[0]: covariances,
         }
 
-    covariances = pm.Deterministic("covariances", chart.covariances(point), dims=_MATRIX_DIMS)
+    covariances = pm.Deterministic(names[0], chart.covariances(point), dims=_MATRIX_DIMS)
     means = pm.CustomDist(
         "means",
         model.prior_mean,
@@ -204,4 +209,4 @@ def declare_components(model: Gaussian, start: Floats, counts: Floats, most_byte
         dims=_MATRIX_DIMS[:2],
         class_name="MeanPrior",
     )
-    return {"means": means, "covariances": covariances}
+    return {"means": means, names[0]: covariances}

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from bayesmix.distributions.gaussian.layout import COVARIANCE, FACTOR, LOG_PEAK, MEAN, SCATTER, matrix_of
 from bayesmix.fitting.model import COUNT
 from bayesmix.runtime.arrays import Floats
-from bayesmix.runtime.compiled import kernel
+from bayesmix.runtime.compiled import inner, kernel
 from bayesmix.runtime.matrices import add, add_outer, assign, change_basis, whitened_trace
 from bayesmix.runtime.scratch import scratch
 
@@ -20,6 +20,14 @@ if TYPE_CHECKING:
 def score(
     model: "Gaussian", statistics: Floats, parameters: Floats, values: Floats, gradient: Floats
 ) -> None:
+    score_scaled(statistics, statistics, parameters, values, gradient)
+
+
+@inner
+def score_scaled(
+    rows: Floats, statistics: Floats, parameters: Floats, values: Floats, gradient: Floats
+) -> None:
+    """The score of the statistics that `maximize_scaled` takes."""
     n_components, lines, d = statistics.shape
     precision, work = scratch((lines - SCATTER, d)), scratch((lines - SCATTER, d))
     for k in range(n_components):
@@ -30,10 +38,10 @@ def score(
         )
         assign(slope, 1.0, statistics[k, SCATTER:])
         add_outer(slope, count, statistics[k, MEAN], parameters[k, MEAN])
-        values[k] = count * parameters[k, LOG_PEAK, 0] - 0.5 * whitened_trace(slope, factor)
+        values[k] = rows[k, COUNT, 0] * parameters[k, LOG_PEAK, 0] - 0.5 * whitened_trace(slope, factor)
 
-        # With P = Σ⁻¹: count P (x̄ - μ) for the mean, and P (scatter - count Σ) P / 2 for Σ.
-        add(slope, -count, matrix_of(parameters, k, COVARIANCE))
+        # With P = Σ⁻¹: count P (x̄ - μ) for the mean, and P (scatter - rows Σ) P / 2 for Σ.
+        add(slope, -rows[k, COUNT, 0], matrix_of(parameters, k, COVARIANCE))
         if len(factor) == 1:
             for j in range(d):
                 inverse = factor[0, j] * factor[0, j]
