@@ -45,21 +45,32 @@ class _Term:
 
 
 def dissimilarity(table: Any, kind: Any = None, weights: Any = None, *, scale: str | None = None) -> Floats:
-    """The sum over columns of weight x term, for each pair of rows, in the order of SciPy's ``pdist``.
-
-    Parameters
-    ----------
-    table : (n, d) frame or array
-    kind : "squared", "absolute", "mismatch", or a dict of them by column
-        The term: (x - y)², ``|x - y|``, or 0 if equal and 1 if not. The default, also for columns that
-        a dict leaves out, is squared for numbers and mismatch for the rest.
-    weights : (d,) numbers, or a dict by column, default 1
-        A column of weight 0 is left out.
-    scale : None, "std" or "range"
-        Divide each squared or absolute column by its standard deviation or its range first.
+    """Measure how unlike each pair of rows is, as a weighted sum of one term for each column.
 
     A pair skips the columns that either row lacks, and its sum is scaled up by total weight over
     the weight of the columns used (Gower 1971). A pair with no column in common is an error.
+
+    Parameters
+    ----------
+    table : frame or array of shape (n, d)
+        It may mix numbers and categories.
+    kind : {"squared", "absolute", "mismatch"} or dict of them by column, optional
+        The term: (x - y)², ``|x - y|``, or 0 if equal and 1 if not. The default, also for columns that
+        a dict leaves out, is squared for numbers and mismatch for the rest.
+    weights : array of shape (d,) or dict by column, default 1
+        A column of weight 0 is left out.
+    scale : {"std", "range"}, optional
+        Divide each squared or absolute column by its standard deviation or its range first.
+
+    Returns
+    -------
+    ndarray of shape (n * (n - 1) / 2,)
+        The dissimilarities in the order of SciPy's ``pdist``, ready for its ``linkage``.
+
+    Examples
+    --------
+    >>> bm.dissimilarity({"age": [30, 32, 30], "town": ["Ayr", "Ayr", "Ely"]})
+    array([4., 1., 5.])
     """
     refuse_dask(table)
     frame = _as_frame(table)

@@ -41,6 +41,13 @@ class Posterior:
     It refers to its data without copying them. With noise, weights and memberships have a last entry
     for it, and its label is -1.
 
+    Parameters
+    ----------
+    draws : Draws
+        The packed parameters, with their model. `sample_posterior` and `load` make them.
+    data : Data, optional
+        The rows and their weights.
+
     Attributes
     ----------
     fit : Mixture
@@ -60,7 +67,6 @@ class Posterior:
 
     Examples
     --------
-    >>> import numpy as np, bayesmix as bm
     >>> X = np.random.default_rng(0).normal(np.repeat([[0, 0], [8, 0]], [60, 40], axis=0))
     >>> post = bm.sample_posterior(bm.GaussianMixture(2, family="VVI").fit(X), X)
     >>> post.predict([[0, 0], [8, 0]])
@@ -69,7 +75,7 @@ class Posterior:
     array([[1., 1., 0.],
            [1., 1., 0.],
            [0., 0., 1.]])
-    >>> post.estimates().loc["weights", "mean"].round(1).tolist()
+    >>> post.estimates().loc["weights"]["mean"].round(1).tolist()
     [0.6, 0.4]
     """
 
@@ -104,7 +110,13 @@ class Posterior:
         return self.draws.as_trace(self.data)
 
     def required_data(self) -> Data:
-        """Return `data`, or raise a ValueError that says how to attach them."""
+        """Return `data`, or raise a ValueError that says how to attach them.
+
+        Returns
+        -------
+        Data
+            The rows that the posterior was sampled on, and their weights.
+        """
         if self.data is None:
             raise ValueError(
                 "This posterior was saved without its data. Pass X=, or attach them with load(path, X=X)."
@@ -124,6 +136,7 @@ class Posterior:
         Returns
         -------
         Posterior
+            A copy that has its data.
         """
         table = self.features(X)
         data = Data(table, self.draws.specification.rows(table, sample_weight))
@@ -148,11 +161,23 @@ class Posterior:
         Returns
         -------
         Table
+            The values of those columns, with the rows' names.
         """
         return self.required_data().table if X is None else self.fit._features(X)
 
     def has_rows(self, table: Table) -> bool:
-        """Return whether a result of `features` holds the rows that the posterior was sampled on."""
+        """Tell whether some rows are those that the posterior was sampled on.
+
+        Parameters
+        ----------
+        table : Table
+            A result of `features`.
+
+        Returns
+        -------
+        bool
+            False also if the posterior was saved without its data.
+        """
         return self.data is not None and np.array_equal(table.values, self.data.table.values, equal_nan=True)
 
     def mixtures(self, count: int) -> list[Any]:
@@ -214,6 +239,7 @@ class Posterior:
         Returns
         -------
         (n, K) ndarray
+            Each row's probability of each component.
         """
         table = self.features(X)
         return self.membership.copy() if self.has_rows(table) else self._mean_membership(table)
@@ -229,6 +255,7 @@ class Posterior:
         Returns
         -------
         (n,) ndarray of int
+            The labels, with -1 for noise.
         """
         return self._labels(self.predict_proba(X))
 
@@ -243,6 +270,7 @@ class Posterior:
         Returns
         -------
         (n,) ndarray
+            The log of the density averaged over the draws.
         """
         return self._over_draws(X, lambda found, _: logsumexp(found, axis=0) - np.log(len(found)), False)
 
@@ -302,6 +330,7 @@ class Posterior:
         Returns
         -------
         (n, n) ndarray
+            A symmetric matrix of probabilities.
         """
         table = self.features(X)
         model, values = self.draws.specification.model_for(table), table.values
@@ -370,6 +399,7 @@ class Posterior:
         Returns
         -------
         DataFrame
+            The columns of `compare_membership`.
         """
         theirs, ours = membership[rows], self.predict_proba(table)[rows]
         cluster, each = theirs.argmax(axis=1), np.arange(len(theirs))

@@ -20,16 +20,22 @@ def to_pymc(fit: Any, X: Any, prior: Any = None, *, sample_weight: Any = None) -
 
     Parameters
     ----------
-    fit, X, prior, sample_weight
+    fit : Mixture
+        Gives the distribution, the family, the number of components and the place to start.
+    X : array or frame of shape (n, d)
+        The rows to condition on.
+    prior : None, str or the distribution's own prior
         As in `sample_posterior`.
+    sample_weight : array of shape (n,), optional
+        By default, the weights of the fit.
 
     Returns
     -------
     pm.Model
+        A new model, to sample or to extend.
 
     Examples
     --------
-    >>> import numpy as np, bayesmix as bm
     >>> X = np.random.default_rng(0).normal(np.repeat([[0, 0], [8, 0]], [60, 40], axis=0))
     >>> fit = bm.GaussianMixture(2, family="VVI").fit(X)
     >>> [variable.name for variable in bm.to_pymc(fit, X).free_RVs]
@@ -45,8 +51,14 @@ def components(fit: Any, X: Any, prior: Any = None, *, sample_weight: Any = None
 
     Parameters
     ----------
-    fit, X, prior, sample_weight
+    fit : Mixture
+        Gives the distribution, the family, the number of components and the place to start.
+    X : array or frame of shape (n, d)
+        The rows to condition on.
+    prior : None, str or the distribution's own prior
         As in `sample_posterior`.
+    sample_weight : array of shape (n,), optional
+        By default, the weights of the fit.
 
     Returns
     -------
@@ -55,9 +67,9 @@ def components(fit: Any, X: Any, prior: Any = None, *, sample_weight: Any = None
 
     Examples
     --------
-    >>> import numpy as np, bayesmix as bm
     >>> X = np.random.default_rng(0).normal(np.repeat([[0, 0], [8, 0]], [60, 40], axis=0))
     >>> fit = bm.GaussianMixture(2, family="VVI").fit(X)
+    >>> import pymc as pm
     >>> with pm.Model():
     ...     means, covariances = bm.bayes.components(fit, X)
     >>> means.ndim, covariances.ndim

@@ -50,6 +50,7 @@ def sample_posterior(
     fit : a fitted mixture
         Gives the family, the number of components and the place to start.
     X : (n, d) array or frame
+        The rows to condition on, usually those of the fit.
     sampler : "auto", "gibbs" or "nuts"
         Both aim at the same posterior. "auto" is Gibbs, unless a row's weight is fractional.
     prior : None, "auto", "fraley-raftery" or Prior
@@ -63,14 +64,15 @@ def sample_posterior(
     sample_weight : (n,), optional
         By default, the weights of the fit.
     random_state : int, Generator or None
+        The same seed gives the same draws.
 
     Returns
     -------
     Posterior
+        The draws, with memberships, intervals and a summary.
 
     Examples
     --------
-    >>> import numpy as np, bayesmix as bm
     >>> X = np.random.default_rng(0).normal(np.repeat([[0, 0], [8, 0]], [60, 40], axis=0))
     >>> fit = bm.GaussianMixture(2, family="VVI").fit(X)
     >>> bm.sample_posterior(fit, X).weights_.round(1)

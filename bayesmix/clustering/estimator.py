@@ -126,7 +126,6 @@ class Clustering(ClusterMixin, BaseEstimator):
 
     Examples
     --------
-    >>> import bayesmix as bm
     >>> from sklearn.datasets import load_wine
     >>> fit = bm.Clustering().fit(load_wine().data)
     >>> fit.n_clusters_
@@ -156,6 +155,7 @@ class Clustering(ClusterMixin, BaseEstimator):
         X : (n, d) array or frame
             With a Dask array or frame, the results for each row are lazy Dask arrays.
         y : ignored
+            Pipelines pass it.
         sample_weight : (n,) array, optional
             A row counts as that many copies of it.
 
@@ -312,22 +312,70 @@ class Clustering(ClusterMixin, BaseEstimator):
         return 1 - self.predict_proba(X).max(axis=1)
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Ints:
-        """Fit, and return `labels_`."""
+        """Find the clusters, and label the rows.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n, d)
+            As in `fit`.
+        y : ignored
+            Pipelines pass it.
+        sample_weight : array of shape (n,), optional
+            A row counts as that many copies of itself.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            The fitted `labels_`.
+        """
         return self.fit(X, y, sample_weight).labels_
 
     @per_row
     def predict(self, X: Any) -> Ints:
-        """The likeliest cluster of each row of `X`, (n,), or -1 for beta values that match none."""
+        """Find each row's likeliest cluster.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n, d)
+            Rows with the fitted columns.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            Labels as in `labels_`, or -1 for beta values that match no cluster.
+        """
         return self._classified(self._features(X))[0]
 
     @per_row
     def predict_proba(self, X: Any) -> Floats:
-        """Each row's probability of being in each cluster, (n, K), as in `membership_`."""
+        """Compute each row's probability of being in each cluster.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n, d)
+            Rows with the fitted columns.
+
+        Returns
+        -------
+        ndarray of shape (n, K)
+            Memberships as in `membership_`.
+        """
         return self._classified(self._features(X))[1]
 
     @per_row
     def membership_table(self, X: Any) -> "pd.DataFrame":
-        """For each row, under its name: `cluster`, `uncertainty`, and the memberships `p0`, `p1`, ..."""
+        """Tabulate each row's cluster and how sure that is, under the row's name.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n, d)
+            Rows with the fitted columns.
+
+        Returns
+        -------
+        DataFrame
+            `cluster`, `uncertainty`, and the memberships `p0`, `p1`, ...
+        """
         import pandas as pd
 
         table = self._features(X)
@@ -359,7 +407,13 @@ class Clustering(ClusterMixin, BaseEstimator):
         return self._findings.ensembles[0].co_clustering(values)
 
     def summary(self) -> Summary:
-        """What was found, what is in doubt and which columns tell the clusters apart, as text or HTML."""
+        """Describe what was found, what is in doubt and which columns tell the clusters apart.
+
+        Returns
+        -------
+        Summary
+            It prints as text, and shows as HTML in a notebook.
+        """
         check_is_fitted(self)
         return summarise(self)
 

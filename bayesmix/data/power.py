@@ -35,7 +35,6 @@ class PowerTransform:
 
     Examples
     --------
-    >>> import numpy as np
     >>> values = np.random.default_rng(0).lognormal(size=(500, 1))
     >>> transform = PowerTransform.fitted(values, np.ones((500, 1)))
     >>> transform.power

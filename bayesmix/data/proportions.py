@@ -71,9 +71,24 @@ def _likely_cause(strays: Floats, observed: int) -> str:
 
 
 def beta_to_m(beta: Any, margin: float = 0.0) -> Any:
-    """M-values, log2(β / (1 − β)), of a number, array, Series or frame. Names and NaN are kept.
+    """Convert beta values to M-values, log2(β / (1 − β)).
 
-    Exact 0 and 1 give −∞ and ∞, unless `margin` (such as 0.001) keeps β that far from both ends.
+    Parameters
+    ----------
+    beta : number, array, Series or frame
+        Values from 0 to 1. Missing values stay missing.
+    margin : float, default 0
+        Keep β this far from both ends, such as 0.001. Otherwise exact 0 and 1 give −∞ and ∞.
+
+    Returns
+    -------
+    number, array, Series or frame
+        The M-values, with the shape and names of `beta`.
+
+    Examples
+    --------
+    >>> bm.beta_to_m([0.2, 0.5, 0.8])
+    array([-2.,  0.,  2.])
     """
     if not 0 <= margin < 0.5:
         raise ValueError(f"margin is {margin}. It must be at least 0 and under 0.5.")
@@ -85,7 +100,23 @@ def beta_to_m(beta: Any, margin: float = 0.0) -> Any:
 
 
 def m_to_beta(m: Any) -> Any:
-    """Beta values, 2^M / (1 + 2^M), of a number, array, Series or frame. Names and NaN are kept."""
+    """Convert M-values to beta values, 2^M / (1 + 2^M).
+
+    Parameters
+    ----------
+    m : number, array, Series or frame
+        The M-values. Missing values stay missing.
+
+    Returns
+    -------
+    number, array, Series or frame
+        The beta values, with the shape and names of `m`.
+
+    Examples
+    --------
+    >>> bm.m_to_beta([-2, 0, 2])
+    array([0.2, 0.5, 0.8])
+    """
     return _shaped_like(m, expit(_floats(m) * np.log(2)))
 
 

@@ -40,7 +40,6 @@ def adjust_for(X: Any, covariates: Any, *, categorical: Sequence[Any] | str = ()
 
     Examples
     --------
-    >>> import bayesmix as bm
     >>> bm.adjust_for([[0.2], [0.3], [0.4], [0.5]], {"purity": [0.6, 0.7, 0.8, 0.9]}).round(2).tolist()
     [[0.35], [0.35], [0.35], [0.35]]
     """

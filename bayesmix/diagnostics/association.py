@@ -31,26 +31,37 @@ def associate(
 
     Parameters
     ----------
-    fit : a fitted estimator
+    fit : fitted estimator
+        It gives the classes.
     covariates : frame, Series or array
         One row a sample, matched by name where both sides have names. A missing value leaves its
         sample out of that covariate's test.
-    categorical : column names
+    categorical : str or sequence of str, optional
         Numeric columns that are codes, such as a batch number.
-    n_permutations : int
+    n_permutations : int, default 10,000
         The least number of arrangements tried, the observed one among them.
-    sample_weight : (n,) whole numbers, optional
+    sample_weight : int array of shape (n,), optional
         One for each fitted sample, which counts as that many independent ones. By default, the
         weights of the fit; `KMeans` keeps none.
-    random_state : int, Generator or None
+    random_state : int, Generator or None, default 0
+        The same seed gives the same result.
 
     Returns
     -------
-    A frame with a row for each covariate: ``kind``; ``n``, the samples used; ``levels``; ``effect``,
-    from 0 to 1, which is Cramér's V or the correlation ratio as ``measure`` says; ``chance``, the
-    root mean square of the effect over all permutations; ``p_value``; ``p_adjusted``, by Holm's
-    method; and ``status``, "ok" or why there is no test. ``attrs["unmatched"]`` counts the fitted
-    samples that `covariates` lacks.
+    DataFrame
+        A row for each covariate: `kind`; `n`, the samples used; `levels`; `effect`, from 0 to 1, which is
+        Cramér's V or the correlation ratio as `measure` says; `chance`, the root mean square of the effect
+        over all permutations; `p_value`; `p_adjusted`, by Holm's method; and `status`, "ok" or why there
+        is no test. ``attrs["unmatched"]`` counts the fitted samples that `covariates` lacks.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> X = np.random.default_rng(0).normal([[0, 0]] * 60 + [[4, 1]] * 40)
+    >>> fit = bm.GaussianMixture(2, family="VVV").fit(X)
+    >>> sheet = pd.DataFrame({"site": ["north"] * 60 + ["south"] * 40, "sex": ["f", "m"] * 50})
+    >>> (bm.associate(fit, sheet)["p_adjusted"] < 0.05).to_dict()
+    {'site': True, 'sex': False}
     """
     n_permutations = checks.whole_number("n_permutations", n_permutations, 20, MOST_PERMUTATIONS)
     membership, weights = fitted_samples(fit, sample_weight)

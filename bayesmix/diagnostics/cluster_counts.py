@@ -27,15 +27,37 @@ _REFERENCE_STARTS = 3
 def choose_k(
     X: Any, ks: Any = range(1, 11), *, n_init: int = 10, n_references: int = 20, random_state: Any = 0
 ) -> pd.DataFrame:
-    """Run k-means on `X`, (n, d), for each of `ks`, and score the results.
+    """Run k-means for several numbers of clusters, and score the results.
 
-    Returns a frame indexed by k, with the columns
+    Parameters
+    ----------
+    X : array or frame of shape (n, d)
+        The rows, with their columns on one scale.
+    ks : sequence of int, default 1 to 10
+        The numbers of clusters to try.
+    n_init : int, default 10
+        The starts for each number.
+    n_references : int, default 20
+        The uniform data sets of the gap statistic, drawn in the box of the principal axes.
+    random_state : int, Generator or None, default 0
+        The same seed gives the same result.
 
-    - `inertia`: the within-cluster sum of squares, whose elbow is the classic guide;
-    - `silhouette` and `calinski_harabasz`: higher is better, and neither exists for k = 1;
-    - `gap` and `gap_se`: how far log(inertia) lies below that of `n_references` uniform data sets
-      in the box of the principal axes, and its standard error (Tibshirani, Walther and Hastie 2001);
-    - `recommended`: true for the least k whose gap is within two standard errors of the largest.
+    Returns
+    -------
+    DataFrame
+        Indexed by k, with the columns
+
+        - `inertia`: the within-cluster sum of squares, whose elbow is the classic guide;
+        - `silhouette` and `calinski_harabasz`: higher is better, and neither exists for k = 1;
+        - `gap` and `gap_se`: how far log(inertia) lies below that of the uniform data sets, and its
+          standard error (Tibshirani, Walther and Hastie 2001);
+        - `recommended`: true for the least k whose gap is within two standard errors of the largest.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal([[0, 0], [9, 0], [0, 9]] * 30)
+    >>> bm.choose_k(X, range(1, 6)).query("recommended").index.tolist()
+    [3]
     """
     asked = checks.whole_numbers("ks", ks, _MOST_K)
     n_init = checks.whole_number("n_init", n_init)

@@ -16,7 +16,7 @@ from bayesmix.estimators.mixture import Mixture
 
 
 def compare(models: Mapping[str, Any], X: Any, *, sample_weight: Any = None) -> pd.DataFrame:
-    """One row for each named fit or posterior of the same data, in the order given.
+    """Tabulate the scores of several fits or posteriors of the same data, in the order given.
 
     Lower is better for `bic`, `icl` and `aic`. Higher is better for `log_likelihood` and `elpd`. A
     posterior's criteria are those of its fit. LOO judges how well the density predicts, not how
@@ -25,20 +25,22 @@ def compare(models: Mapping[str, Any], X: Any, *, sample_weight: Any = None) -> 
     Parameters
     ----------
     models : dict of names and fitted mixtures or posteriors
+        The models, under the names that their rows will have.
     X : (n, d) array or frame
+        The rows that they were fitted to.
     sample_weight : (n,), optional
         By default, the weights of the fits.
 
     Returns
     -------
-    A frame with `n_components`, `log_likelihood`, `n_parameters`, `bic`, `icl`, `aic`, `entropy`
-    (of the memberships, summed over the rows) and `bic_weight`. Posteriors also have `elpd`,
-    `elpd_se`, `p_loo`, `elpd_diff` from the best with its standard error `diff_se`, and
-    `stacking_weight`.
+    DataFrame
+        A row for each model, with `n_components`, `log_likelihood`, `n_parameters`, `bic`, `icl`, `aic`,
+        `entropy` (of the memberships, summed over the rows) and `bic_weight`. Posteriors also have
+        `elpd`, `elpd_se`, `p_loo`, `elpd_diff` from the best with its standard error `diff_se`, and
+        `stacking_weight`.
 
     Examples
     --------
-    >>> import numpy as np, bayesmix as bm
     >>> X = np.random.default_rng(0).normal(np.repeat([[0, 0], [8, 0]], [60, 40], axis=0))
     >>> fit = bm.GaussianMixture(2, family="VVI").fit(X)
     >>> bm.compare({"one": bm.GaussianMixture(1).fit(X), "two": fit}, X)["bic"].idxmin()
@@ -137,13 +139,14 @@ def _places(fit: Any, other: Any) -> list[int]:
 
 
 def compare_membership(fit: Any, posterior: Posterior, X: Any = None, *, prob: float = 0.9) -> pd.DataFrame:
-    """How sure EM is of each row's cluster, beside how sure the posterior is of that same cluster.
+    """Set EM's certainty of each row's cluster beside the posterior's certainty of that same cluster.
 
     Parameters
     ----------
     fit : a fitted mixture
         Its columns are matched with the posterior's by name, or by position if either has no names.
     posterior : Posterior
+        From `sample_posterior`.
     X : (n, d) array or frame, optional
         By default, the rows that the posterior was sampled on.
     prob : float
@@ -151,14 +154,14 @@ def compare_membership(fit: Any, posterior: Posterior, X: Any = None, *, prob: f
 
     Returns
     -------
-    A frame in the order of the rows, with `em_cluster`, `em_certainty`, `posterior_cluster`,
-    `posterior_certainty`, its credible interval from `lower` to `upper`, `overstatement` (EM's
-    certainty less the posterior's) and `disagree`. Clusters are numbered as in the posterior.
-    ``posterior.summary()`` lists the most overstated rows first.
+    DataFrame
+        In the order of the rows, with `em_cluster`, `em_certainty`, `posterior_cluster`,
+        `posterior_certainty`, its credible interval from `lower` to `upper`, `overstatement` (EM's
+        certainty less the posterior's) and `disagree`. Clusters are numbered as in the posterior.
+        ``posterior.summary()`` lists the most overstated rows first.
 
     Examples
     --------
-    >>> import numpy as np, bayesmix as bm
     >>> X = np.random.default_rng(0).normal(np.repeat([[0, 0], [8, 0]], [60, 40], axis=0))
     >>> fit = bm.GaussianMixture(2, family="VVI").fit(X)
     >>> int(bm.compare_membership(fit, bm.sample_posterior(fit, X))["disagree"].sum())

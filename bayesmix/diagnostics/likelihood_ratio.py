@@ -46,23 +46,33 @@ def bootstrap_lrt(
 
     Parameters
     ----------
-    X : (n, d) array or frame
-    family : str or Distribution
+    X : array or frame of shape (n, d)
+        The rows.
+    family : str or Distribution, default "VVV"
         One covariance family, "beta" for beta components, or a distribution of your own.
-    n_resamples : int
+    n_resamples : int, default 999
         Simulated data sets for each test. The least p-value is 1 / (n_resamples + 1).
-    level : float
-    max_components : int
+    level : float, default 0.05
+        The significance level of each test.
+    max_components : int, default 9
         The most components in any model.
-    sample_weight : (n,), optional
+    sample_weight : array of shape (n,), optional
         A row counts as that many copies, so a simulated data set has as many rows as their sum.
-    random_state : int, Generator or None
+    random_state : int, Generator or None, default 0
+        The same seed gives the same result.
 
     Returns
     -------
-    A frame indexed by the smaller `n_components`, with the `statistic` (twice the gain in
-    log-likelihood from one more), the `critical` value that it must exceed, the `p_value` and whether
-    the smaller model is `rejected`. ``attrs["n_components"]`` is the number that the tests arrive at.
+    DataFrame
+        Indexed by the smaller `n_components`, with the `statistic` (twice the gain in log-likelihood from
+        one more), the `critical` value that it must exceed, the `p_value` and whether the smaller model
+        is `rejected`. ``attrs["n_components"]`` is the number that the tests arrive at.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal([[0, 0]] * 60 + [[4, 1]] * 40)
+    >>> bm.bootstrap_lrt(X, "EII", 39).attrs["n_components"]
+    2
     """
     n_resamples = checks.whole_number("n_resamples", n_resamples, LEAST_RESAMPLES)
     most = checks.whole_number("max_components", max_components, 2, MAX_COMPONENTS)

@@ -83,29 +83,41 @@ def bootstrap(
     sample_weight: Any = None,
     random_state: Any = 0,
 ) -> Bootstrap:
-    """Standard errors and percentile intervals, from refits to rows drawn with replacement.
+    """Estimate standard errors and percentile intervals, from refits to rows drawn with replacement.
 
     Each refit starts from the fit and keeps its family, number of components and prior. Its
     components are matched to the fit's by the rows that they share.
 
     Parameters
     ----------
-    fit : a fitted GaussianMixture or BetaMixture
-    X : (n, d) array or frame
+    fit : Mixture
+        A fitted mixture of any distribution.
+    X : array or frame of shape (n, d)
         The fitted rows. On any others, or with other weights, EM is first run afresh from the fit.
-    n_resamples : int
-    prob : float
+    n_resamples : int, default 999
+        The number of refits.
+    prob : float, default 0.9
         The intervals' coverage.
-    sample_weight : (n,), optional
+    sample_weight : array of shape (n,), optional
         By default, the weights of the fit. A row counts as that many copies, which are drawn singly.
-    random_state : int, Generator or None
+    random_state : int, Generator or None, default 0
+        The same seed gives the same result.
 
     Returns
     -------
-    A frame of `estimate`, `se`, `lower` and `upper`, indexed by `variable`, `cluster` and `feature`.
-    Its attribute `stability` is, for each row, the share of refits that leave it in its cluster.
-    ``attrs["n_failed"]`` counts the refits that degenerated and are left out. Over half is an error.
-    ``attrs["notes"]`` says if EM was run afresh.
+    DataFrame
+        `estimate`, `se`, `lower` and `upper`, indexed by `variable`, `cluster` and `feature`.
+        Its attribute `stability` is, for each row, the share of refits that leave it in its cluster.
+        ``attrs["n_failed"]`` counts the refits that degenerated and are left out. Over half is an error.
+        ``attrs["notes"]`` says if EM was run afresh.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal([[0, 0]] * 60 + [[8, 1]] * 40)
+    >>> fit = bm.GaussianMixture(2, family="VVV").fit(X)
+    >>> weights = bm.bootstrap(fit, X).query("variable == 'weights'")
+    >>> weights[["lower", "upper"]].to_numpy().round(1).tolist()
+    [[0.5, 0.7], [0.3, 0.5]]
     """
     if not isinstance(fit, Mixture):
         raise TypeError(f"bootstrap takes a fitted mixture first, not a {type(fit).__name__}.")

@@ -40,7 +40,6 @@ def separating_probes(fit: Any, X: Any, a: Any, b: Any = None, *, sample_weight:
 
     Examples
     --------
-    >>> import bayesmix as bm
     >>> X = [[0.5, 0.1], [0.4, 0.2], [0.4, 0.8], [0.5, 0.9]]
     >>> bm.separating_probes(["normal", "normal", "tumour", "tumour"], X, "tumour").index.tolist()
     [1, 0]

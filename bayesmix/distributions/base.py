@@ -105,45 +105,173 @@ class Distribution:
     # What a subclass writes. Variables have a first axis of K components, and X is (n, d) with NaN for gaps.
 
     def log_density(self, X: Floats, variables: Variables) -> Floats:
-        """Return each row's log density in each component, (n, K), over the cells that it has."""
+        """Compute each row's log density in each component, over the cells that it has.
+
+        Parameters
+        ----------
+        X : ndarray of shape (n, d)
+            The rows, with NaN for missing cells.
+        variables : dict of ndarray
+            Those of `variable_dims`, each with a first axis of K components.
+
+        Returns
+        -------
+        ndarray of shape (n, K)
+            The log densities, without the mixing weights.
+        """
         raise self._lacks("log_density")
 
     def statistics(self, X: Floats) -> Floats:
-        """Return each row's sufficient statistics, (n, ...). A missing cell must add 0."""
+        """Compute each row's sufficient statistics.
+
+        Parameters
+        ----------
+        X : ndarray of shape (n, d)
+            The rows, with NaN for missing cells.
+
+        Returns
+        -------
+        ndarray of shape (n, ...)
+            Terms that the E-step sums by membership. A missing cell must add 0.
+        """
         raise self._lacks("statistics")
 
     def maximize(self, statistics: Floats, prior: Any) -> Variables:
-        """Return the best variables for each component's summed statistics, (K, ...). `prior` may be None."""
+        """Find the best variables for each component: the M-step.
+
+        Parameters
+        ----------
+        statistics : ndarray of shape (K, ...)
+            Each component's summed statistics.
+        prior : dict or None
+            As from `default_prior`. None asks for maximum likelihood.
+
+        Returns
+        -------
+        dict of ndarray
+            The variables, each with a first axis of K components.
+        """
         raise self._lacks("maximize")
 
     def sample(self, variables: Variables, size: int, random: np.random.Generator) -> Floats:
-        """Return random rows, (size, d), from one component, whose variables have no first axis."""
+        """Draw random rows from one component.
+
+        Parameters
+        ----------
+        variables : dict of ndarray
+            That component's variables, with no axis of components.
+        size : int
+            How many rows.
+        random : Generator
+            The only source of random numbers.
+
+        Returns
+        -------
+        ndarray of shape (size, d)
+            The rows.
+        """
         raise self._lacks("sample")
 
     def in_support(self, X: Floats) -> Bools:
-        """Return whether each cell is a possible value. Its answer for NaN does not count."""
+        """Tell which cells are possible values.
+
+        Parameters
+        ----------
+        X : ndarray of shape (n, d)
+            The rows.
+
+        Returns
+        -------
+        bool ndarray of shape (n, d)
+            The answer for NaN does not count.
+        """
         return np.ones(X.shape, bool)
 
     def default_prior(self, counts: Floats, variables: Variables) -> dict[str, Any]:
-        """Return the prior's numbers by name, given a first fit with `counts` rows in its components."""
+        """Choose a prior on the scale of a first fit.
+
+        Parameters
+        ----------
+        counts : ndarray of shape (K,)
+            The number of rows in each component of that fit.
+        variables : dict of ndarray
+            Its variables.
+
+        Returns
+        -------
+        dict
+            The prior's numbers by name. A user's own dict overrides them.
+        """
         raise self._lacks("default_prior")
 
     def log_prior(self, variables: Variables, prior: Any) -> float:
-        """Return the log prior density that `maximize` adds to the log-likelihood, less any constant."""
+        """Compute the log prior density that `maximize` adds to the log-likelihood.
+
+        Parameters
+        ----------
+        variables : dict of ndarray
+            Each has a first axis of K components.
+        prior : dict
+            As from `default_prior`.
+
+        Returns
+        -------
+        float
+            The sum over the components, less any constant.
+        """
         raise self._lacks("log_prior")
 
     def draw(
         self, statistics: Floats, prior: Any, current: Variables, random: np.random.Generator
     ) -> Variables:
-        """Return a draw from the posterior given the statistics, or a Metropolis move from `current`."""
+        """Draw the variables from their posterior given the statistics: a step of the Gibbs sampler.
+
+        Parameters
+        ----------
+        statistics : ndarray of shape (K, ...)
+            Each component's summed statistics. They may be fractional, and 0 for an empty component.
+        prior : dict
+            As from `default_prior`.
+        current : dict of ndarray
+            The last draw, from which a Metropolis move can start.
+        random : Generator
+            The only source of random numbers.
+
+        Returns
+        -------
+        dict of ndarray
+            The variables, each with a first axis of K components.
+        """
         raise self._lacks("draw")
 
     def declare(self, prior: Any) -> dict[str, Any]:
-        """Add the variables to the current PyMC model, with the dims "component" and their own."""
+        """Add the variables and their prior to the current PyMC model.
+
+        Parameters
+        ----------
+        prior : dict
+            As from `default_prior`.
+
+        Returns
+        -------
+        dict of tensors
+            The variables, with the dims "component" and their own.
+        """
         raise self._lacks("declare")
 
     def cell_distribution(self, variables: dict[str, Any]) -> Any:
-        """Return PyMC's distribution of a cell, batched as the tensors in `variables` are."""
+        """Make PyMC's distribution of a cell.
+
+        Parameters
+        ----------
+        variables : dict of tensors
+            The variables that `declare` gave, or some components of them.
+
+        Returns
+        -------
+        TensorVariable
+            The result of a ``dist`` method, batched as the tensors are.
+        """
         raise self._lacks("cell_distribution")
 
     def _lacks(self, method: str) -> NotImplementedError:
@@ -241,6 +369,7 @@ class Distribution:
         return {"feature": features, "feature_bis": features}
 
     def shapes(self, family: str) -> dict[str, tuple[int, ...]]:
+        """Return the shape of each variable of one component."""
         coords = self.coords(family, [""] * self.n_features)
         return {name: tuple(len(coords[dim]) for dim in dims) for name, dims in self.dims(family).items()}
 

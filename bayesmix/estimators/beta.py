@@ -25,34 +25,40 @@ from bayesmix.runtime.arrays import Floats, Ints
 class BetaMixture(CrossChecked, Mixture):
     """Mixtures of independent beta distributions, with the number of components chosen for you.
 
-    Values lie between 0 and 1. Missing cells (NaN) are skipped.
+    Values lie between 0 and 1, and missing cells (NaN) are skipped. It is a `Mixture` of the "beta"
+    distribution, and has all of that class's attributes.
 
     Parameters
     ----------
-    n_components : int or several, default 1 to 9
-    criterion : "bic", "icl" or "aic"
+    n_components : int or sequence of int, default 1 to 9
+        The numbers of components to try.
+    criterion : {"bic", "icl", "aic"}, default "bic"
         What picks the winner. Lower is better.
     prior : None, "auto" or BetaPrior
         None is maximum likelihood, and the others give the posterior mode.
-    margin : float or None
-        Exact 0 and 1 are read as `margin` and 1 - `margin`. None is halfway to the nearest other
+    margin : float, optional
+        Exact 0 and 1 are read as `margin` and 1 - `margin`. The default is halfway to the nearest other
         value in the fitted data, from 0.0001 to 0.05.
-    algorithm, init, equal_weights, tol, max_iter, random_state
-        As in `GaussianMixture`.
+    algorithm, init, equal_weights, tol, max_iter, random_state : optional
+        As in `Mixture`.
 
     Attributes
     ----------
-    n_components_ : the winner
-    weights_ : (K,), falling
-    alpha_, beta_, means_ : (K, d)
-    margin_ : the margin, which `predict` uses too
-    prior_ : the BetaPrior with its defaults filled in, or None
-    labels_, uncertainty_ : (n,), each row's likeliest component and 1 minus its probability
-    membership_ : (n, K)
-    loo_membership_ : (n, K), with each row left out of the estimates
-    stability_ : (n,), how often a row, left out, keeps its label when the features are resampled
-    columns_, row_names_, n_missing_, log_likelihood_, n_parameters_, bic_, icl_, aic_, converged_, n_iter_
-    selection_ : a frame with one row per candidate
+    alpha_, beta_, means_ : ndarray of shape (K, d)
+        The two shape parameters of each component and feature, and their mean.
+    margin_ : float
+        The margin, which `predict` uses too.
+    loo_membership_ : ndarray of shape (n, K)
+        Each row's memberships with that row left out of the estimates.
+    stability_ : ndarray of shape (n,)
+        How often a row, left out, keeps its label when the features are resampled.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).beta([[2, 2, 2]] * 60 + [[30, 30, 30]] * 40, 8)
+    >>> fit = bm.BetaMixture().fit(X)
+    >>> fit.weights_.round(1), fit.means_[:, 0].round(1)
+    (array([0.6, 0.4]), array([0.2, 0.8]))
     """
 
     family, noise, noise_volume = None, False, None
@@ -84,9 +90,26 @@ class BetaMixture(CrossChecked, Mixture):
 
     @classmethod
     def from_parameters(cls, weights: Any, alpha: Any, beta: Any, *, random_state: Any = 0) -> Self:
-        """A known mixture, to sample from or to score rows with. Components keep their order.
+        """Build a known mixture, to sample from or to score rows with. Components keep their order.
 
-        `weights` is (K,), and `alpha` and `beta` are (K, d), or (K,) with one feature.
+        Parameters
+        ----------
+        weights : array of shape (K,)
+            They add up to 1.
+        alpha, beta : array of shape (K, d)
+            The shape parameters. With one feature, (K,) will do.
+        random_state : int, Generator or None, default 0
+            The seed of `sample`.
+
+        Returns
+        -------
+        BetaMixture
+            A fitted mixture.
+
+        Examples
+        --------
+        >>> bm.BetaMixture.from_parameters([0.7, 0.3], [2, 8], [8, 2]).predict([0.1, 0.9])
+        array([0, 1])
         """
         weights, alpha, beta = (np.asarray(part, dtype=float) for part in (weights, alpha, beta))
         if alpha.shape != beta.shape or alpha.ndim not in (1, 2) or weights.shape != alpha.shape[:1]:
@@ -128,7 +151,22 @@ class BetaMixture(CrossChecked, Mixture):
 
     @per_row
     def impute(self, X: Any, return_std: bool = False) -> Any:
-        """As `Mixture.impute`, except that a Series or a 1-D array comes back as one."""
+        """Fill each missing cell with its mean given the rest of its row, as `Mixture.impute` does.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n, d)
+            A Series or a 1-D array comes back as one.
+        return_std : bool, default False
+            Also return each cell's standard deviation.
+
+        Returns
+        -------
+        filled : array or frame of shape (n, d)
+            The `columns_` of `X`.
+        std : array or frame of shape (n, d)
+            If asked for. It is 0 where a cell was observed.
+        """
         found = super().impute(X, True)
         if np.ndim(X) == 1:
             found = tuple(
@@ -137,7 +175,13 @@ class BetaMixture(CrossChecked, Mixture):
         return found if return_std else found[0]
 
     def summary(self) -> Summary:
-        """The model, its scores, its components and how far to trust them, as text or HTML."""
+        """Describe the model, its scores, its components and how far to trust them.
+
+        Returns
+        -------
+        Summary
+            It prints as text, and shows as HTML in a notebook.
+        """
         summary = super().summary()
         if not hasattr(self, "stability_"):
             return summary

@@ -26,18 +26,25 @@ class ModelHierarchy(ClusterMixin, BaseEstimator):
 
     Parameters
     ----------
-    family : "VVV", "EEE", "VII" or "EII"
+    family : {"VVV", "EEE", "VII", "EII"}, default "VVV"
         The clusters' covariances: any, all the same, spheres, or equal spheres (Ward's method).
-    n_clusters : int
+    n_clusters : int, default 2
         Where `labels_` cuts the tree. `cut` gives any other level.
 
     Attributes
     ----------
-    linkage_ : (n - 1, 4)
+    linkage_ : ndarray of shape (n - 1, 4)
         The tree in SciPy's format. A merge's height is the sum of the positive costs so far.
-    merge_costs_ : (n - 1,)
+    merge_costs_ : ndarray of shape (n - 1,)
         How much each merge raised the criterion. These can be negative and out of order.
-    labels_ : (n,)
+    labels_ : ndarray of shape (n,)
+        Each row's cluster, out of `n_clusters`.
+
+    Examples
+    --------
+    >>> tree = bm.ModelHierarchy("EII").fit([[0], [1], [2], [10], [11], [16]])
+    >>> tree.cut(3).tolist()
+    [0, 0, 0, 1, 1, 2]
     """
 
     def __init__(self, family: str = "VVV", *, n_clusters: int = 2) -> None:
@@ -46,7 +53,22 @@ class ModelHierarchy(ClusterMixin, BaseEstimator):
 
     @all_or_nothing
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Build the tree of `X`, (n, d). A row's weight counts as that many copies of it."""
+        """Build the tree.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n, d)
+            At most 200,000 rows, with no missing cells.
+        y : ignored
+            Pipelines pass it.
+        sample_weight : array of shape (n,), optional
+            A row counts as that many copies of itself.
+
+        Returns
+        -------
+        ModelHierarchy
+            The estimator itself.
+        """
         family = checks.one_of("family", self.family, HIERARCHY_FAMILIES)
         table, weights = checks.training_rows(X, y, sample_weight)
         n, d = table.values.shape
@@ -83,7 +105,18 @@ class ModelHierarchy(ClusterMixin, BaseEstimator):
         return self
 
     def cut(self, k: int) -> Ints:
-        """Each row's cluster, (n,), when there are k of them, numbered from 0 by falling weight."""
+        """Cut the tree into `k` clusters.
+
+        Parameters
+        ----------
+        k : int
+            The number of clusters, from 1 to the number of distinct rows.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            Each fitted row's cluster. They are numbered from 0 by falling weight.
+        """
         check_is_fitted(self)
         k = _check_level("k", k, self._n_distinct)
         n, merges = len(self._weights), self.linkage_[:, :2].astype(np.int64, order="C")

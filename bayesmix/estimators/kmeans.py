@@ -33,28 +33,44 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
 
     Parameters
     ----------
-    n_clusters : int
+    n_clusters : int, default 8
         With fewer distinct rows than this, each is a cluster, and a warning says how many.
-    init : "k-means++", "random" or (K, d) centres
+    init : {"k-means++", "random"} or array of shape (K, d), default "k-means++"
         Given centres are the only start, and keep their order.
-    n_init : int or "auto"
+    n_init : int or "auto", default "auto"
         The number of starts; "auto" is 10. On large data they are compared on a sample.
-    max_iter : int
+    max_iter : int, default 300
         The most steps for one start.
-    tol : float
+    tol : float, default 0
         Stop once the centres' squared moves add up to this share of the features' mean variance.
         0 goes on until no row changes cluster.
-    random_state : int, Generator or None
+    random_state : int, Generator or None, default 0
+        The seed of the starts.
 
     Attributes
     ----------
-    cluster_centers_ : (K, d), by falling size unless `init` gave them
-    cluster_sizes_ : (K,), the weight of each cluster's rows, never 0
-    labels_ : (n,), each row's nearest centre
-    inertia_ : the weighted sum of squared distances to the nearest centre
-    inertias_ : (starts,), the inertia that each start reached
-    row_names_ : the index of the fitted frame, or None
-    n_iter_, converged_ : of the winning start
+    cluster_centers_ : ndarray of shape (K, d)
+        The centres, by falling size unless `init` gave them.
+    cluster_sizes_ : ndarray of shape (K,)
+        The weight of each cluster's rows, which is never 0.
+    labels_ : ndarray of shape (n,)
+        Each row's nearest centre.
+    inertia_ : float
+        The weighted sum of squared distances to the nearest centre.
+    inertias_ : ndarray of shape (starts,)
+        The inertia that each start reached.
+    row_names_ : Index or None
+        The index of the fitted frame.
+    n_iter_ : int
+        The steps that the winning start took.
+    converged_ : bool
+        Whether that start stopped before `max_iter`.
+
+    Examples
+    --------
+    >>> fit = bm.KMeans(2).fit([[0], [1], [2], [10], [12]])
+    >>> fit.cluster_centers_.tolist(), fit.labels_.tolist()
+    ([[1.0], [11.0]], [0, 0, 0, 1, 1])
     """
 
     cluster_centers_ = Parameter()
@@ -80,7 +96,22 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
 
     @all_or_nothing
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Cluster `X`, (n, d). A row's `sample_weight`, (n,), counts as that many copies of it."""
+        """Find the centres.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n, d)
+            With a Dask array or frame, `labels_` is a lazy Dask array.
+        y : ignored
+            Pipelines pass it.
+        sample_weight : array of shape (n,), optional
+            A row counts as that many copies of itself.
+
+        Returns
+        -------
+        KMeans
+            The estimator itself.
+        """
         n_clusters = checks.whole_number("n_clusters", self.n_clusters, 1, MAX_CLUSTERS)
         n_starts = _STARTS if self.n_init == "auto" else checks.whole_number("n_init", self.n_init)
         max_iter = checks.whole_number("max_iter", self.max_iter)
@@ -149,22 +180,59 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
 
     @per_row
     def predict(self, X: Any) -> Ints:
-        """Each row's nearest centre, (n,)."""
+        """Find each row's nearest centre.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n, d)
+            Rows with the fitted columns.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            Positions in `cluster_centers_`.
+        """
         return kmeans.nearest(*self._against(X))
 
     @per_row
     def transform(self, X: Any) -> Floats:
-        """Each row's distance to each centre, (n, K)."""
+        """Measure each row's distance to each centre.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n, d)
+            Rows with the fitted columns.
+
+        Returns
+        -------
+        ndarray of shape (n, K)
+            Euclidean distances.
+        """
         return kmeans.distances(*self._against(X))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """The inertia of `X`, negated so that higher is better."""
+        """Score the centres on some rows.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n, d)
+            Rows with the fitted columns.
+        y : ignored
+            Pipelines pass it.
+        sample_weight : array of shape (n,), optional
+            A row counts as that many copies of itself.
+
+        Returns
+        -------
+        float
+            The inertia of `X`, negated so that higher is better.
+        """
         rows, centres = self._against(X, sample_weight)
         return -float(kmeans.inertias(rows, [centres])[0])
 
 
 def checked_spread(rows: Rows) -> kmeans.Spread:
-    """The rows' spread, if they have any."""
+    """Return the rows' mean and variance, and refuse rows that hardly vary."""
     around = kmeans.spread(rows)
     if around.variance < _LEAST_VARIANCE:
         if np.not_equal(*column_ranges(rows.values, rows.weights)).any():

@@ -76,10 +76,19 @@ class CrossChecked:
 
     @per_row
     def membership_table(self, X: Any = None) -> "pd.DataFrame":
-        """For each row, under its name: `cluster`, `uncertainty`, and the probabilities `p0`, `p1`, ...
+        """Tabulate each row's cluster and how sure that is, under the row's name.
 
-        The fitted rows, which are the default, also get `loo_cluster`, `loo_membership` (of their own
-        cluster) and `stability`. New rows shaped no class, and need none of them.
+        Parameters
+        ----------
+        X : array or frame of shape (n, d), optional
+            By default, the fitted rows.
+
+        Returns
+        -------
+        DataFrame
+            `cluster`, `uncertainty`, and the probabilities `p0`, `p1`, ... The fitted rows also get
+            `loo_cluster`, `loo_membership` (of their own cluster) and `stability`. New rows shaped no class,
+            and need none of them.
         """
         import pandas as pd
 
@@ -106,11 +115,23 @@ class CrossChecked:
         }
 
     def refit_stability(self, X: Any, n_resamples: int = 20, sample_weight: Any = None) -> "pd.Series":
-        """How far each row keeps its classmates when the whole fit is repeated on resampled features.
+        """Measure how far each row keeps its classmates when the fit is repeated on resampled features.
 
-        It is the mean Jaccard overlap between the row's class here and in each refit. Unlike
-        `stability_`, which holds the classes fixed, it also shows classes that are themselves chance.
-        `sample_weight` defaults to the weights of the fit.
+        Unlike `stability_`, which holds the classes fixed, it also shows classes that are themselves chance.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n, d)
+            The fitted rows.
+        n_resamples : int, default 20
+            The number of refits.
+        sample_weight : array of shape (n,), optional
+            By default, the weights of the fit.
+
+        Returns
+        -------
+        Series of length n
+            The mean Jaccard overlap between the row's class here and in each refit.
         """
         import pandas as pd
 

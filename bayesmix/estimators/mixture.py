@@ -164,7 +164,18 @@ class Mixture(DensityMixin, BaseEstimator):
         return [*super().__dir__(), *(f"{name}_" for name in fitted)]
 
     def with_result(self, result: FitResult) -> Self:
-        """Return a mixture with the same options and another result."""
+        """Copy the mixture's options, and give the copy another result.
+
+        Parameters
+        ----------
+        result : FitResult
+            The copy's `result_`.
+
+        Returns
+        -------
+        Mixture
+            A fitted mixture of the same class.
+        """
         other = copy.copy(self)
         other.__dict__ = {name: value for name, value in vars(self).items() if not name.endswith("_")}
         other.result_ = result
@@ -304,17 +315,54 @@ class Mixture(DensityMixin, BaseEstimator):
         return self.result_.classify(table, *wanted)
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Ints:
-        """Fit, and return `labels_`. The arguments are those of `fit`."""
+        """Fit the mixture, and label the rows.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n, d)
+            As in `fit`.
+        y : ignored
+            Pipelines pass it.
+        sample_weight : array of shape (n,), optional
+            A row counts as that many copies of itself.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            The fitted `labels_`.
+        """
         return self.fit(X, y, sample_weight).labels_
 
     @per_row
     def predict(self, X: Any) -> Ints:
-        """Each row's likeliest component, (n,), or -1 for noise."""
+        """Find each row's likeliest component.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n, d)
+            Rows with the fitted columns.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            Labels as in `labels_`, with -1 for noise.
+        """
         return self._classify(X, "labels").labels
 
     @per_row
     def predict_proba(self, X: Any) -> Floats:
-        """Each row's probability of coming from each component, (n, K), and from any noise, last."""
+        """Compute each row's probability of coming from each component.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n, d)
+            Rows with the fitted columns.
+
+        Returns
+        -------
+        ndarray of shape (n, K), or (n, K + 1) with noise
+            Each row adds up to 1. The noise comes last.
+        """
         return self._classify(X, "membership").membership
 
     def _uncertainty(self, X: Any) -> Floats:
@@ -322,7 +370,18 @@ class Mixture(DensityMixin, BaseEstimator):
 
     @per_row
     def score_samples(self, X: Any) -> Floats:
-        """Each row's log density, (n,)."""
+        """Compute each row's log density under the mixture.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n, d)
+            Rows with the fitted columns.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            A row with missing cells has the density of the cells that it has.
+        """
         return self._classify(X, "log_density").log_density
 
     def _evaluate(self, X: Any, sample_weight: Any) -> Evaluation:
@@ -330,27 +389,89 @@ class Mixture(DensityMixin, BaseEstimator):
         return self.result_.evaluate(table, sample_weight)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """The mean log density of the rows."""
+        """Compute the mean log density of the rows.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n, d)
+            Rows with the fitted columns.
+        y : ignored
+            Pipelines pass it.
+        sample_weight : array of shape (n,), optional
+            A row counts as that many copies of itself.
+
+        Returns
+        -------
+        float
+            The log-likelihood over the total weight. Higher is better.
+        """
         found = self._evaluate(X, sample_weight)
         return found.log_likelihood / found.total_weight
 
     def bic(self, X: Any, sample_weight: Any = None) -> float:
-        """-2 log-likelihood + parameters x log n on `X`. Lower is better; mclust prints -BIC."""
+        """Compute the Bayesian information criterion on some rows.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n, d)
+            Rows with the fitted columns.
+        sample_weight : array of shape (n,), optional
+            A row counts as that many copies of itself.
+
+        Returns
+        -------
+        float
+            -2 log-likelihood + parameters x log n. Lower is better; mclust prints -BIC.
+        """
         return self._evaluate(X, sample_weight).criteria.bic
 
     def icl(self, X: Any, sample_weight: Any = None) -> float:
-        """BIC on `X`, plus -2 Σ log(largest membership) for the clusters' overlap."""
+        """Compute the integrated completed likelihood criterion on some rows.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n, d)
+            Rows with the fitted columns.
+        sample_weight : array of shape (n,), optional
+            A row counts as that many copies of itself.
+
+        Returns
+        -------
+        float
+            BIC - 2 Σ log(largest membership), which penalises overlap. Lower is better.
+        """
         return self._evaluate(X, sample_weight).criteria.icl
 
     def aic(self, X: Any, sample_weight: Any = None) -> float:
-        """-2 log-likelihood + 2 x parameters on `X`."""
+        """Compute Akaike's information criterion on some rows.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n, d)
+            Rows with the fitted columns.
+        sample_weight : array of shape (n,), optional
+            A row counts as that many copies of itself.
+
+        Returns
+        -------
+        float
+            -2 log-likelihood + 2 x parameters. Lower is better.
+        """
         return self._evaluate(X, sample_weight).criteria.aic
 
     @per_row
     def membership_table(self, X: Any) -> "pd.DataFrame":
-        """For each row, under its name: `cluster`, `uncertainty`, and the probabilities `p0`, `p1`, ...
+        """Tabulate each row's cluster and how sure that is, under the row's name.
 
-        With noise, `p_noise` follows.
+        Parameters
+        ----------
+        X : array or frame of shape (n, d)
+            Rows with the fitted columns.
+
+        Returns
+        -------
+        DataFrame
+            `cluster`, `uncertainty`, and the probabilities `p0`, `p1`, ... With noise, `p_noise` follows.
         """
         table = self._features(X)
         labels, _, uncertainty, membership = self.result_.classify(
@@ -360,10 +481,23 @@ class Mixture(DensityMixin, BaseEstimator):
 
     @per_row
     def impute(self, X: Any, return_std: bool = False) -> Any:
-        """The `columns_` of `X`, (n, d), with each missing cell at its mean given the rest of its row.
+        """Fill each missing cell with its mean given the rest of its row.
 
-        With `return_std`, also each cell's standard deviation: 0 where it was observed. Both allow
-        for doubt about the row's component. A pandas or Polars frame gives frames.
+        The means and standard deviations allow for doubt about the row's component.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n, d)
+            Rows with the fitted columns.
+        return_std : bool, default False
+            Also return each cell's standard deviation.
+
+        Returns
+        -------
+        filled : array or frame of shape (n, d)
+            The `columns_` of `X`. A pandas or Polars frame gives a frame.
+        std : array or frame of shape (n, d)
+            If asked for. It is 0 where a cell was observed.
         """
         table = self._features(X)
         found: Any = self.result_.specification.impute(self.result_.parameters, table)
@@ -376,7 +510,22 @@ class Mixture(DensityMixin, BaseEstimator):
         return tuple(found) if return_std else found[0]
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> tuple[Floats, Ints]:
-        """Random rows, (n, d), and the component of each. The seed defaults to the estimator's."""
+        """Draw random rows from the mixture.
+
+        Parameters
+        ----------
+        n_samples : int, default 1
+            How many rows.
+        random_state : int or Generator, optional
+            The default is the estimator's seed.
+
+        Returns
+        -------
+        X : ndarray of shape (n_samples, d)
+            The rows.
+        labels : ndarray of shape (n_samples,)
+            The component that each came from.
+        """
         check_is_fitted(self)
         n_samples = checks.whole_number("n_samples", n_samples)
         seed = checks.as_seed(self.random_state if random_state is None else random_state)
@@ -390,6 +539,12 @@ class Mixture(DensityMixin, BaseEstimator):
         return bundle | {"text/html": self.summary()._repr_html_()} if hasattr(self, "result_") else bundle
 
     def summary(self) -> Summary:
-        """The model, its scores, its components and its nearest rivals, as text or HTML."""
+        """Describe the model, its scores, its components and its nearest rivals.
+
+        Returns
+        -------
+        Summary
+            It prints as text, and shows as HTML in a notebook.
+        """
         check_is_fitted(self)
         return summarize(self.result_, self.criterion.lower())

@@ -95,8 +95,6 @@ class RPMM(CrossChecked, ClusterMixin, BaseEstimator):
 
     Examples
     --------
-    >>> import numpy as np
-    >>> import bayesmix as bm
     >>> random = np.random.default_rng(0)
     >>> means = random.uniform(0.1, 0.9, (2, 100))[np.repeat([0, 1], [30, 20])]
     >>> tree = bm.RPMM().fit(random.beta(30 * means, 30 * (1 - means)))
@@ -279,11 +277,28 @@ class RPMM(CrossChecked, ClusterMixin, BaseEstimator):
         return tree
 
     def cut(self, depth: int) -> Ints:
-        """The fitted rows' labels at `depth`, (n,). ``pruned(depth).leaves_`` names them."""
+        """Label the fitted rows by the tree's nodes at some depth.
+
+        Parameters
+        ----------
+        depth : int
+            The root has depth 0.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            Places in ``pruned(depth).leaves_``.
+        """
         return self.pruned(depth).labels_
 
     def as_mixture(self) -> BetaMixture | GaussianMixture:
-        """The leaves as the components of one flat mixture, in the same order."""
+        """Flatten the tree into one mixture.
+
+        Returns
+        -------
+        BetaMixture or GaussianMixture
+            Its components are the leaves, in the same order.
+        """
         check_is_fitted(self)
         model: Any = self._model
         if self._scaling is None:
@@ -401,7 +416,13 @@ class RPMM(CrossChecked, ClusterMixin, BaseEstimator):
         return {}, {"certainty": (sums / sizes.clip(1)).round(3)}, ()
 
     def summary(self) -> Summary:
-        """The leaves, why each is one, and how far to trust them, as text or HTML."""
+        """Describe the leaves, why each is one, and how far to trust them.
+
+        Returns
+        -------
+        Summary
+            It prints as text, and shows as HTML in a notebook.
+        """
         check_is_fitted(self)
         n, nodes = len(self.labels_), self.nodes_
         certainty, columns, notes = self._certainty()

@@ -87,7 +87,6 @@ def read_methylation_counts(
     Examples
     --------
     >>> import pathlib, tempfile
-    >>> import bayesmix as bm
     >>> path = pathlib.Path(tempfile.mkdtemp(), "liver.cov")
     >>> _ = path.write_text("chr1\\t100\\t100\\t75\\t3\\t1\\nchr1\\t150\\t150\\t0\\t0\\t10\\n")
     >>> ratios, coverage = bm.read_methylation_counts(path)

@@ -44,7 +44,6 @@ def read_geo_samples(path: str | os.PathLike[str]) -> pd.DataFrame:
     Examples
     --------
     >>> import pathlib, tempfile
-    >>> import bayesmix as bm
     >>> path = pathlib.Path(tempfile.mkdtemp(), "series_matrix.txt")
     >>> lines = ["!Sample_geo_accession,GSM1,GSM2", "!Sample_characteristics_ch1,age: 31,age: 58"]
     >>> _ = path.write_text("\\n".join([*lines, "!series_matrix_table_begin"]))

@@ -79,7 +79,6 @@ def read_methylation(
     Examples
     --------
     >>> import pathlib, tempfile
-    >>> import bayesmix as bm
     >>> path = pathlib.Path(tempfile.mkdtemp(), "beta.csv")
     >>> _ = path.write_text("ID_REF,liver,lung\\ncg00000029,0.1,0.8\\ncg00000108,0.5,0.6\\n")
     >>> bm.read_methylation(path, top=1).to_dict()

@@ -61,7 +61,6 @@ def read_table(
     Examples
     --------
     >>> import pathlib, tempfile
-    >>> import bayesmix as bm
     >>> path = pathlib.Path(tempfile.mkdtemp(), "birds.csv")
     >>> _ = path.write_text("Birds of 2024\\nid;mass;island\\nA7;3,75;Dream\\nB2;NA;Biscoe\\n")
     >>> bm.read_table(path)["mass"].to_dict()

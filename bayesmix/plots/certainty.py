@@ -38,9 +38,30 @@ def _some_rows(posterior: Any, X: Any, most: int) -> tuple[Table, int]:
 
 
 def certainty(posterior: Any, X: Any = None, *, ax: Axes | None = None) -> Axes:
-    """Each row's probability of the cluster that EM gave it: by EM, and by the posterior.
+    """Plot each row's probability of the cluster that EM gave it: by EM, and by the posterior.
 
     EM overstates the rows under the diagonal. The axes are in log odds, which parts 99% from 99.9%.
+
+    Parameters
+    ----------
+    posterior : Posterior
+        From `sample_posterior`.
+    X : array or frame of shape (n, d), optional
+        The rows to draw. The default is the posterior's own.
+    ax : Axes, optional
+        Where to draw. The default is a new figure.
+
+    Returns
+    -------
+    Axes
+        The plot.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal([[0, 0]] * 60 + [[4, 1]] * 40)
+    >>> posterior = bm.sample_posterior(bm.GaussianMixture(2, family="VVV").fit(X), X)
+    >>> bm.plots.certainty(posterior).get_title()
+    'EM against the posterior'
     """
     table, total = _some_rows(posterior, X, MAX_CERTAINTIES)
     found = compare_membership(posterior.fit, posterior, table)
@@ -75,9 +96,34 @@ def certainty(posterior: Any, X: Any = None, *, ax: Axes | None = None) -> Axes:
 def membership_intervals(
     posterior: Any, X: Any = None, *, n_rows: int = 25, prob: float = 0.9, ax: Axes | None = None
 ) -> Axes:
-    """The `n_rows` rows whose membership of EM's cluster has the widest credible interval.
+    """Plot the rows whose membership of EM's cluster has the widest credible interval.
 
     Of more than 2,000 rows, the 2,000 that EM is least sure of are examined.
+
+    Parameters
+    ----------
+    posterior : Posterior
+        From `sample_posterior`.
+    X : array or frame of shape (n, d), optional
+        The rows to draw. The default is the posterior's own.
+    n_rows : int, default 25
+        How many rows to show, up to 100.
+    prob : float, default 0.9
+        The intervals' probability.
+    ax : Axes, optional
+        Where to draw. The default is a new figure.
+
+    Returns
+    -------
+    Axes
+        The plot.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal([[0, 0]] * 60 + [[4, 1]] * 40)
+    >>> posterior = bm.sample_posterior(bm.GaussianMixture(2, family="VVV").fit(X), X)
+    >>> bm.plots.membership_intervals(posterior, n_rows=10).get_title()
+    'The widest 90% intervals (10 of 100 rows)'
     """
     n_rows = checks.whole_number("n_rows", n_rows, 1, MAX_INTERVALS)
     table = posterior_rows(posterior, X)
@@ -111,7 +157,31 @@ def membership_intervals(
 
 
 def co_clustering(posterior: Any, X: Any = None, *, ax: Axes | None = None) -> Axes:
-    """The probability that two rows share a component, with each cluster's surest rows first."""
+    """Plot the probability that two rows share a component, with each cluster's surest rows first.
+
+    Of more than 500 rows, a sample is shown.
+
+    Parameters
+    ----------
+    posterior : Posterior
+        From `sample_posterior`.
+    X : array or frame of shape (n, d), optional
+        The rows to draw. The default is the posterior's own.
+    ax : Axes, optional
+        Where to draw. The default is a new figure.
+
+    Returns
+    -------
+    Axes
+        The plot.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal([[0, 0]] * 60 + [[4, 1]] * 40)
+    >>> posterior = bm.sample_posterior(bm.GaussianMixture(2, family="VVV").fit(X), X)
+    >>> bm.plots.co_clustering(posterior).images[0].get_array().shape
+    (100, 100)
+    """
     table, total = _some_rows(posterior, X, MAX_PAIRED)
     found = posterior.membership_table(table)
     order = np.lexsort((found["uncertainty"], found["cluster"], found["cluster"] < 0))

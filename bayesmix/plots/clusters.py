@@ -29,13 +29,38 @@ def classification(
     sample_weight: Any = None,
     ax: Axes | None = None,
 ) -> Axes | Figure:
-    """The rows by cluster, with each component's mean and the ellipse that holds `prob` of it.
+    """Plot the rows by cluster, with each component's mean and ellipse.
 
     One feature gives a stacked histogram and two a scatter plot. Three to five give a Figure of all
-    pairs; more, or an `ax`, give the projection that best separates the clusters. `kind` ("pairs" or
-    "projection") overrides that, and `columns` picks features by name or position.
+    pairs; more, or an `ax`, give the projection that best separates the clusters.
 
-    `model` is a fit of any kind, or a posterior. `sample_weight` defaults to the mixture's own.
+    Parameters
+    ----------
+    model : fitted estimator or Posterior
+        A fit of any kind, `KMeans` and `ModelHierarchy` among them.
+    X : array or frame of shape (n, d)
+        The rows to draw. A posterior defaults to its own.
+    columns : str, int or list of them, optional
+        The features to show, by name or position.
+    kind : {"auto", "pairs", "projection"}, default "auto"
+        How to show more than two features.
+    prob : float, default 0.95
+        The share of a component that its ellipse holds.
+    sample_weight : array of shape (n,), optional
+        The rows' weights. The default is those that the model was fitted with.
+    ax : Axes, optional
+        Where to draw. The default is a new figure.
+
+    Returns
+    -------
+    Axes or Figure
+        A Figure for pairs of more than two features.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal([[0, 0]] * 60 + [[4, 1]] * 40)
+    >>> fit = bm.GaussianMixture(2, family="VVV").fit(X)
+    >>> bm.plots.classification(fit, X).figure.savefig("clusters.png")
     """
     kind = checks.one_of("kind", kind, ["auto", "pairs", "projection"])
     if kind == "projection" and columns is not None:
@@ -73,10 +98,35 @@ def classification(
 def uncertainty(
     model: Any, X: Any = None, *, columns: Any = None, sample_weight: Any = None, ax: Axes | None = None
 ) -> Axes:
-    """The rows by cluster, each as large as the chance that it belongs to another.
+    """Plot the rows by cluster, each as large as the chance that it belongs to another.
 
-    With one feature that chance is the height. Above two, the rows are projected as in
-    `classification`, unless `columns` picks one or two features.
+    With one feature that chance is the height.
+
+    Parameters
+    ----------
+    model : fitted estimator or Posterior
+        Any model that gives memberships.
+    X : array or frame of shape (n, d)
+        The rows to draw. A posterior defaults to its own.
+    columns : str, int or list of them, optional
+        One or two features, by name or position. With more than two, the default is the projection that
+        best separates the clusters.
+    sample_weight : array of shape (n,), optional
+        The rows' weights. The default is those that the model was fitted with.
+    ax : Axes, optional
+        Where to draw. The default is a new figure.
+
+    Returns
+    -------
+    Axes
+        The plot.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal([[0, 0]] * 60 + [[4, 1]] * 40)
+    >>> fit = bm.GaussianMixture(2, family="VVV").fit(X)
+    >>> bm.plots.uncertainty(fit, X, columns=0).get_ylabel()
+    'uncertainty'
     """
     scene = scenes.scene_of(model, X, sample_weight)
     view, rows = views.panel_view(model, scene, columns), scene.thinned(marks.MAX_POINTS)

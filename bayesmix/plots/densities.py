@@ -31,10 +31,37 @@ def density(
     sample_weight: Any = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """The density over the data: a curve over a histogram for one feature, and contours for more.
+    """Plot the fitted density over the data: a curve over a histogram, or contours for two features.
 
-    `kind="surface"` draws it in 3-D. Above two features it is the marginal density of the one or two
-    `columns`, or of the projection that `classification` uses.
+    Above two features it is the marginal density of those shown.
+
+    Parameters
+    ----------
+    model : fitted mixture or Posterior
+        The model whose density is drawn.
+    X : array or frame of shape (n, d)
+        The rows to draw. A posterior defaults to its own.
+    columns : str, int or list of them, optional
+        One or two features, by name or position. With more than two, the default is the projection that
+        best separates the clusters.
+    kind : {"auto", "contour", "surface"}, default "auto"
+        "surface" draws two features in 3-D, and needs 3-D Axes if `ax` is given.
+    sample_weight : array of shape (n,), optional
+        The rows' weights. The default is those that the model was fitted with.
+    ax : Axes, optional
+        Where to draw. The default is a new figure.
+
+    Returns
+    -------
+    Axes
+        The plot.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal([[0, 0]] * 60 + [[4, 1]] * 40)
+    >>> fit = bm.GaussianMixture(2, family="VVV").fit(X)
+    >>> bm.plots.density(fit, X, columns=0).get_title()
+    'Marginal density'
     """
     kind = checks.one_of("kind", kind, ["auto", "contour", "surface"])
     scene = scenes.scene_of(model, X, sample_weight)

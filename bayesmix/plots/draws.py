@@ -33,10 +33,39 @@ def ellipses(
     sample_weight: Any = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """The ellipse that holds `prob` of each component: in colour for `n_draws` draws, dashed for EM.
+    """Plot each component's ellipse: in colour for draws from the posterior, and dashed for EM.
 
-    One feature gives the components' curves. Above two, the rows are projected as in
-    `classification`, unless `columns` picks one or two features. Rows have EM's colours.
+    One feature gives the components' curves. Rows have the colours of EM's clusters.
+
+    Parameters
+    ----------
+    posterior : Posterior
+        From `sample_posterior`.
+    X : array or frame of shape (n, d), optional
+        The rows to draw. The default is the posterior's own.
+    columns : str, int or list of them, optional
+        One or two features, by name or position. With more than two, the default is the projection that
+        best separates the clusters.
+    n_draws : int, default 40
+        How many draws to show.
+    prob : float, default 0.95
+        The share of a component that its ellipse holds.
+    sample_weight : array of shape (n,), optional
+        The rows' weights. The default is those that the model was fitted with.
+    ax : Axes, optional
+        Where to draw. The default is a new figure.
+
+    Returns
+    -------
+    Axes
+        The plot.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal([[0, 0]] * 60 + [[4, 1]] * 40)
+    >>> posterior = bm.sample_posterior(bm.GaussianMixture(2, family="VVV").fit(X), X)
+    >>> bm.plots.ellipses(posterior, n_draws=10).get_title()
+    '10 draws, with EM dashed'
     """
     table = posterior_rows(posterior, X)
     fit = posterior.fit
@@ -90,10 +119,38 @@ def predictive_check(
     sample_weight: Any = None,
     ax: Axes | None = None,
 ) -> Axes | Figure:
-    """Each feature's histogram, over the band that holds `prob` of those simulated from `n_draws` draws.
+    """Plot each feature's histogram over a band of histograms simulated from the posterior.
 
-    About that share of the bins should lie in the band. Of more than six features, those whose means
-    differ most are shown, unless `columns` names others. Several features give a Figure.
+    If the model fits, about `prob` of the bins lie in the band.
+
+    Parameters
+    ----------
+    posterior : Posterior
+        From `sample_posterior`.
+    X : array or frame of shape (n, d), optional
+        The rows to draw. The default is the posterior's own.
+    columns : str, int or list of them, optional
+        The features to show, by name or position. The default is the six whose means differ most.
+    n_draws : int, default 100
+        How many data sets to simulate.
+    prob : float, default 0.9
+        The share of the simulated histograms that the band holds.
+    sample_weight : array of shape (n,), optional
+        The rows' weights. The default is those that the model was fitted with.
+    ax : Axes, optional
+        Where to draw a single feature. The default is a new figure.
+
+    Returns
+    -------
+    Axes or Figure
+        A Figure for several features.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal([[0, 0]] * 60 + [[4, 1]] * 40)
+    >>> posterior = bm.sample_posterior(bm.GaussianMixture(2, family="VVV").fit(X), X)
+    >>> len(bm.plots.predictive_check(posterior, n_draws=20).axes)
+    2
     """
     below, above = tails(prob)
     table, fit = posterior_rows(posterior, X), posterior.fit

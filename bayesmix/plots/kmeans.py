@@ -17,7 +17,24 @@ _PANELS = {
 
 
 def choose_k(table: Any) -> Figure:
-    """The four scores of ``bayesmix.choose_k`` against k, with the recommended k marked."""
+    """Plot the four scores of k-means against k, with the recommended k marked.
+
+    Parameters
+    ----------
+    table : DataFrame
+        The result of ``bayesmix.choose_k``.
+
+    Returns
+    -------
+    Figure
+        A panel for each score.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal([[0, 0], [9, 0], [0, 9]] * 30)
+    >>> bm.plots.choose_k(bm.choose_k(X, range(1, 6))).get_suptitle()
+    'Recommended by the gap statistic: k = 3'
+    """
     if not isinstance(table, pd.DataFrame) or not {*_PANELS, "gap_se", "recommended"} <= set(table.columns):
         raise ValueError("table must be the frame that bayesmix.choose_k(X) returns.")
     figure = style.figure((8.5, 5.8))

@@ -60,8 +60,6 @@ def heatmap(fit: Any, X: Any, covariates: Any = None, *, n_probes: int = 1000) -
 
     Examples
     --------
-    >>> import numpy as np
-    >>> import bayesmix as bm
     >>> X = np.random.default_rng(0).beta(np.repeat([[5], [20]], 20, axis=0), 10, (40, 50))
     >>> figure = bm.plots.heatmap(bm.RPMM().fit(X), X, {"batch": [1, 2] * 20})
     """
@@ -236,8 +234,6 @@ def probe(fit: Any, X: Any, probe: Any, *, sample_weight: Any = None, ax: Axes |
 
     Examples
     --------
-    >>> import numpy as np
-    >>> import bayesmix as bm
     >>> X = np.random.default_rng(0).beta(np.repeat([[5], [20]], 20, axis=0), 10, (40, 50))
     >>> bm.plots.probe(bm.RPMM().fit(X), X, 0).get_xlabel()
     'beta value'

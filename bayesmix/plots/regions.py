@@ -10,17 +10,78 @@ from bayesmix.segmentation.painting import mean_picture, outlined_picture
 
 
 def mean_colors(image: Any, regions: Any, *, ax: Axes | None = None) -> Axes:
-    """Each region of `segment` filled with its mean colour in `image`."""
+    """Fill each region of an image with its mean colour.
+
+    Parameters
+    ----------
+    image : array of shape (height, width) or (height, width, 3)
+        The image that was segmented.
+    regions : int array of shape (height, width)
+        The result of `segment`.
+    ax : Axes, optional
+        Where to draw. The default is a new figure.
+
+    Returns
+    -------
+    Axes
+        The plot.
+
+    Examples
+    --------
+    >>> image = np.random.default_rng(0).normal(np.tile(np.repeat([0.3, 0.7], 10), (20, 1)), 0.05)
+    >>> bm.plots.mean_colors(image, bm.segment(image, 2)).get_title()
+    'Mean colours of 2 regions'
+    """
     return _show(mean_picture(image, regions), f"Mean colours of {_count(regions)}", ax)
 
 
 def boundaries(image: Any, regions: Any, *, ax: Axes | None = None) -> Axes:
-    """`image` with the boundaries of the regions of `segment` drawn on it."""
+    """Draw the boundaries of an image's regions on it.
+
+    Parameters
+    ----------
+    image : array of shape (height, width) or (height, width, 3)
+        The image that was segmented.
+    regions : int array of shape (height, width)
+        The result of `segment`.
+    ax : Axes, optional
+        Where to draw. The default is a new figure.
+
+    Returns
+    -------
+    Axes
+        The plot.
+
+    Examples
+    --------
+    >>> image = np.random.default_rng(0).normal(np.tile(np.repeat([0.3, 0.7], 10), (20, 1)), 0.05)
+    >>> bm.plots.boundaries(image, bm.segment(image, 2)).get_title()
+    'Boundaries of 2 regions'
+    """
     return _show(outlined_picture(image, regions), f"Boundaries of {_count(regions)}", ax)
 
 
 def pixel_uncertainty(uncertainty: Any, *, ax: Axes | None = None) -> Axes:
-    """The map from ``segment(..., method="gaussian", return_uncertainty=True)``."""
+    """Map the chance that each pixel belongs to another cluster.
+
+    Parameters
+    ----------
+    uncertainty : array of shape (height, width)
+        The second result of `segment` with ``return_uncertainty=True``.
+    ax : Axes, optional
+        Where to draw. The default is a new figure.
+
+    Returns
+    -------
+    Axes
+        The plot.
+
+    Examples
+    --------
+    >>> image = np.random.default_rng(0).normal(np.tile(np.repeat([0.3, 0.7], 10), (20, 1)), 0.05)
+    >>> regions, uncertainty = bm.segment(image, 2, method="gaussian", return_uncertainty=True)
+    >>> bm.plots.pixel_uncertainty(uncertainty).figure.savefig("uncertainty.png")
+    """
     doubt = np.asarray(uncertainty) if not isinstance(uncertainty, tuple) else np.empty(0)
     if doubt.ndim != 2 or doubt.dtype.kind != "f" or (doubt < 0).any() or (doubt > 1).any():
         raise ValueError(

@@ -17,11 +17,32 @@ from bayesmix.plots.scenes import fit_of
 def criteria(
     model: Any, criterion: str | None = None, *, within: float | None = None, ax: Axes | None = None
 ) -> Axes:
-    """BIC by family and number of components, with the best ringed. Lower is better; mclust plots -BIC.
+    """Plot BIC by family and number of components, with the best ringed.
 
-    `criterion` ("bic", "icl" or "aic") defaults to the one that chose the model. `within` zooms in
-    on the candidates that are at most that far behind the best. By default the plot zooms in only
-    if hopeless families would flatten the rest, and ``within=math.inf`` shows all.
+    Lower is better; mclust plots -BIC.
+
+    Parameters
+    ----------
+    model : fitted mixture or Posterior
+        The result of a search.
+    criterion : {"bic", "icl", "aic"}, optional
+        The default is the one that chose the model.
+    within : float, optional
+        Zoom in on the candidates that are at most this far behind the best; ``math.inf`` shows all. By
+        default the plot zooms in only if hopeless families would flatten the rest.
+    ax : Axes, optional
+        Where to draw. The default is a new figure.
+
+    Returns
+    -------
+    Axes
+        The plot.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal([[0, 0]] * 60 + [[4, 1]] * 40)
+    >>> bm.plots.criteria(bm.GaussianMixture([1, 2, 3], family=["EII", "VVV"]).fit(X)).get_title()
+    'Best: EII with 2 components'
     """
     fit = fit_of(model)
     if not isinstance(fit, Mixture):
@@ -80,10 +101,29 @@ def _useful_range(behind: Any) -> float:
 
 
 def comparison(table: Any, criterion: str | None = None, *, ax: Axes | None = None) -> Axes | Figure:
-    """How far each model in the frame from `compare` is behind the best, with its weight on the right.
+    """Plot how far each model is behind the best, with its weight on the right.
 
-    `criterion` is "bic", "icl", "aic" or "elpd", whose bars are one standard error of the difference.
-    The default is BIC, with elpd in a second panel if there are several posteriors and no `ax`.
+    Parameters
+    ----------
+    table : DataFrame
+        The result of `compare`.
+    criterion : {"bic", "icl", "aic", "elpd"}, optional
+        The bars of elpd are one standard error of the difference. The default is BIC, with elpd in a
+        second panel if there are several posteriors and no `ax`.
+    ax : Axes, optional
+        Where to draw. The default is a new figure.
+
+    Returns
+    -------
+    Axes or Figure
+        A Figure for two panels.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal([[0, 0]] * 60 + [[4, 1]] * 40)
+    >>> fits = {f"K = {k}": bm.GaussianMixture(k, family="EII").fit(X) for k in (1, 2, 3)}
+    >>> bm.plots.comparison(bm.compare(fits, X)).get_title()
+    'BIC prefers K = 2'
     """
     if not {"bic", "elpd_diff"} <= set(getattr(table, "columns", ())):
         raise TypeError("comparison takes the frame from compare({name: fit or posterior}, X).")

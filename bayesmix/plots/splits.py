@@ -41,8 +41,6 @@ def tree(fit: Any, *, depth: int | None = None, ax: Axes | None = None) -> Axes:
 
     Examples
     --------
-    >>> import numpy as np
-    >>> import bayesmix as bm
     >>> X = np.random.default_rng(0).beta(np.repeat([[5], [20]], 20, axis=0), 10, (40, 50))
     >>> bm.plots.tree(bm.RPMM().fit(X)).get_title()
     'RPMM of beta components with 2 leaves'

@@ -19,10 +19,31 @@ _NAMED_LEAVES = 60
 def dendrogram(
     hierarchy: Any, k: int | None = None, *, n_leaves: int = 50, heights: str = "cost", ax: Axes | None = None
 ) -> Axes:
-    """The top of the tree, coloured by its `k` clusters (by default those of `labels_`).
+    """Plot the top of a hierarchy, coloured by cluster.
 
-    At most `n_leaves` branches are drawn; one that stands for several rows shows their number in
-    brackets. `heights="order"` spaces the merges evenly, which opens up a tree of very unequal costs.
+    Parameters
+    ----------
+    hierarchy : ModelHierarchy
+        A fitted tree.
+    k : int, optional
+        The number of clusters to colour. The default is that of `labels_`.
+    n_leaves : int, default 50
+        The most branches to draw. One that stands for several rows shows their number in brackets.
+    heights : {"cost", "order"}, default "cost"
+        "order" spaces the merges evenly, which opens up a tree of very unequal costs.
+    ax : Axes, optional
+        Where to draw. The default is a new figure.
+
+    Returns
+    -------
+    Axes
+        The plot.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal([[0, 0]] * 60 + [[4, 1]] * 40)
+    >>> bm.plots.dendrogram(bm.ModelHierarchy().fit(X), 3).get_title()
+    'VVV hierarchy, cut into 3 clusters'
     """
     if not isinstance(hierarchy, ModelHierarchy):
         raise TypeError(

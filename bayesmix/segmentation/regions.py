@@ -76,8 +76,6 @@ def segment(
     --------
     Two kinds of pixel make three regions here, since the dark stripes do not touch.
 
-    >>> import numpy as np
-    >>> import bayesmix as bm
     >>> bm.segment(np.array([[10, 12, 200, 205, 11], [12, 11, 201, 199, 10]]), 2).tolist()
     [[1, 1, 2, 2, 3], [1, 1, 2, 2, 3]]
     """

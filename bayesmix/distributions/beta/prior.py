@@ -33,7 +33,6 @@ class BetaPrior:
 
     Examples
     --------
-    >>> import numpy as np, bayesmix as bm
     >>> X = np.random.default_rng(0).beta(4, 6, (50, 2))
     >>> bm.BetaMixture(1, prior=bm.BetaPrior(precision=20)).fit(X).prior_.precision
     array([20., 20.])
@@ -48,7 +47,18 @@ class BetaPrior:
                 raise ValueError(f"The prior's {name} is {value!r}. It must be positive and finite.")
 
     def for_features(self, n_features: int) -> "BetaPrior":
-        """The prior with a precision for each feature, and its concentration filled in."""
+        """Check the prior against the data's width, and fill in its concentration.
+
+        Parameters
+        ----------
+        n_features : int
+            The number of features, d.
+
+        Returns
+        -------
+        BetaPrior
+            A copy with a precision for each feature.
+        """
         if np.shape(self.precision) not in ((), (n_features,)):
             raise ValueError(
                 f"The prior's precision has shape {np.shape(self.precision)}. "

@@ -39,21 +39,29 @@ def beta_rows(
 
     Parameters
     ----------
-    weights, alpha, beta : tensors of shape (K,), (K, d) and (K, d)
+    name : str
+        The name of the observed variable.
+    weights : tensor of shape (K,)
+        The mixing weights.
+    alpha, beta : tensor of shape (K, d)
+        The shape parameters.
     observed : (n, d) array, frame or ``pm.Data``
         Missing cells are skipped. The model holds them as infinity, since PyMC would impute NaN.
     sample_weight : (n,), optional
         Multiplies each row's log density.
     margin : float, optional
         As in `BetaMixture`.
+    dims : tuple of str, optional
+        The model's names for the axes of `observed`.
 
     Returns
     -------
-    The observed variable.
+    TensorVariable
+        The observed variable.
 
     Examples
     --------
-    >>> import numpy as np, bayesmix as bm
+    >>> import pymc as pm
     >>> with pm.Model():
     ...     alpha = pm.Exponential("alpha", 0.1, shape=(2, 1))
     ...     bm.bayes.beta_rows("X", [0.5, 0.5], alpha, np.full((2, 1), 5.0), observed=[[0.1], [0.7]])

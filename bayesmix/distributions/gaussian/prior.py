@@ -38,7 +38,6 @@ class Prior:
 
     Examples
     --------
-    >>> import numpy as np, bayesmix as bm
     >>> X = np.random.default_rng(0).normal(np.repeat([[0, 0], [8, 0]], [60, 40], axis=0))
     >>> bm.GaussianMixture(2, family="VVI", prior=bm.Prior(dof=5, scale=2)).fit(X).prior_.scale
     array([2., 2.])
@@ -62,7 +61,20 @@ class Prior:
         return self.scale is None or self.shrinkage is None or self.concentration is None
 
     def for_features(self, used: list[int], n_features: int) -> "Prior":
-        """The prior on the `used` features, with a mean of shape (d,) and a scale of (1 or d, d)."""
+        """Check the prior against the data's width, and cut it down to the features in use.
+
+        Parameters
+        ----------
+        used : list of int
+            The positions of the d features that the fit keeps.
+        n_features : int
+            The number of features that the data have.
+
+        Returns
+        -------
+        Prior
+            A copy with a mean of shape (d,) and a scale of shape (1, d) or (d, d).
+        """
         mean, scale = self.mean, self.scale
         if mean is not None:
             mean = _on_features("mean", mean, used, n_features, 1)

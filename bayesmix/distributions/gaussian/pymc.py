@@ -74,7 +74,14 @@ def gaussian_rows(
 
     Parameters
     ----------
-    weights, means, covariances : tensors of shape (K,), (K, d) and (K, d, d)
+    name : str
+        The name of the observed variable.
+    weights : tensor of shape (K,)
+        The mixing weights.
+    means : tensor of shape (K, d)
+        The components' means.
+    covariances : tensor of shape (K, d, d)
+        Their covariances.
     observed : (n, d) array, frame or ``pm.Data``
         Missing or masked cells are integrated out. The model holds them as infinity, since PyMC would
         impute NaN.
@@ -84,14 +91,17 @@ def gaussian_rows(
         Read only the covariances' diagonals, which is faster. They may then be given as (K, d) variances.
     noise_box : (2, d), optional
         The lowest and highest corner of a uniform component, whose weight is a last entry of `weights`.
+    dims : tuple of str, optional
+        The model's names for the axes of `observed`.
 
     Returns
     -------
-    The observed variable.
+    TensorVariable
+        The observed variable.
 
     Examples
     --------
-    >>> import numpy as np, bayesmix as bm
+    >>> import pymc as pm
     >>> with pm.Model():
     ...     means = pm.Normal("means", shape=(2, 1))
     ...     bm.bayes.gaussian_rows("X", [0.5, 0.5], means, np.ones((2, 1, 1)), observed=[[0.1], [2.3]])

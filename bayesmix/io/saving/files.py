@@ -58,15 +58,24 @@ def save(
 
     Parameters
     ----------
-    obj : a fitted estimator of bayesmix, or a Posterior
-    path : by custom, a name that ends in ".nc"
-    data : bool
+    obj : fitted estimator or Posterior
+        What to save.
+    path : str or path
+        The file. By custom its name ends in ".nc".
+    data : bool, default False
         Also save what came with the input: the rows' names and weights, an `init` array, and a
         posterior's values.
-    overwrite : bool
+    overwrite : bool, default False
         Replace any file at `path`. By default, only a saved model is replaced.
-    metadata : dict of text, optional
+    metadata : dict of str, optional
         Kept with the model, for other programs to read.
+
+    Examples
+    --------
+    >>> fit = bm.KMeans(2).fit([[0], [1], [2], [10], [12]])
+    >>> bm.save(fit, "centres.nc")
+    >>> bm.load("centres.nc").cluster_centers_.tolist()
+    [[1.0], [11.0]]
     """
     fit, groups = obj, {}
     if not any(isinstance(obj, kind.estimator) for kind in _KINDS.values()):
@@ -173,10 +182,29 @@ def read_metadata(path: Path) -> dict[str, str]:
 
 
 def load(path: str | os.PathLike[str], X: Any = None, sample_weight: Any = None) -> Any:
-    """The estimator or `Posterior` that `save` wrote. It predicts exactly as that one did.
+    """Read the estimator or `Posterior` that `save` wrote.
 
-    Only numbers and text are read, so no file can run code. A posterior that was saved without its
-    data takes them as `X` and `sample_weight`, here or in each method that needs them.
+    Only numbers and text are read, so no file can run code.
+
+    Parameters
+    ----------
+    path : str or path
+        The file.
+    X : array or frame of shape (n, d), optional
+        The rows of a posterior that was saved without its data. Each method that needs them takes them too.
+    sample_weight : array of shape (n,), optional
+        The weights of those rows.
+
+    Returns
+    -------
+    fitted estimator or Posterior
+        It predicts exactly as the saved one did.
+
+    Examples
+    --------
+    >>> bm.save(bm.GaussianMixture.from_parameters([0.7, 0.3], [0, 5], [1, 1]), "model.nc")
+    >>> bm.load("model.nc").predict([-1, 6])
+    array([0, 1])
     """
     with _opened(Path(path).expanduser()) as tree:
         groups = {name: node.to_dataset().load().drop_encoding() for name, node in tree.children.items()}
