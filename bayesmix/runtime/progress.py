@@ -7,12 +7,17 @@ from tqdm import tqdm
 
 
 class _NotebookBar(tqdm):
-    """A bar in an output of its own, since a notebook keeps whatever is written to stderr."""
+    """A bar in an output of its own, since a notebook keeps whatever is written to stderr.
+
+    Jupyter can replace one output but not remove it, so a finished bar becomes a line with its time.
+    """
 
     _output: Any = None
 
     def display(self, msg: str | None = None, pos: int | None = None) -> None:
-        text = {"text/plain": str(self) if msg is None else msg}
+        finished = msg == ""  # This is how tqdm erases a bar.
+        line = f"{self.desc} took {self.format_dict['elapsed']:.0f} s." if finished else msg or str(self)
+        text = {"text/plain": line}
         if self._output is None:
             self._output = sys.modules["IPython"].display.display(text, raw=True, display_id=True)
         else:
@@ -24,7 +29,7 @@ def _in_notebook() -> bool:
 
 
 def progress(description: str, total: int | None = None, unit: str = "steps") -> Any:
-    """A bar that appears after two seconds and clears itself; use it in a ``with``.
+    """Return a bar that appears after two seconds and goes when the work ends. Use it in a ``with``.
 
     It shows in a notebook, or on stderr if that is a terminal. A log gets nothing.
     """

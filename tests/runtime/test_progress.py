@@ -1,6 +1,7 @@
-"""Progress shows where somebody is watching, and leaves nothing behind."""
+"""Progress shows where somebody is watching, and leaves no bar behind."""
 
 import io
+import re
 import sys
 
 import nbformat
@@ -35,7 +36,7 @@ def test_a_terminal_gets_a_bar_and_a_log_gets_nothing(monkeypatch, terminal):
     assert "1/4" in stream.getvalue() if terminal else stream.getvalue() == ""
 
 
-def test_a_notebook_shows_a_bar_and_saves_none_of_it():
+def test_a_notebook_shows_a_bar_and_saves_one_line_in_its_place():
     shown = []
 
     class Watching(NotebookClient):
@@ -46,5 +47,7 @@ def test_a_notebook_shows_a_bar_and_saves_none_of_it():
 
     cell = nbformat.v4.new_code_cell(WORK)
     Watching(nbformat.v4.new_notebook(cells=[cell])).execute()
-    assert [("Working" in text, "1/4" in text) for text in shown] == [(True, True), (False, False)]
-    assert "".join(output.get("text") or output.data["text/plain"] for output in cell.outputs) == "before\n"
+    assert [("Working" in text, "1/4" in text) for text in shown] == [(True, True), (True, False)]
+    before, finished = (output.get("text") or output.data["text/plain"] for output in cell.outputs)
+    assert before == "before\n"
+    assert re.fullmatch(r"Working took \d+ s\.", finished)
