@@ -6,7 +6,7 @@ KERNEL_TESTS := tests/runtime/test_kernels.py tests/runtime/test_random.py tests
 	$(addprefix tests/fitting/test_,agglomeration.py bounds.py lloyd.py multistart.py) \
 	$(addprefix tests/estimators/test_,beta.py degenerate_rows.py kmeans.py)
 
-.PHONY: demo test test-slow test-kernels lint docs package benchmarks
+.PHONY: demo test test-slow test-kernels lint docs notebooks package benchmarks
 
 demo: $(UV)
 	$(RUN) --no-dev python examples/demo.py
@@ -31,6 +31,9 @@ lint: $(UV)
 
 docs: $(UV)
 	$(RUN) --group docs sphinx-build --quiet --fail-on-warning docs build/docs
+
+notebooks: $(UV)
+	$(RUN) python notebooks/refresh.py
 
 package: $(UV)
 	.ci/package

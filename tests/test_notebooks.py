@@ -7,17 +7,11 @@ import nbformat
 import numpy as np
 import pandas as pd
 import pytest
-from nbclient import NotebookClient
+
+from notebooks.refresh import executed, is_incidental
 
 FOLDER = Path(__file__).parents[1] / "notebooks"
 each_notebook = pytest.mark.parametrize("path", sorted(FOLDER.glob("*.ipynb")), ids=lambda path: path.stem)
-
-
-@pytest.fixture
-def execute(monkeypatch, tmp_path):
-    monkeypatch.delenv("MPLBACKEND")  # The kernel then draws into the notebook.
-    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
-    return lambda notebook: NotebookClient(notebook).execute(cwd=tmp_path)
 
 
 def outputs(notebook):
@@ -28,18 +22,14 @@ def text(notebook, stream):
     return "".join(output.text for output in outputs(notebook) if output.get("name") == stream)
 
 
-def complaints(notebook):
-    return re.sub(r"bayesmix: compiling.*\n?", "", text(notebook, "stderr")).strip()
-
-
 def count_pictures(notebook):
     return sum(kind.startswith("image/") for output in outputs(notebook) for kind in output.get("data", ()))
 
 
 @each_notebook
-def test_a_notebook_runs_quietly_and_draws_its_pictures(path, execute):
-    saved, fresh = nbformat.read(path, 4), execute(nbformat.read(path, 4))
-    assert complaints(fresh) == ""
+def test_a_notebook_runs_quietly_and_draws_its_pictures(path, tmp_path):
+    saved, fresh = nbformat.read(path, 4), executed(nbformat.read(path, 4), tmp_path)
+    assert text(fresh, "stderr") == ""
     assert count_pictures(fresh) == count_pictures(saved) > 0
 
 
@@ -50,12 +40,14 @@ def test_a_notebook_is_saved_small_and_clean(path):
     assert counts == list(range(1, len(counts) + 1))
     assert path.stat().st_size < 420_000
     assert text(notebook, "stderr") == ""
+    assert not any(cell.metadata for cell in notebook.cells)
+    assert not any(map(is_incidental, outputs(notebook)))
     assert not re.search(r"/(tmp|home|work|Users)/\w+/", path.read_text(encoding="utf-8"))
     prose = "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "markdown")
     assert [link for link in re.findall(r"]\((.*?)\)", prose) if not (FOLDER / link).exists()] == []
 
 
-def test_one_line_points_the_methylation_notebook_at_another_file(execute, tmp_path):
+def test_one_line_points_the_methylation_notebook_at_another_file(tmp_path):
     random = np.random.default_rng(0)
     means = random.uniform(0.2, 0.8, (60, 2)).repeat(12, axis=1)
     betas = pd.DataFrame(random.beta(30 * means, 30 * (1 - means)), [f"cg{j:08}" for j in range(60)])
@@ -64,4 +56,4 @@ def test_one_line_points_the_methylation_notebook_at_another_file(execute, tmp_p
     next(
         cell for cell in notebook.cells if cell.cell_type == "code"
     ).source = 'BETAS, SHEET = "mine.tsv.gz", None'
-    assert "24 samples, 60 probes" in text(execute(notebook), "stdout")
+    assert "24 samples, 60 probes" in text(executed(notebook, tmp_path), "stdout")
