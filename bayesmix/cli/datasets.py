@@ -1,4 +1,4 @@
-"""A file's columns by the part they play, and the results that go out beside them."""
+"""Sort a file's columns into features, weights and carried text, and write results beside them."""
 
 import warnings
 from collections.abc import Callable
@@ -18,7 +18,7 @@ type Classify = Callable[[pd.DataFrame], pd.DataFrame]
 
 
 class Written(NamedTuple):
-    """What is kept of the rows once their results are in a file."""
+    """What the summary and the plots need of the rows, once their results have been written."""
 
     counts: pd.DataFrame  # From `cluster_counts`.
     plotted: pd.DataFrame  # The features of the rows to plot.
@@ -35,7 +35,7 @@ def cluster_counts(results: pd.DataFrame) -> pd.DataFrame:
 
 
 def free_name(name: str, taken: set[Any]) -> str:
-    """`name` with "input_" in front until it is not `taken`, which it then is."""
+    """Put "input_" before `name` until it is not in `taken`, then add it to `taken` and return it."""
     while name in taken:
         name = f"input_{name}"
     taken.add(name)
@@ -83,7 +83,7 @@ class Dataset:
 
 
 def check_place(path: Path, out: Path, scheduler: str | None) -> None:
-    """Refuse what does not go with a file, or with a folder."""
+    """Refuse --scheduler with a single file, and an output folder inside the input folder."""
     if scheduler is not None and path.is_file():
         raise ValueError("--scheduler is for a folder of Parquet files. Give a folder, or leave it out.")
     if path.is_dir() and out.resolve().is_relative_to(path.resolve()):
@@ -112,7 +112,7 @@ def open_dataset(
 def assign_roles(
     read: Callable[..., pd.DataFrame], path: Path, columns: list[str], exclude: list[str], weights: str | None
 ) -> Dataset:
-    """Sort the columns that `read` gives, as `read_table` does. Without `columns`, all measurements are used.
+    """Sort the columns into features, weights and carried text. By default every measurement is a feature.
 
     Empty columns are left out, unless `path` is a folder, of which `read` gives only the first rows.
     """

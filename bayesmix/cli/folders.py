@@ -37,7 +37,7 @@ _MOST_PIECES_AT_ONCE = 8
 
 @dataclass(frozen=True)
 class Folder:
-    """As `Dataset`, with lazy features and weights."""
+    """A `Dataset` for a folder of Parquet files, whose features and weights are lazy."""
 
     pieces: list[Piece]
     roles: Dataset  # Of the first rows.
@@ -60,7 +60,7 @@ class Folder:
         return f"Files: {len({piece.name for piece in self.pieces}):,}\n{self.roles.describe(used)}"
 
     def locate(self, field: Field) -> str | Field:
-        """The rows and the file that a field of an error means, if it points to one of Dask's blocks."""
+        """Reword an error's "block" field as the rows and the file that the block was read from."""
         if field.name != "block":
             return field
         piece = self.pieces[field.value]
@@ -136,7 +136,7 @@ def _classified(
 def _read_folder(
     path: Path, columns: list[str], exclude: list[str], weights: str | None, seed: int
 ) -> Folder:
-    """The first rows settle the columns' parts, by the rules for one file."""
+    """Open a folder, and assign its columns' roles from its first rows by the rules for one file."""
     pieces, schema = survey(path)
     head = pieces[0].head(max(100, _HEAD_CELLS // len(schema))).replace_schema_metadata()
     index = (schema.pandas_metadata or {}).get("index_columns", [])
@@ -157,7 +157,7 @@ def _read_folder(
 def open_folder(
     path: Path, columns: list[str], exclude: list[str], weights: str | None, scheduler: str | None, seed: int
 ) -> Iterator[Folder]:
-    """The folder, with any cluster active. An error that points to one of Dask's blocks names its file."""
+    """Yield the folder, connected to any cluster. An error in one of Dask's blocks names its file."""
     folder = _read_folder(path, columns, exclude, weights, seed)
     with ExitStack() as stack:
         if scheduler is not None:

@@ -127,7 +127,7 @@ def _pieces(path: Path, name: str, footer: Any, keys: dict[str, str | None]) -> 
 
 
 def _widened(schema: pa.Schema | None, own: pa.Schema, name: str, first: str) -> pa.Schema:
-    """A schema for one more file. Each file codes its categories in its own way, so they are spelled out."""
+    """Unify `schema` with one more file's. Categories are decoded, since each file codes them its own way."""
     fields = [pa.field(f.name, f.type.value_type if pa.types.is_dictionary(f.type) else f.type) for f in own]
     own = pa.schema(fields, own.metadata)
     if schema is None:

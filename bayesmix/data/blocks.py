@@ -34,7 +34,11 @@ _PERSIST = (
 
 @dataclass(frozen=True, eq=False)
 class Blocks:
-    """A recipe for each block. Steps added by `map` run inside the task that uses their result."""
+    """A lazy array, held as one Dask task for each block of rows.
+
+    Steps added by `map` are fused into the task that uses their result, so no intermediate block is
+    kept.
+    """
 
     graph: dict[Any, Any]
     recipes: Sequence[Any]
@@ -43,7 +47,7 @@ class Blocks:
 
     @classmethod
     def of(cls, X: Any, optimize: bool = True) -> "Blocks":
-        """The blocks of a Dask array or frame, as they are."""
+        """Wrap the blocks of a Dask array or frame, and refuse one whose rows come from a shuffle."""
         if isinstance(X, da.Array):
             if any(len(chunks) > 1 for chunks in X.chunks[1:]):
                 X = X.rechunk({0: "auto" if X.shape[0] > 0 else None, 1: -1}, method="tasks")
@@ -90,11 +94,11 @@ class Blocks:
         return float(self.sums[:, 0].sum())
 
     def given(self, items: Sequence[Any]) -> "Blocks":
-        """One small argument for each block."""
+        """Wrap one small value for each block, so that it can be passed to `map` beside the rows."""
         return Blocks({}, items, self.lengths)
 
     def map(self, step: Callable[..., Any], *beside: "Blocks", tail: tuple[int, ...] = ()) -> "Blocks":
-        """`step` of each block and the same rows of the rest, which is not run yet."""
+        """Apply `step` lazily to each block and to the matching blocks of `beside`."""
         graph = self.graph
         for other in beside:
             graph = graph if other.graph is graph or not other.graph else graph | other.graph
@@ -102,12 +106,12 @@ class Blocks:
         return Blocks(graph, [Task(None, step, *recipes) for recipes in arguments], self.lengths, tail)
 
     def counted(self, marks: Sequence["Mark"]) -> "Blocks":
-        """The same blocks, which must have these marks whenever they are read."""
+        """Record the blocks' lengths, and check each block against its mark whenever it is read."""
         lengths = tuple(mark.length for mark in marks)
         return replace(self.map(_unchanged, self.given(marks), tail=self.tail), lengths=lengths)
 
     def cut_like(self, other: "Blocks") -> "Blocks":
-        """The same rows in the blocks of `other`. Both must have been counted."""
+        """Rechunk the rows to match the blocks of `other`. The lengths of both must be known."""
         starts, ends = np.array(self.starts), np.cumsum(self.lengths)
         recipes = []
         for start, length in zip(other.starts, other.lengths, strict=True):
@@ -119,7 +123,10 @@ class Blocks:
     def fold[R](
         self, task: Callable[..., R], merge: Callable[..., R], *beside: "Blocks", empty: bool = False
     ) -> R:
-        """One reading: `task` on every block, `empty` ones if asked, and `merge` of the results in order."""
+        """Map `task` over the blocks in one pass, and reduce the results in order with `merge`.
+
+        Blocks without rows are skipped unless `empty` is set.
+        """
         mapped, name = self.map(task, *beside), _new_name("read")
         level = [
             Task((name, 0, i), _alone, recipe)
@@ -143,11 +150,11 @@ class Blocks:
             return Delayed(level[0].key, mapped.graph | tasks).compute()
 
     def each[R](self, task: Callable[..., R], *beside: "Blocks", empty: bool = False) -> list[R]:
-        """One reading, which gives each block's result."""
+        """Map `task` over the blocks in one pass, and list the results."""
         return self.fold(partial(_listed, task), _chained, *beside, empty=empty)
 
     def lazy(self, like: Any) -> Any:
-        """The blocks as a Dask array or frame. `like` is an array or a pandas object of their kind."""
+        """Convert the blocks to a Dask array or frame, with `like` as the example of their type."""
         name = _new_name("rows")
         is_array = isinstance(like, np.ndarray)
         keys = [(name, i, *(0,) * (like.ndim - 1) * is_array) for i in range(len(self.recipes))]
@@ -164,7 +171,7 @@ class Blocks:
 
 @dataclass(frozen=True)
 class Mark:
-    """What a block is known by at the next reading: its length, and a checksum of evenly spread rows."""
+    """A block's length and a checksum of some of its rows, to detect a change between passes."""
 
     length: int
     checksum: int
@@ -186,12 +193,12 @@ def _new_name(kind: str) -> str:
 
 
 def _deferred(recipes: Sequence[Task]) -> list[Task]:
-    """Recipes whose last step is left for `_alone` to call."""
+    """Make each task return its last step uncalled, so that `_alone` can run it."""
     return [Task(None, partial, recipe.func, *recipe.args) for recipe in recipes]
 
 
 def _alone[R](step: Callable[[], R]) -> R:
-    """Dask has a thread for each core already."""
+    """Run a step on one thread, since Dask already has a thread for each core."""
     with one_thread():
         return step()
 

@@ -1,4 +1,4 @@
-"""Columns that add nothing, and the precision that each was recorded to."""
+"""Find constant and linearly dependent columns, and the precision that each column was recorded to."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -19,7 +19,7 @@ _ROUNDING = 8 * np.finfo(np.float64).eps
 
 
 def redundant_columns(values: Floats, weights: Floats, sample: Sample) -> dict[int, tuple[int, ...]]:
-    """Each redundant column with the earlier ones that it is a combination of: none if constant.
+    """Map each redundant column to the earlier ones that it combines, or to () if it is constant.
 
     With missing cells, combinations are sought in the complete rows.
     """
@@ -52,7 +52,7 @@ def redundant_columns(values: Floats, weights: Floats, sample: Sample) -> dict[i
 
 
 def left_out_note(redundant: dict[int, tuple[int, ...]], names: tuple[str, ...]) -> str:
-    """What `redundant_columns` found, in words."""
+    """Word the result of `redundant_columns` as a note for the user."""
 
     def listed(columns: Sequence[int]) -> str:
         shown = ", ".join(repr(names[j]) for j in columns[:20])
@@ -77,7 +77,7 @@ def _varies(values: Floats) -> Bools:
 def _explained_by(
     values: Floats, weights: Floats, rows: Sample, j: int, earlier: list[int]
 ) -> tuple[int, ...]:
-    """The columns of a linear formula for column j that holds in every row, if there is one."""
+    """Return the earlier columns of which column j is a linear function in every row, or ()."""
     centre, spread = rows.values.mean(axis=0), rows.values.std(axis=0)
     spread[spread == 0] = 1
     z = (rows.values - centre) / spread

@@ -39,7 +39,7 @@ class DaskTable(Table):
         self.source.each(partial(_located, partial(_checked, check)), _places(self.source))
 
     def weights(self, sample_weight: Any) -> Blocks:
-        """As `as_weights`, in the table's blocks."""
+        """Check the weights as `as_weights` does, and return them in the table's blocks."""
         if sample_weight is None or isinstance(sample_weight, numbers.Real):
             (weight,) = as_weights(sample_weight, Table(np.empty((1, 1))))
             return self.values.given(self.values.lengths).map(partial(np.broadcast_to, weight))
@@ -50,7 +50,10 @@ class DaskTable(Table):
         return given.map(partial(np.asarray, dtype=np.float64))
 
     def per_row(self, column: Any, name: str, item: str) -> Blocks:
-        """One `item` for each row, from memory or from Dask, in the table's blocks."""
+        """Align a column of one value a row, in memory or on Dask, with the table's blocks.
+
+        `name` and `item` are the words by which an error calls the column and one of its values.
+        """
         if not (lazy := is_dask(column)):
             column = np.asarray(column)
             if column.shape == (len(self.values),):
@@ -69,7 +72,7 @@ class DaskTable(Table):
 
 
 def dask_table(X: Any, allow_missing: bool = False) -> DaskTable:
-    """As `as_table`, in one reading."""
+    """Check a Dask array or frame as `as_table` checks one in memory, in a single pass."""
     d = as_table(stand_in(X)).values.shape[1]
     source = Blocks.of(X)
     surveys = source.each(partial(_located, partial(_survey, allow_missing)), _places(source), empty=True)
@@ -82,7 +85,7 @@ def dask_table(X: Any, allow_missing: bool = False) -> DaskTable:
 
 
 def stand_in(X: Any) -> Any:
-    """One row in memory with the columns of a Dask `X`, and a value in each that every model takes."""
+    """Make a one-row table in memory with the columns of a Dask `X`, and values that any model accepts."""
     if isinstance(X, da.Array):
         if X.ndim not in (1, 2) or np.isnan(X.shape[1:]).any():
             raise ValueError(f"X must be rows x features, but has shape {X.shape}. Reshape it.")
@@ -97,7 +100,7 @@ def stand_in(X: Any) -> Any:
 
 
 def per_block(method: Callable[[Any], Any], X: Any, source: Blocks | None = None) -> Any:
-    """What `method` gives for each block of `X`, as a lazy array or frame. `source` has them counted."""
+    """Apply `method` lazily to each block of `X`. Pass `source` if the blocks were already counted."""
     like = method(stand_in(X))
     source = Blocks.of(X) if source is None else source
     found = source.map(partial(_located, partial(_or_empty, method, like)), _places(source))
@@ -113,7 +116,7 @@ def _or_empty(method: Callable[[Any], Any], like: Any, block: Any) -> Any:
 
 
 def _places(source: Blocks) -> Blocks:
-    """For each block, where a row named in an error is to be found."""
+    """Describe each block's position, for errors that name one of its rows."""
     return source.given(
         [
             Message(

@@ -1,4 +1,4 @@
-"""A number by which to know rows again, since a fit keeps no copy of them."""
+"""Checksums by which a fit recognises its training rows, since it keeps no copy of them."""
 
 import hashlib
 import zlib

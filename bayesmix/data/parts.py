@@ -27,5 +27,5 @@ def in_memory(values: Any) -> bool:
 
 
 def each_part[R](task: Callable[..., R], values: Any, *beside: Any) -> list[R]:
-    """A task's result for each block of `values` and the same rows of the rest. An array is one block."""
+    """Map `task` over the blocks of `values` and the matching ones of `beside`. An array is one block."""
     return [task(values, *beside)] if in_memory(values) else values.each(task, *beside)

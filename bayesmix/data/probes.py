@@ -1,4 +1,4 @@
-"""A model's probes in a table from another array."""
+"""Match a model's probes to those of a table that was measured on another methylation array."""
 
 import re
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ def site_of(name: Any) -> Any:
 
 
 def with_probes(X: Any, wanted: Sequence[Any] | None, source: str = "X") -> Any:
-    """`X` with the `wanted` columns, if both have names and it lacks some of them.
+    """Rebuild `X` with the `wanted` columns, if both have names and it lacks some of them.
 
     A probe that it lacks is the mean of its replicates under other names, or else missing. Arrays differ,
     so up to half may be missing, with a warning.

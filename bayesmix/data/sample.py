@@ -29,7 +29,7 @@ class Sample(NamedTuple):
     complete: bool  # Whether it stands for every row of the data.
 
     def thinned(self, size: int) -> "Sample":
-        """At most `size` of the rows, evenly spread."""
+        """Return a weighted systematic sample of at most `size` rows."""
         if len(self.values) <= size:
             return self
         rows, weights = _systematic(self.weights, size)
@@ -40,7 +40,7 @@ class Sample(NamedTuple):
 def _systematic(
     weights: Floats, size: int, seed: int = 0, span: tuple[float, float, float] | None = None
 ) -> tuple[Ints, Floats]:
-    """One draw from each of `size` equal stretches of weight: the rows drawn, and how often.
+    """Draw a weighted systematic sample of `size` rows, and return their positions and counts.
 
     For a block, `span` is the weight before it, that up to its end, and that of all the rows.
     """
@@ -66,7 +66,7 @@ def _drawn(
 
 
 def drawn_rows(values: Any, weights: Any, size: int | None, seed: int = 0) -> tuple[Floats, Floats]:
-    """`size` draws by weight, or else every row of positive weight, in memory and in their order.
+    """Collect a weighted systematic sample of `size` rows, or for None every row of positive weight.
 
     Each of Dask's blocks makes the draws that fall in it, so the cuts between them change nothing.
     """
@@ -101,7 +101,7 @@ def _centre_observed(values: Floats, shares: Floats, spread: Floats) -> None:
 
 
 def centred_and_spread(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """Columns of weighted mean 0, and their standard deviations, with 1 for a constant one.
+    """Return the columns centred on their weighted means, and their standard deviations (1 if constant).
 
     Both moments are those of the observed cells, and a missing cell is put at the mean.
     """
@@ -143,7 +143,7 @@ def standard_sample(values: Any, weights: Any, layout: Literal["C", "F"] = "F") 
 
 
 def group_equal_rows(values: Floats, weights: Floats) -> tuple[Ints, Ints]:
-    """The standard order of the rows, and the places in it where a new distinct row begins.
+    """Return the standard order of the rows, and the places in it where each distinct row begins.
 
     Rows with missing cells are equal if they lack the same cells and agree in the rest.
     """

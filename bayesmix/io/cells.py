@@ -54,7 +54,11 @@ def is_measurement(cell: str) -> bool:
 
 
 def decimal_mark(cells: Iterable[str], separator: str | None) -> str | None:
-    """The mark that most of the telling cells use, or None if none tells."""
+    """Return the decimal mark of most unambiguous cells, or None if no cell has one.
+
+    A cell such as "1,234" is ambiguous. If all are, the mark that usually goes with `separator` is
+    assumed.
+    """
     votes, doubtful = {".": 0, ",": 0}, {}
     for cell in cells:
         if either := _EITHER_MARK.fullmatch(cell):
@@ -79,7 +83,7 @@ def decimal_mark(cells: Iterable[str], separator: str | None) -> str | None:
 
 
 def numbers(cells: Any, mark: str | None) -> tuple[Any, int | None]:
-    """A column as float64, and the position of the first cell that is neither a number nor missing."""
+    """Parse a column as float64, and find the first cell that is neither a number nor missing."""
     if pa.types.is_floating(cells.type):
         return cells, None
     cells = pc.if_else(pc.is_in(cells, pa.array(NULLS)), None, cells)
@@ -141,7 +145,7 @@ def blank_rows(columns: list[Any]) -> Any:
 
 
 def without_blanks(columns: list[Any]) -> list[Any]:
-    """The columns without empty rows, or the footnotes that a spreadsheet keeps in its first column."""
+    """Drop empty rows, and the footnotes that a spreadsheet keeps in its first column."""
     if (blank := blank_rows(columns)) is not None:
         columns = [column.filter(pc.invert(blank)) for column in columns]
     end = len(columns[0])

@@ -35,7 +35,7 @@ class Counts(NamedTuple):
 
 
 class _Format(NamedTuple):
-    """How to know a format by a row, in which N stands for a number, and which columns hold what."""
+    """A file format: the pattern of its rows, in which N stands for a number, and its columns' roles."""
 
     row: str
     chromosome: int
@@ -149,7 +149,10 @@ def count_format(source: Source) -> _Format | None:
 
 
 def _read(path: Path, chromosomes: dict[str, int]) -> tuple[Any, Any, Any]:
-    """A file's sorted keys, with their methylated and total reads. It adds to `chromosomes`."""
+    """Read a file's sites as sorted integer keys, with their methylated and total reads.
+
+    A key packs a chromosome's code and a position. New chromosomes are added to `chromosomes`.
+    """
     blocks = (block.replace(b" ", b"\t") if _SPACED.search(block) else block for block in text_blocks(path))
     source = Text(blocks, Form(header=lambda row: not any(map(is_number, row[1:3]))))
     if (known := count_format(source)) is None:
@@ -206,7 +209,7 @@ def _parsed(batch: Batch, known: _Format, decimal: str | None) -> tuple[Any, Any
 
 
 def _chromosome_name(chromosome: pa.Scalar) -> str:
-    """Ensembl's 1, X and MT as chr1, chrX and chrM, so that files of both conventions match."""
+    """Rename Ensembl's 1, X and MT to chr1, chrX and chrM, so that files of both conventions match."""
     if SUMMARY_NAME.fullmatch(name := chromosome.as_py()):
         raise ValueError(f"It has a row called {name!r}, which seems to sum up the others. Remove it.")
     return f"chr{name.removesuffix('T')}" if re.fullmatch(r"\d{1,2}|[XYM]|MT", name) else name
@@ -219,7 +222,7 @@ def _genome_order(sites: Any, chromosomes: dict[str, int]) -> Any:
 
 
 def _filtered(order: Any, samples: Iterator[tuple[Any, Any, Any]], least_seen: float, top: int | None) -> Any:
-    """Those of the sites in `order` that enough samples have, and of these the `top` most variable."""
+    """Keep the sites that at least `least_seen` samples cover, and of those the `top` most variable."""
     seen, sums, squares = np.zeros((3, len(order)))
     for places, shares, _ in samples:
         seen[places] += 1

@@ -19,7 +19,7 @@ _NO_SAMPLE = re.compile(
 
 
 def named_files(paths: Paths) -> dict[Path, str]:
-    """Each file, with a folder's in natural order, and the name of the sample that it would hold alone."""
+    """List the files, with a folder's in natural order, and name a sample after each."""
     files: list[Path] = []
     for given in [paths] if isinstance(paths, str | os.PathLike) else paths:
         path = Path(given).expanduser()
@@ -37,7 +37,7 @@ def named_files(paths: Paths) -> dict[Path, str]:
 
 
 def files_in(folder: Path) -> Iterator[Path]:
-    """The files at any depth, with part.10 after part.9. A leading . or _ marks what is not data."""
+    """List the files at any depth, with part.10 after part.9. Names that begin with . or _ are skipped."""
     found = []
     for parent, folders, files in folder.walk(on_error=_raise, follow_symlinks=True):
         folders[:] = [name for name in folders if name[0] not in "._"]

@@ -80,7 +80,7 @@ def read_geo_samples(path: str | os.PathLike[str]) -> pd.DataFrame:
 
 
 def without_geo_notes(blocks: Iterator[bytes]) -> Iterator[bytes]:
-    """The table of values in a series matrix, or all of any other text."""
+    """Yield only the table of values of a GEO series matrix. Any other text passes unchanged."""
     notes, first = _notes(blocks)
     if not notes:
         yield from chain([first], blocks)
@@ -99,7 +99,7 @@ def without_geo_notes(blocks: Iterator[bytes]) -> Iterator[bytes]:
 
 
 def _notes(blocks: Iterator[bytes]) -> tuple[bytes, bytes]:
-    """Any lines of a series matrix above its table, and what follows them in the same block."""
+    """Split off the lines above a series matrix's table, and return them with the rest of their block."""
     notes = [next(blocks)]
     if not _START.search(notes[0][:4096]):
         return b"", notes[0]

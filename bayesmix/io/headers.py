@@ -27,7 +27,7 @@ def names_rows(name: str) -> bool:
 
 
 def first_rows(rows: Iterable[list[str]], width: int) -> list[list[str]]:
-    """Any notes above a table of `width` columns, and enough of its rows to tell what the columns hold."""
+    """Collect any notes above a table of `width` columns, and enough rows to infer the columns' types."""
     head, wanted = [], HEAD_ROWS
     for row in rows:
         head.append(row)
@@ -37,7 +37,7 @@ def first_rows(rows: Iterable[list[str]], width: int) -> list[list[str]]:
 
 
 def find_layout(rows: list[list[str]], width: int, header: Header) -> tuple[int, list[str]]:
-    """The position of the first row of data, and a name for each column, which is "" if it has none."""
+    """Return the position of the first row of data, and each column's name, or "" if it has none."""
     filled = [i for i, row in enumerate(rows) if any(row)]
     regular = [i for i in filled if len(rows[i]) == width]
     if not regular:

@@ -39,7 +39,7 @@ def read_image(path: str | Path) -> Any:
 
 
 def _photo(file: BinaryIO) -> tuple[Any, int]:
-    """The pixels and the orientation tag. Pillow converts colour spaces, but would cut a PNG to 8 bits."""
+    """Read the pixels and the orientation tag with Pillow, but decode a PNG apart to keep its 16 bits."""
     with Image.open(file, formats=("PNG", "JPEG", "TIFF")) as image:
         refuse_excess(image.height, image.width)
         if image.format == "PNG":
@@ -53,7 +53,7 @@ def _photo(file: BinaryIO) -> tuple[Any, int]:
 
 
 def _tiff(file: BinaryIO) -> tuple[Any, int]:
-    """As `_photo`, at any depth and compression. A last channel is kept only if it is alpha or a colour."""
+    """Read a TIFF's pixels and orientation tag. Channels other than colour and alpha are dropped."""
     with tifffile.TiffFile(file) as tiff:
         if sum(not page.aspage().is_reduced for page in tiff.pages[:3]) > 1:
             raise ValueError("it holds several pages. Save the one to segment by itself")

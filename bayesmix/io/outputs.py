@@ -38,7 +38,7 @@ def output_folder(
 
 @contextmanager
 def staged(folder: Path, stale: Iterable[str] = ()) -> Iterator[Path]:
-    """A scratch folder whose files, once on the disk, replace those in `folder`. The `stale` ones go too."""
+    """Yield a scratch folder whose files then replace those in `folder`. The `stale` files are removed."""
     with TemporaryDirectory(prefix=".unfinished-", dir=folder) as scratch:
         new, old = Path(scratch, "new"), Path(scratch, "old")
         new.mkdir()
@@ -73,7 +73,7 @@ def _check(folder: Path, names: set[str], inputs: list[Path], overwrite: bool) -
 
 
 def _move_all(moves: list[tuple[Path, Path]]) -> None:
-    """Make every move, or undo those made."""
+    """Move every file, and undo the earlier moves if one fails."""
     begun = []
     try:
         for source, target in moves:

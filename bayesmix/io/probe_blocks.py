@@ -1,4 +1,4 @@
-"""Serve tables of beta values as blocks of probes, whichever way they lie."""
+"""Stream tables of beta values as blocks of probes, whether the probes are in rows or in columns."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
@@ -54,7 +54,7 @@ class Options:
 
 
 class Blocks(NamedTuple):
-    """Each of `tasks` makes the next block, and may run on any thread."""
+    """A stream of blocks of probes. Each of `tasks` parses one block, and may run on any thread."""
 
     samples: list[str]
     left_out: dict[str, list[str]]
@@ -62,7 +62,7 @@ class Blocks(NamedTuple):
 
 
 def file_blocks(path: Path, name: str, options: Options, stack: ExitStack) -> Blocks:
-    """Read the head of a file, in which a lone sample is called `name`. `stack` closes any scratch file."""
+    """Open a file as a stream of blocks. `name` names a lone sample, and `stack` closes scratch files."""
     if path.suffix.lower() == ".h5ad":
         _require_p_values(options, [])
         return _without(options.drop, _annotated(path, options.probes))
@@ -99,7 +99,7 @@ def file_blocks(path: Path, name: str, options: Options, stack: ExitStack) -> Bl
 
 
 def joined_blocks(files: dict[Path, str], options: Options, stack: ExitStack) -> Blocks:
-    """The samples of several files, with each probe that any of them has."""
+    """Join the samples of several files into one stream, over the union of their probes."""
     spool, probes = _Spool(stack), pd.Index([], dtype="str")
     left_out: dict[str, list[str]] = {}
     with progress("Reading", len(files), "files") as bar:
@@ -128,14 +128,14 @@ def joined_blocks(files: dict[Path, str], options: Options, stack: ExitStack) ->
 
 
 class _Spool:
-    """Samples that wait in a scratch file, since a block of probes needs some cells from each."""
+    """A scratch file that transposes: samples are written one by one, and read as blocks of probes."""
 
     def __init__(self, stack: ExitStack) -> None:
         self.samples: list[str] = []
         self._ends, self._file = [0], stack.enter_context(SpooledTemporaryFile(1 << 25))  # noqa: SIM115
 
     def add(self, sample: str, values: Floats) -> None:
-        """Keep a sample's values. Those of any probes that are met later count as missing."""
+        """Write a sample's values. Probes that first appear in later samples count as missing in this one."""
         check_sample_count(len(self.samples) + 1)
         self.samples.append(sample)
         self._ends.append(self._ends[-1] + len(values))
@@ -177,7 +177,7 @@ def _without(drop: frozenset[str], blocks: Blocks) -> Blocks:
 
 
 def _block(columns: list[Any], labels: list[str], decimal: str | None) -> Block:
-    """The numbers in `columns`, of which the first names the rows."""
+    """Parse `columns` into a block. The first of them holds the rows' names."""
     names = _as_names(columns[0])
     values = np.empty((len(labels), len(names)))
     for row, column, label in zip(values, columns[1:], labels, strict=True):
@@ -190,7 +190,10 @@ def _as_names(cells: pa.ChunkedArray) -> pa.Array:
 
 
 def _as_values(cells: Any, decimal: str | None, row: Any, column: Any) -> Floats:
-    """A row or a column as numbers. Of `row` and `column`, one names it and the other its cells."""
+    """Parse one row or column as numbers, or raise an error that names the bad cell.
+
+    One of `row` and `column` is the name of that row or column, and the other lists the names along it.
+    """
     values, stray = numbers(cells, decimal)
     if stray is not None:
         # A spreadsheet in another language converts only the columns that it takes for numbers.
@@ -205,7 +208,7 @@ def _as_values(cells: Any, decimal: str | None, row: Any, column: Any) -> Floats
 
 
 def _turned(source: sources.Stored, layout: Layout) -> Blocks:
-    """Samples in rows, in a format from which a few columns can be read at a time."""
+    """Stream a table with samples in rows, from a format that can be read a few columns at a time."""
 
     def read(columns: Sequence[int]) -> list[Any]:
         return sources.joined(source.read(columns, 1 << 16))
@@ -224,7 +227,7 @@ def _turned(source: sources.Stored, layout: Layout) -> Blocks:
 
 
 def _turned_text(source: Text, layout: Layout, spool: _Spool) -> Blocks:
-    """Samples in rows, in text."""
+    """Stream a text table with samples in rows, by transposing it through `spool`."""
     columns, key = pa.array(layout.columns), layout.name_column
     with progress("Reading", unit="samples") as bar:
         for cells in source.rows():

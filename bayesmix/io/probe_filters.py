@@ -59,7 +59,7 @@ def screen(
     wanted: frozenset[str] | None,
     max_missing: float,
 ) -> _Screened:
-    """Make a block, check it, and drop its excluded and missing probes."""
+    """Parse a block, check its range, and drop the probes that are excluded or too often missing."""
     probes, values = task()
     names = probes.to_pylist() if unwanted or wanted is not None else []
     excluded = np.zeros(len(probes), bool)
@@ -94,7 +94,10 @@ def screen(
 
 
 def select(screened: Iterator[_Screened], top: int | None, name: str) -> tuple[list[_Part], Counter[str]]:
-    """Hold at most about 1.5 × `top` probes at a time. Of equally variable probes the earlier stays."""
+    """Keep the `top` most variable probes of a stream, and count what became of the others.
+
+    At most about 1.5 × `top` probes are held at a time. Of equally variable probes the earlier stays.
+    """
     parts: list[_Part] = []
     counts: Counter[str] = Counter()
     held, least = 0, -1.0
@@ -116,7 +119,7 @@ def select(screened: Iterator[_Screened], top: int | None, name: str) -> tuple[l
 
 
 def most_variable(parts: list[_Part], top: int | None) -> _Part:
-    """Empty `parts` into one of at most `top` probes, freeing each as it is copied."""
+    """Merge `parts` into one of the `top` most variable probes. The list is emptied, to save memory."""
     probes = pa.concat_arrays([part.probes for part in parts])
     variances = np.concatenate([part.variances for part in parts])
     values, end = np.empty((len(parts[0].values), len(probes))), len(probes)
@@ -129,7 +132,7 @@ def most_variable(parts: list[_Part], top: int | None) -> _Part:
 
 
 def account(counts: Counter[str], max_missing: float) -> str:
-    """What became of the probes, in a sentence."""
+    """Say in a sentence how many probes were kept, and why the others were not."""
     share = "all" if max_missing == 1 else f"over {100 * max_missing:g}% of the"
     reasons = {
         "excluded": "excluded",

@@ -1,4 +1,4 @@
-"""Tell from a methylation table's first rows which way it lies, and which columns hold beta values."""
+"""Infer from a methylation table's first rows where its probes lie, and which columns hold beta values."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -107,7 +107,10 @@ def find_layout(source: Source, probes: str | None, file_name: str, drop: Collec
 def _samples(
     header: list[str], candidates: list[int], reasons: dict[int, str | None], values: dict[int, list[float]]
 ) -> tuple[dict[int, str], dict[int, int]]:
-    """The name of each column to read, and for a table of signals, its column of unmethylated ones."""
+    """Choose the columns to read, and return their samples' names by position.
+
+    The second result, for a table of signals, maps each methylated column to its unmethylated one.
+    """
     titled = {
         j: _BETA_TITLE.sub("", header[j]) for j in candidates if j in values and _BETA_TITLE.search(header[j])
     }
@@ -138,7 +141,7 @@ def _samples(
 
 
 def _value(cell: str) -> float:
-    """The size of a cell that `is_number`, whichever its decimal mark."""
+    """Parse a cell that `is_number` accepts, whichever its decimal mark."""
     with suppress(ValueError):
         return float(cell)
     return float(re.sub(r"[^\w.+-]|\.(?=.*\.)", "", cell.replace(",", ".").replace("−", "-")))
@@ -213,7 +216,7 @@ def _unnamed_p_values(labels: dict[int, str], values: dict[int, list[float]]) ->
 
 
 def _paired(labels: dict[int, str], header: list[str], detection: list[int]) -> dict[int, int]:
-    """Each sample's column of p-values: the one that bears its name, or else the one in the same place."""
+    """Match each sample with its column of p-values, by name if possible and otherwise by order."""
     if len(labels) != len(detection):
         return {}
     in_place = dict(zip(labels, detection, strict=True))
@@ -230,7 +233,7 @@ def check_sample_count(count: int) -> None:
 
 
 def _is_text(cells: list[str]) -> bool:
-    """A sample with a few spoilt cells is not text: those cells must be reported instead."""
+    """Whether a column is text. One with any fraction is a sample, whose bad cells must be reported."""
     return not all(is_number(cell) or is_missing(cell) for cell in cells) and not any(map(is_fraction, cells))
 
 

@@ -27,7 +27,7 @@ PARQUET = (".parquet", ".pq")
 
 @dataclass
 class Stored:
-    """A table in a format that knows its own cells, with the methods of `Text`."""
+    """A table from a format with typed cells, such as Parquet or Excel. It has the interface of `Text`."""
 
     names: list[str]
     read: Callable[[Sequence[int], int], Iterator[list[Any]]]  # Some columns, so many rows at a time.
@@ -47,7 +47,7 @@ type Source = Text | Stored
 
 
 def open_source(path: Path, form: Form, streamed: bool = False) -> Source:
-    """The table in a file. Unless it is to be `streamed`, it must be within the limits of `check_size`."""
+    """Open the table in a file. Unless it is to be `streamed`, it must pass `check_size`."""
     suffix = path.suffix.lower()
     if suffix in (".zip", ".tar", ".idat", ".rds", ".rdata", ".rda"):
         raise ValueError(f"{suffix} files are not read. Save the table as CSV, TSV, Excel or Parquet.")
@@ -70,7 +70,10 @@ def find_decimal(source: Source, columns: Sequence[int]) -> None:
 
 
 def in_order[R](tasks: Iterator[Callable[[], R]]) -> Iterator[R]:
-    """The results of a stream of tasks. One thread reads the next few while the others run the last few."""
+    """Run a stream of tasks on threads, and yield their results in order.
+
+    One thread fetches the next few tasks, which reads the file, while the others run the previous few.
+    """
 
     def fetch() -> Any:
         return list(islice(tasks, min(4 * thread_count(), 16)))
@@ -82,7 +85,7 @@ def in_order[R](tasks: Iterator[Callable[[], R]]) -> Iterator[R]:
 
 
 def joined(batches: Iterable[list[Any]]) -> list[pa.ChunkedArray]:
-    """The whole columns that `batches` are parts of."""
+    """Concatenate batches of rows into whole columns."""
     columns = zip(*batches, strict=True)
     return [pa.chunked_array([chunk for part in parts for chunk in part.chunks]) for parts in columns]
 
@@ -158,7 +161,7 @@ def _streamed_parquet(path: Path, form: Form) -> Stored:
 
 
 def read_h5ad(path: Path, most_bytes: int | None) -> Any:
-    """The AnnData in a file, whose matrix may take `most_bytes` as float64. With None, no matrix."""
+    """Read an AnnData file, and refuse a matrix of over `most_bytes` as float64. None reads only `obs`."""
     try:
         import anndata
     except ImportError:

@@ -92,7 +92,7 @@ def listed(names: Iterable[Any], most: int = 30) -> str:
 
 
 def as_measurements(source: Source, numeric: Any = None, text: Any = ()) -> pd.DataFrame:
-    """The frame that `read_table` makes of a source."""
+    """Read a source into the frame that `read_table` returns."""
     check_size(n_columns=len(titles := source.names))
     head = source.head(range(len(titles)))
     first = next((j for j, title in enumerate(titles) if title or any(head[j])), 0)
@@ -140,13 +140,13 @@ def as_measurements(source: Source, numeric: Any = None, text: Any = ()) -> pd.D
 
 
 def _has_fractions(cells: list[str], decimal: str | None) -> bool:
-    """Whether a column's first cells show that it can only be measurements, or else an error."""
+    """Whether a column's first cells are numbers with a fraction, so that later text must be an error."""
     present = [cell for cell in cells if not is_missing(cell)]
     return all(map(is_number, present)) and any((decimal or ".") in cell for cell in present)
 
 
 def _columns(source: Source, names: list[str], floats: set[int]) -> list[pa.ChunkedArray]:
-    """All the cells. `floats` are parsed as they are read, and the others stay as the source has them."""
+    """Read every column. Those in `floats` are parsed as numbers, and the others keep the source's type."""
     batches, n_rows = [], 0
     with progress("Reading", unit="rows") as bar:
         for batch in in_order(source.batches(range(len(names)), floats)):

@@ -38,7 +38,7 @@ type Batch = Callable[[], list[Any]]
 
 @dataclass(frozen=True)
 class Form:
-    """What the user says of how a file is written. Whatever is None is found out."""
+    """The user's options for reading a file. Any that is None is detected."""
 
     header: Header = None
     separator: str | None = None
@@ -91,7 +91,7 @@ def text_blocks(path: Path, encoding: str | None = None) -> Iterator[bytes]:
 
 
 def _as_utf8(blocks: Iterator[bytes], encoding: str | None) -> Iterator[bytes]:
-    """Plain ASCII is the same in every encoding, so the first block that is not decides which it is."""
+    """Convert blocks to UTF-8. Unless it is given, the encoding is detected at the first non-ASCII block."""
     for block in blocks:
         if encoding or not block.isascii() or b"\0" in block:
             import chardet
@@ -135,7 +135,7 @@ class Text:
         return [[row[j] for row in self._head] for j in columns]
 
     def batches(self, columns: Sequence[int], floats: Collection[int]) -> Iterator[Batch]:
-        """A task for each block, to give its `columns` as text, or as numbers for `floats` if it can."""
+        """Yield a task for each block, which parses its `columns`: as numbers if it can for `floats`."""
         # Arrow pays for each column of each block, so a block has some thousands of rows.
         size = min(max(BLOCK_BYTES // 2, 20_000 * len(self.names)), 16 * BLOCK_BYTES)
         return (partial(self._parsed, block, columns, floats) for block in self._blocks(size))
@@ -190,7 +190,7 @@ class Text:
         return [trimmed(column) for column in table.columns]
 
     def _pass_over(self, line: str, n_cells: int, block: bytes) -> None:
-        """Allow a line that is not as wide as the table if it is empty, a comment or among the footnotes."""
+        """Refuse a line of the wrong width, unless it is empty, a comment or a footnote."""
 
         def is_data(text: str) -> bool:
             cells = _stripped(text.replace('"', "").split(self.separator))

@@ -38,7 +38,10 @@ def refuse_totals(values: Floats, labels: Iterable[pd.Series]) -> None:
 
 
 def _summary_row(values: Floats, labels: list[pd.Series]) -> int | None:
-    """Try each way to part a few rows at either end from the rest, and compare them with the rest."""
+    """Return the position of a row that is the total or the mean of the others, if there is one.
+
+    Every split of the table into a few rows at the top, a body and a few rows at the bottom is tried.
+    """
     n = values.shape[1]
     cuts = np.array([(a, n - b) for a in range(_MOST_ABOVE + 1) for b in range(_MOST_BELOW + 1)])
     cuts = cuts[cuts[:, 1] - cuts[:, 0] >= 3]

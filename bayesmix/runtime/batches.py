@@ -1,4 +1,4 @@
-"""Many tasks that each ask for the same slow thing, served together."""
+"""Run tasks in lockstep, so that their requests for one slow operation are served in a single batch."""
 
 import threading
 from collections.abc import Callable, Sequence
@@ -12,7 +12,7 @@ type Serve = Callable[[list[Any]], list[Any]]
 
 
 def ask(serve: Serve, request: Any) -> Any:
-    """The answer to one request. Inside `in_step` it waits to be served with the other tasks' requests."""
+    """Return the answer to one request. Inside `in_step`, wait until it is served with the others."""
     if not hasattr(_local, "post"):
         return serve([request])[0]
     answer: Future[Any] = Future()
@@ -21,7 +21,7 @@ def ask(serve: Serve, request: Any) -> Any:
 
 
 def in_step[T, R](function: Callable[[T], R], items: Sequence[T], serve: Serve) -> list[R]:
-    """``list(map(function, items))``, with one call of `serve` whenever every task waits in `ask`.
+    """Map `function` over `items`, calling `serve` once each time that every task is waiting in `ask`.
 
     Each task has a thread to keep its place in. `serve` runs on the caller's, which gets Ctrl-C.
     """

@@ -23,7 +23,7 @@ def _openmp() -> list[Any]:
 
 
 def thread_count() -> int:
-    """The cores that this process may use, within ``OMP_NUM_THREADS`` and threadpoolctl's limit."""
+    """Count the cores that may be used, within ``OMP_NUM_THREADS`` and threadpoolctl's limit."""
     wanted = os.environ.get("OMP_NUM_THREADS", "")
     limits = [library.num_threads for library in _openmp()]
     return max(1, min([int(wanted) if wanted.isdecimal() else _cores(), *limits]))
@@ -54,7 +54,7 @@ def one_thread(wanted: bool = True) -> Iterator[None]:
 
 
 def parallel_map[T, R](function: Callable[[T], R], items: Sequence[T]) -> list[R]:
-    """``list(map(function, items))`` on threads, the caller's among them. Nested calls are serial."""
+    """Map `function` over `items` on the pool and the calling thread. Nested calls run serially."""
     if len(items) < 2 or getattr(_local, "stop", None) is not None or not (helpers := thread_count() - 1):
         return [function(item) for item in items]
 

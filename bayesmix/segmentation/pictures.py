@@ -18,7 +18,7 @@ _STRIP = 2**16
 
 @dataclass(frozen=True)
 class Picture:
-    """Levels from 0 to `WHITE`, (height, width, 1 or 3), and which pixels count. The others are 0."""
+    """An image as levels from 0 to `WHITE`, (height, width, 1 or 3), with 0 where `kept` is false."""
 
     levels: NDArray[np.uint16]
     kept: Bools
@@ -93,7 +93,7 @@ def _kept(mask: Any, shape: tuple[int, ...]) -> Bools:
 
 
 def _ends(pixels: Any, kept: Bools) -> tuple[float, float]:
-    """Black and white: 0 and 1, 255 or 65535 if the values fill such a scale, or else their extremes."""
+    """Return the values of black and white: 0 and 1, 255 or 65535 if such a scale fits, else the extremes."""
     shown = pixels if kept.all() else pixels[kept]
     low, high = float(shown.min()), float(shown.max())
     if not np.isfinite(high - low):

@@ -90,7 +90,7 @@ def predict(
 
 
 def _read_probes(file: Path, wanted: list[str], scale: str | None, form: dict[str, Any]) -> Any:
-    """The model's probes on its scale. Arrays differ, so a minority may be absent."""
+    """Read the model's probes from a file, on the model's scale. Up to half of them may be absent."""
     import bayesmix as bm
     from bayesmix.cli.datasets import Dataset
     from bayesmix.data.probes import site_of, with_probes

@@ -144,7 +144,7 @@ def _probes_by_split(tree: Any, X: Any) -> Any:
 
 
 def _read_names(path: Path | None) -> list[str] | None:
-    """Every word of a file, so that a header, quotes or further columns do no harm."""
+    """Read every word of a file as a probe's name, so that a header, quotes or more columns do no harm."""
     import re
 
     from bayesmix.io.text import reading, text_blocks

@@ -113,7 +113,7 @@ def save(
 
 
 def _without_cluster() -> Any:
-    """Under an active Dask client xarray asks the scheduler for a lock, which fails for a file in memory."""
+    """Bypass any Dask client, from which xarray would ask for a lock that fails for a file in memory."""
     dask = sys.modules.get("dask")
     return nullcontext() if dask is None else dask.config.set(scheduler="synchronous")
 
@@ -127,7 +127,7 @@ def _writer() -> str:
 
 @contextmanager
 def _replacing(path: Path, overwrite: bool) -> Iterator[Any]:
-    """A new file, which takes the place of `path` in one step once it is on the disk."""
+    """Yield a new file, which replaces `path` atomically once it is on the disk."""
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder. Give a file's name, such as {path / 'model.nc'}.")
     if not path.parent.is_dir():
@@ -149,7 +149,7 @@ def _replacing(path: Path, overwrite: bool) -> Iterator[Any]:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[xr.DataTree]:
-    """The file's groups, if it is ours and not too new. Errors from its content come out in plain words."""
+    """Yield the groups of a saved model, and refuse a file that is foreign, damaged or too new."""
     with path.open("rb") as file:
         start = file.read(len(_SIGNATURE))
         if not _SIGNATURE.startswith(start):

@@ -27,7 +27,7 @@ _FURTHER = {"loo_membership": "row component", "stability": "row"}
 
 
 def _dims(specification: Specification, name: str) -> str:
-    """In a file, "component" counts any noise and "cluster" does not."""
+    """Name a variable's dimensions in a file, where "component" counts any noise and "cluster" does not."""
     return " ".join(("component" if name == "weights" else "cluster", *specification.dims[name][1:]))
 
 

@@ -13,7 +13,7 @@ from bayesmix.io.saving.record import Record, checked
 
 
 def write_posterior(posterior: Posterior, data: bool) -> dict[str, xr.Dataset]:
-    """The groups beside that of the fit. The rows' log-likelihoods are computed again on loading."""
+    """Return a posterior's groups, to save beside its fit's. Log-likelihoods are recomputed on loading."""
     draws, record, mixing = posterior.draws, Record(), posterior.mixing
     values, weights = draws.checksums or checksums(posterior.required_data())
     record.facts.update(values_checksum=values, weights_checksum=weights)

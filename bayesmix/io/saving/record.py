@@ -131,7 +131,7 @@ def _as_range(found: dict[str, Any]) -> Any:
 
 
 def write_common(record: Record, estimator: Any, data: bool, **replaced: Any) -> None:
-    """The options, and the names of columns and rows. What came with the input needs `data`."""
+    """Store the options and the columns' names, and with `data` the rows' names, weights and `init`."""
     options, training = estimator.get_params(deep=False), estimator.training_
     options |= {name: value for name, value in replaced.items() if name in options}
     if not isinstance(options.get("random_state"), int | np.integer | None):
@@ -183,7 +183,7 @@ def read_training(record: Record) -> Training:
 
 
 def read_common(record: Record, kind: type) -> Any:
-    """An estimator with its options and names, and nothing fitted yet."""
+    """Rebuild an estimator with its options and names, for the caller to add the fitted values to."""
     estimator = kind(**record.get_json("options"))
     read_training(record).attach_to(estimator)
     return estimator

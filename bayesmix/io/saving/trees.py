@@ -136,7 +136,7 @@ def _read_normals(record: Record, dim: str, prefix: str, model: Any, weights: Fl
 
 
 def _log_betas(model: Any, parameters: Floats) -> Floats:
-    """A view of -log B(α, β), which is saved since a small α or β has lost digits that went into it."""
+    """Return a view of -log B(α, β). It is saved, since it cannot be recomputed exactly from tiny shapes."""
     return parameters[..., SEEN, : model.n_features]
 
 
