@@ -24,13 +24,10 @@ def test_mostly_zero_rows_with_gaps_and_noise(seed):
     random = np.random.default_rng(seed)
     rows = random.standard_normal((200, 8)) * (random.random((200, 1)) < 0.05)
     rows[random.random(rows.shape) < 0.3] = np.nan
-    try:
-        fit = bm.GaussianMixture(noise=True).fit(rows)
-    except ValueError as error:
-        assert str(error).startswith("No model could be fitted")  # noqa: PT017
-    else:
-        assert set(fit.labels_) <= set(range(-1, fit.n_components_))
-        assert fit.log_likelihood_ == pytest.approx(fit.score_samples(rows).sum())
+    fit = bm.GaussianMixture(noise=True).fit(rows)
+    assert fit.n_components_ == 1
+    assert np.mean((fit.labels_ == -1) == (np.nansum(np.abs(rows), axis=1) > 0)) > 0.99
+    assert fit.log_likelihood_ == pytest.approx(fit.score_samples(rows).sum())
 
 
 @pytest.mark.parametrize("estimator", [bm.BetaMixture, bm.RPMM])
