@@ -15,19 +15,26 @@ def squared_distance(tile: Floats, row: int, mean: Floats, factor: Floats) -> La
     """|factor · (x - mean)|² for the rows of a tile that begin at `row`."""
     d = len(mean)
     distance = repeat(0.0)
-    # A full factor goes two lines at a time, which leaves its first over when d is odd.
-    alone = d if len(factor) == 1 else d % 2
-    for j in range(alone):
-        z = (load(tile, j, row) - mean[j]) * factor[0, j]
+    if len(factor) == 1:
+        for j in range(d):
+            z = (load(tile, j, row) - mean[j]) * factor[0, j]
+            distance += z * z
+        return distance
+    for i in range(d % 4):
+        z = repeat(0.0)
+        for j in range(i + 1):
+            z += (load(tile, j, row) - mean[j]) * factor[i, j]
         distance += z * z
-    for i in range(alone, d, 2):
-        upper = lower = repeat(0.0)
-        for j in range(i + 2):
+    # Four lines of the triangle share their loads, and their sums keep the multipliers busy.
+    for i in range(d % 4, d, 4):
+        a = b = c = e = repeat(0.0)
+        for j in range(i + 4):
             gap = load(tile, j, row) - mean[j]
-            upper += gap * factor[i, j]
-            lower += gap * factor[i + 1, j]
-        distance += upper * upper
-        distance += lower * lower
+            a += gap * factor[i, j]
+            b += gap * factor[i + 1, j]
+            c += gap * factor[i + 2, j]
+            e += gap * factor[i + 3, j]
+        distance += (a * a + b * b) + (c * c + e * e)
     return distance
 
 
