@@ -30,6 +30,10 @@ from bayesmix.runtime.compiled import inlined, inner, kernel
 from bayesmix.runtime.lanes import LANES, load, log, maximum, padded, repeat, store, workspace
 from bayesmix.runtime.scratch import scratch
 
+# Conditioning goes through the precision matrix, which past this variance inflation factor leaves a
+# log density with fewer than five decimals.
+MOST_INFLATION = 1e9
+
 
 @inlined
 def _precision(factor: Floats, out: Floats) -> None:

@@ -94,6 +94,9 @@ def maximize_scaled(
                 return TIED, 0.0
         if math.isnan(log_determinant):
             return SINGULAR, 0.0
+        for j in range(len(covariance)):
+            if covariance[j, j] * matrix_of(parameters, k, FACTOR)[j, j] ** 2 > model.most_inflation:
+                return SINGULAR, 0.0
         if model.shrinkage > 0.0:
             assign(scatters[k], 1.0, model.prior_scatter)
             add_outer(scatters[k], model.shrinkage, parameters[k, MEAN], model.prior_mean)

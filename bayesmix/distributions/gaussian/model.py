@@ -40,6 +40,8 @@ class _Fields(NamedTuple):
     prior_mean: Floats  # Without a prior, the data's mean.
     prior_scatter: Floats
 
+    most_inflation: float = np.inf  # A larger variance inflation factor counts as singular.
+
 
 class Gaussian(_Fields, Model):
     """A `bayesmix.fitting.model.Model` of Gaussian components."""
@@ -80,7 +82,7 @@ class Gaussian(_Fields, Model):
         return np.r_[MEAN, MATRICES : MATRICES + self.lines]
 
     def allowing_missing(self) -> "Incomplete":
-        return Incomplete(*self)
+        return Incomplete(*self)._replace(most_inflation=conditional.MOST_INFLATION)
 
     def new_statistics(self, *leading: int) -> Floats:
         return np.zeros((*leading, SCATTER + self.lines, len(self.scales)))

@@ -40,7 +40,7 @@ class Student(Gaussian):
         return np.r_[self.gaussian.free_lines, MATRICES + 3 * self.lines]
 
     def allowing_missing(self) -> Any:
-        return IncompleteStudent(*self)
+        return IncompleteStudent(*Gaussian.allowing_missing(self))
 
     def new_statistics(self, *leading: int) -> Floats:
         return np.zeros((*leading, SCALED + SCATTER + self.lines, self.n_features))
