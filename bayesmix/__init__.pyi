@@ -4,6 +4,7 @@ from .bayes.posterior import Posterior as Posterior
 from .bayes.pymc_model import to_pymc as to_pymc
 from .bayes.sampling import sample_posterior as sample_posterior
 from .clustering.estimator import Clustering as Clustering
+from .data.coverage import with_coverage as with_coverage
 from .data.proportions import beta_to_m as beta_to_m
 from .data.proportions import m_to_beta as m_to_beta
 from .data.survey import survey_weights as survey_weights

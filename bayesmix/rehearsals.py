@@ -50,9 +50,15 @@ def estimator(name: str, n_features: int, gaps: bool) -> None:
         fit.predict(X)
 
 
+def counts() -> None:
+    X = np.round(_rows(40) * 20) / 20
+    bm.sample_posterior(bm.RPMM().fit(X, coverage=20), X, draws=25, chains=1, thin=1, tune=5)
+
+
 def everything() -> list[tuple[Any, ...]]:
     """A job for each distribution and estimator, on narrow and wide rows, with and without missing cells."""
     mixtures = [(name, width) for name in ("gaussian", "beta") for width in (3, 600)] + [("student", 3)]
     jobs: list[tuple[Any, ...]] = [(mixture, *case, gaps) for case in mixtures for gaps in (False, True)]
     jobs += [(estimator, name, 600, gaps) for name in ("RPMM", "BetaMixture") for gaps in (False, True)]
+    jobs.append((counts,))
     return jobs + [(estimator, name, 3, False) for name in ("Clustering", "KMeans", "ModelHierarchy")]

@@ -8,11 +8,14 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayesmix.bayes.target import Target, target_of
+from bayesmix.data.coverage import with_coverage
 from bayesmix.fitting.model import WEIGHT
 from bayesmix.runtime.arrays import Floats
 
 
-def to_pymc(fit: Any, X: Any, prior: Any = None, *, sample_weight: Any = None) -> pm.Model:
+def to_pymc(
+    fit: Any, X: Any, prior: Any = None, *, sample_weight: Any = None, coverage: Any = None
+) -> pm.Model:
     """The PyMC model of the posterior that `sample_posterior` draws from, started at the fit.
 
     Its variables are `weights` and the components' own, and its likelihood is `X`, with the labels
@@ -28,6 +31,8 @@ def to_pymc(fit: Any, X: Any, prior: Any = None, *, sample_weight: Any = None) -
         As in `sample_posterior`.
     sample_weight : array of shape (n,), optional
         By default, the weights of the fit.
+    coverage : array or frame of shape (n, d), optional
+        As in `sample_posterior`.
 
     Returns
     -------
@@ -41,7 +46,7 @@ def to_pymc(fit: Any, X: Any, prior: Any = None, *, sample_weight: Any = None) -
     >>> [variable.name for variable in bm.to_pymc(fit, X).free_RVs]
     ['weights', 'covariance_parameters', 'means']
     """
-    return build_model(target_of(fit, X, prior, sample_weight))
+    return build_model(target_of(fit, with_coverage(X, coverage), prior, sample_weight))
 
 
 def components(fit: Any, X: Any, prior: Any = None, *, sample_weight: Any = None) -> Sequence[Any]:

@@ -14,6 +14,7 @@ from bayesmix.bayes.posterior import Posterior
 from bayesmix.bayes.reassignment import reassignment_notes
 from bayesmix.bayes.relabel import Matcher, Matches, unvisited_rival
 from bayesmix.bayes.target import Target, target_of
+from bayesmix.data.coverage import with_coverage
 from bayesmix.distributions.base import Data
 from bayesmix.estimators import checks
 from bayesmix.runtime.arrays import Floats
@@ -39,6 +40,7 @@ def sample_posterior(
     chains: int = 4,
     thin: int | None = None,
     sample_weight: Any = None,
+    coverage: Any = None,
     random_state: Any = 0,
 ) -> Posterior:
     """Sample the posterior of a fitted mixture's model, with components numbered as in the fit.
@@ -63,6 +65,8 @@ def sample_posterior(
         for as long as that takes only seconds.
     sample_weight : (n,), optional
         By default, the weights of the fit.
+    coverage : (n, d) array or frame, optional
+        The reads behind `X`, for a beta-binomial fit. By default, those of the fit.
     random_state : int, Generator or None
         The same seed gives the same draws.
 
@@ -82,7 +86,7 @@ def sample_posterior(
     draws = checks.whole_number("draws", draws, _LEAST_DRAWS)
     chains, seed = checks.whole_number("chains", chains), checks.as_seed(random_state)
     thin = None if thin is None else checks.whole_number("thin", thin)
-    target = target_of(fit, X, prior, sample_weight)
+    target = target_of(fit, with_coverage(X, coverage), prior, sample_weight)
     if sampler == "auto":
         sampler = "gibbs" if target.whole_weights else "nuts"
     if sampler == "gibbs" and not target.whole_weights:

@@ -19,10 +19,12 @@ from bayesmix.clustering.trials import run_trials
 from bayesmix.clustering.views import views_of
 from bayesmix.clustering.weighting import weigh
 from bayesmix.data.columns import left_out_note, redundant_columns
+from bayesmix.data.coverage import holds_counts
 from bayesmix.data.probes import with_probes
 from bayesmix.data.sample import Sample, standard_sample
 from bayesmix.data.table import ALL_EQUAL, Table
 from bayesmix.estimators import checks
+from bayesmix.estimators.counts import as_fitted, takes_coverage
 from bayesmix.estimators.fitted import all_or_nothing
 from bayesmix.estimators.lazy import lazily, per_row, summed
 from bayesmix.estimators.methylation import check_beta_values, check_layout, refuse_equal_rows
@@ -146,6 +148,7 @@ class Clustering(ClusterMixin, BaseEstimator):
         tags.input_tags.allow_nan = True
         return tags
 
+    @takes_coverage
     @all_or_nothing
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the clusters.
@@ -225,6 +228,10 @@ class Clustering(ClusterMixin, BaseEstimator):
     def _choose_columns(self, table: Table, weights: Floats, distribution: str) -> tuple[Sample, bool]:
         """Set the columns to use. Returns the sample for the trials, and whether it holds beta values."""
         sample = standard_sample(table.values, weights)
+        if distribution == "gaussian" and holds_counts(sample.values):
+            raise ValueError(
+                Message("coverage is for ratios of reads. Pass ", Field("distribution", "beta"), ".")
+            )
         if distribution == "beta" or (
             distribution == "auto" and methylation.holds_beta_values(sample.values, table.columns)
         ):
@@ -293,7 +300,10 @@ class Clustering(ClusterMixin, BaseEstimator):
         if self._reach is None:
             return checks.matching_rows(self, X).select(self.training_.used)
         check_beta_values(table := checks.matching_rows(self, with_probes(X, self.training_.columns)))
-        return table
+        # The view reads ratios and counts alike, but only counts excuse a sample for being grainy.
+        return as_fitted(
+            table, True, getattr(getattr(self, "model_", None), "_coverage", None), self.training_
+        )
 
     def _classified(self, table: Table) -> tuple[Ints, Floats]:
         """Labels and memberships. Beta values that match no cluster have the label -1, and favour none."""
@@ -311,6 +321,7 @@ class Clustering(ClusterMixin, BaseEstimator):
     def _uncertainty(self, X: Any) -> Floats:
         return 1 - self.predict_proba(X).max(axis=1)
 
+    @takes_coverage
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Ints:
         """Find the clusters, and label the rows.
 
@@ -330,6 +341,7 @@ class Clustering(ClusterMixin, BaseEstimator):
         """
         return self.fit(X, y, sample_weight).labels_
 
+    @takes_coverage
     @per_row
     def predict(self, X: Any) -> Ints:
         """Find each row's likeliest cluster.
@@ -346,6 +358,7 @@ class Clustering(ClusterMixin, BaseEstimator):
         """
         return self._classified(self._features(X))[0]
 
+    @takes_coverage
     @per_row
     def predict_proba(self, X: Any) -> Floats:
         """Compute each row's probability of being in each cluster.
@@ -362,6 +375,7 @@ class Clustering(ClusterMixin, BaseEstimator):
         """
         return self._classified(self._features(X))[1]
 
+    @takes_coverage
     @per_row
     def membership_table(self, X: Any) -> "pd.DataFrame":
         """Tabulate each row's cluster and how sure that is, under the row's name.
@@ -434,12 +448,13 @@ def _decide(
         )
     with one_thread(sample.values.size < 3000), progress("Clustering") as bar:
         if beta:
-            view, undivided = methylation.shared_view(sample, np.random.default_rng(seed))
+            view, groups = methylation.shared_view(sample, np.random.default_rng(seed))
         views = [view] if beta else views_of(sample, np.random.default_rng(seed))
         trials = run_trials(sample, views, allowed, seed, bar.update)
         if any(trial.subsample is None for trial in trials):
             probabilities = weigh(trials, sample.weights)
-            probabilities = methylation.tempered(trials, probabilities, undivided) if beta else probabilities
+            if beta:
+                trials, probabilities = methylation.tempered(trials, probabilities, groups, allowed)
             decision = decide(trials, probabilities, views, sample, allowed)
             if allowed is None or decision.answer.ensemble.n_clusters in allowed:
                 totals = np.bincount([trial.n_clusters for trial in trials], probabilities, 1 + MAX_CLUSTERS)

@@ -6,20 +6,22 @@ mixture with full covariances sees one long cluster, where independent probes wo
 
 import warnings
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtr
 
 from bayesmix.clustering.trials import Trial
 from bayesmix.clustering.views import View
+from bayesmix.data.coverage import holds_counts
 from bayesmix.data.power import PowerTransform
 from bayesmix.data.proportions import look_like_probes
 from bayesmix.data.sample import Sample
 from bayesmix.data.table import Table
-from bayesmix.distributions.beta.distribution import BetaDistribution
 from bayesmix.distributions.specification import rows_for
 from bayesmix.estimators.beta import BetaMixture, known_result
+from bayesmix.estimators.counts import distribution_for
 from bayesmix.estimators.rpmm import RPMM
 from bayesmix.estimators.training import Training
 from bayesmix.fitting.boundaries import FEWEST_PROBES, Regression, least_replication, replication
@@ -33,6 +35,15 @@ _FEWEST_UNNAMED = 100
 _MOST_SAMPLES, _MOST_AXES, _SAMPLES_PER_AXIS = 1500, 10, 4
 _LEAST_AGREEMENT = 0.5
 _SMALLEST_CLUSTER, _MOST_CUTS = 4, 6
+# A cluster lies inside a group that has this share of it.
+_INSIDE = 0.85
+
+
+class Group(NamedTuple):
+    """Some of the sample's rows, and the probability that no gap runs through them."""
+
+    rows: Ints
+    whole: float
 
 
 def holds_beta_values(values: Floats, columns: Sequence[Any] | None) -> bool:
@@ -40,15 +51,16 @@ def holds_beta_values(values: Floats, columns: Sequence[Any] | None) -> bool:
     low, high = np.fmin.reduce(values), np.fmax.reduce(values)
     if (low < 0).any() or (high > 1).any():
         return False
-    if look_like_probes(columns):
+    if look_like_probes(columns) or holds_counts(values):
         return True
     rescaled = ((low == 0) & (high >= 1 - 1e-12) | (low == high)).all()
     return bool(len(low) >= _FEWEST_UNNAMED and not rescaled and ((values == 0) | (values == 1)).mean() < 0.6)
 
 
-def shared_view(sample: Sample, random: np.random.Generator) -> tuple[View, float]:
-    """The view of the shared components, and the probability that they hold no gap at all."""
-    regression = Regression.of(sample.thinned(_MOST_SAMPLES).values)
+def shared_view(sample: Sample, random: np.random.Generator) -> tuple[View, list[Group]]:
+    """The view of the shared components, and groups that may hold no gap. The last is all the rows."""
+    rows = np.arange(0, len(sample.values), -(-len(sample.values) // _MOST_SAMPLES))
+    regression, groups = Regression.of(sample.values[rows]), []
     _, deviations, means, (vectors, squares) = regression
     most = min(_MOST_AXES, max(2, len(vectors) // _SAMPLES_PER_AXIS), len(squares))
     axes = deviations.T @ vectors[:, :most] / np.sqrt(squares[:most])
@@ -59,12 +71,19 @@ def shared_view(sample: Sample, random: np.random.Generator) -> tuple[View, floa
     if cut and cut.margin > 0:
         # A long axis swells the copy's too, and can hide a short one that holds a gap.
         leaves = RPMM(random_state=random).fit(regression.values).labels_
+        leaves = leaves if leaves.any() else cut.side
         scores = vectors[:, :most] * np.sqrt(squares[:most]) * ~kept
-        basis = np.hstack([basis, _between(scores, leaves if leaves.any() else cut.side)])
+        basis = np.hstack([basis, _between(scores, leaves)])
+        for own in (rows[leaves == leaf] for leaf in np.unique(leaves)):
+            groups.append(_group(own, _best_cut(Regression.of(sample.values[own]), random)))
     ends = np.outer([0.0, 1.0], np.ones(len(means)))
     view = View(ends, PowerTransform.identity(ends), means, axes @ basis if basis.size else axes[:, :1])
+    return view, [*groups, _group(rows, cut)]
+
+
+def _group(rows: Ints, cut: Cut | None) -> Group:
     # Among continua the margin varies by about half a standard error.
-    return view, float(ndtr(-2 * cut.margin)) if cut else 1.0
+    return Group(rows, float(ndtr(-2 * cut.margin)) if cut else 1.0)
 
 
 def _between(scores: Floats, labels: Any) -> Floats:
@@ -78,7 +97,8 @@ def _between(scores: Floats, labels: Any) -> Floats:
 def _best_cut(regression: Regression, random: np.random.Generator) -> Cut | None:
     """The most convincing cut that each half of the probes finds."""
     n, d = regression.values.shape
-    cuts = cuts_in_gaps(regression.spectrum, _SMALLEST_CLUSTER, random) if n >= 2 * _SMALLEST_CLUSTER else []
+    enough = n >= 2 * _SMALLEST_CLUSTER and len(regression.spectrum.squares) > 0
+    cuts = cuts_in_gaps(regression.spectrum, _SMALLEST_CLUSTER, random) if enough else []
     hopeful = (cut for cut in cuts[:_MOST_CUTS] if cut.margin > -1.5)
     return next((cut for cut in hopeful if d < FEWEST_PROBES or _replicates(regression, cut.side)), None)
 
@@ -87,17 +107,41 @@ def _replicates(regression: Regression, side: Bools) -> bool:
     return replication(regression.values, side, regression.boundary(side)[0]) >= least_replication(len(side))
 
 
-def tempered(trials: list[Trial], probabilities: Floats, undivided: float) -> Floats:
-    """The trials' probabilities, once one cluster has the probability `undivided`.
+def tempered(
+    trials: list[Trial], probabilities: Floats, groups: list[Group], allowed: Sequence[int] | None
+) -> tuple[list[Trial], Floats]:
+    """The trials and their probabilities, once clusters must be parted by a gap.
 
-    The others share the rest, but for those with a cluster of fewer samples than can show a gap.
+    A trial with several clusters inside one group shares its probability with a copy that joins them.
+    One cluster then gets the probability that there is no gap at all.
     """
-    single = np.array([trial.n_clusters == 1 for trial in trials])
-    small = np.array([np.bincount(trial.labels).min() < _SMALLEST_CLUSTER for trial in trials])
-    parts = probabilities * single, (probabilities + 1e-100) * ~single * np.where(small, 1e-100, 1)
-    shares = (undivided + 1e-12, 1 - undivided + 1e-12)
-    found = sum(share * part / max(part.sum(), 1e-300) for share, part in zip(shares, parts, strict=True))
-    return np.asarray(found / np.sum(found))
+    totals = dict(zip(trials, probabilities + 1e-30, strict=True))
+    for trial in trials:
+        joined, whole = _joined(trial, groups)
+        if whole and (allowed is None or joined.n_clusters in allowed):
+            totals[joined], totals[trial] = totals[trial] * whole, totals[trial] * (1 - whole)
+    # A cluster that is too small to show a gap is no class.
+    small = [np.bincount(trial.labels).min() < _SMALLEST_CLUSTER for trial in totals]
+    found = np.fromiter(totals.values(), float).clip(1e-40) * np.where(small, 1e-100, 1)
+    several = np.array([trial.n_clusters > 1 for trial in totals]) * 1
+    found *= (np.abs(several - groups[-1].whole) + 1e-12) / np.bincount(several, found)[several]
+    return list(totals), found / found.sum()
+
+
+def _joined(trial: Trial, groups: list[Group]) -> tuple[Trial, float]:
+    """The trial with the clusters inside each gapless group joined, and the chance that this is right."""
+    k, whole = trial.n_clusters, 1.0
+    targets, sizes = np.arange(k), np.bincount(trial.labels[groups[-1].rows], minlength=k)
+    for group in groups[:-1]:
+        inside = np.flatnonzero(np.bincount(trial.labels[group.rows], minlength=k) > _INSIDE * sizes)
+        if len(inside) > 1 and group.whole > 0.5:
+            targets[inside], whole = inside[0], min(whole, group.whole)
+    kept, targets = np.unique(targets, return_inverse=True)
+    if len(kept) == k:
+        return trial, 0.0
+    changes: dict[str, Any] = {"clusters": targets[trial.clusters], "labels": targets[trial.labels]}
+    shares, separations = np.bincount(targets, trial.shares), trial.separations[kept]
+    return replace(trial, shares=shares, separations=separations, **changes), whole
 
 
 def beta_model(X: Any, labels: Any, sample_weight: Any, seed: int) -> BetaMixture:
@@ -111,10 +155,11 @@ def beta_model(X: Any, labels: Any, sample_weight: Any, seed: int) -> BetaMixtur
 
 def beta_model_without_em(sample: Sample, labels: Ints, training: Training, seed: int) -> BetaMixture:
     """Each cluster's own estimates, for when EM would empty a cluster of one or two samples."""
-    rows, k = rows_for(BetaDistribution(), Table(sample.values), sample.weights, False), int(labels.max()) + 1
-    model = BetaDistribution().bind_to(rows, sample).base
-    parameters, _ = estimated(model, rows.statistics_from_labels(model, labels, k))
-    return BetaMixture(k, random_state=seed).with_result(known_result(model, parameters, training))
+    distribution, k = distribution_for(sample.values), int(labels.max()) + 1
+    rows = rows_for(distribution, Table(sample.values), sample.weights, False)
+    distribution = distribution.bind_to(rows, sample)
+    parameters, _ = estimated(distribution.base, rows.statistics_from_labels(distribution.base, labels, k))
+    return BetaMixture(k, random_state=seed).with_result(known_result(distribution, parameters, training))
 
 
 def _agreements(deviations: Floats, axes: Floats) -> Floats:

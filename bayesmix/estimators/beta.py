@@ -4,13 +4,19 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
+from bayesmix.data.coverage import counts_of
+from bayesmix.data.probes import with_probes
+from bayesmix.data.proportions import look_like_probes
 from bayesmix.data.table import Table
 from bayesmix.distributions.beta.distribution import BetaDistribution
-from bayesmix.distributions.beta.model import LEAST_MARGIN, MOST_PRECISION, Beta, plain_model
+from bayesmix.distributions.beta.model import LEAST_MARGIN, MOST_PRECISION, plain_model
 from bayesmix.distributions.beta.prior import BetaPrior
+from bayesmix.distributions.beta_binomial.distribution import BetaBinomialDistribution
 from bayesmix.distributions.specification import Specification, rows_for
 from bayesmix.estimators import checks, methylation
+from bayesmix.estimators.counts import as_fitted, coverage_in, distribution_for, takes_coverage
 from bayesmix.estimators.lazy import per_row
 from bayesmix.estimators.methylation import CrossChecked
 from bayesmix.estimators.mixture import Mixture
@@ -26,7 +32,8 @@ class BetaMixture(CrossChecked, Mixture):
     """Mixtures of independent beta distributions, with the number of components chosen for you.
 
     Values lie between 0 and 1, and missing cells (NaN) are skipped. It is a `Mixture` of the "beta"
-    distribution, and has all of that class's attributes.
+    distribution, and has all of that class's attributes. With ``fit(X, coverage=reads)`` the values are
+    ratios of reads, and the components are beta-binomial.
 
     Parameters
     ----------
@@ -62,6 +69,17 @@ class BetaMixture(CrossChecked, Mixture):
     """
 
     family, noise, noise_volume = None, False, None
+    _coverage: Ints | None = None
+
+    fit = takes_coverage(Mixture.fit)
+    fit_predict = takes_coverage(Mixture.fit_predict)
+    predict = takes_coverage(Mixture.predict)
+    predict_proba = takes_coverage(Mixture.predict_proba)
+    score_samples = takes_coverage(Mixture.score_samples)
+    score = takes_coverage(Mixture.score)
+    bic = takes_coverage(Mixture.bic)
+    icl = takes_coverage(Mixture.icl)
+    aic = takes_coverage(Mixture.aic)
 
     def __init__(
         self,
@@ -126,11 +144,27 @@ class BetaMixture(CrossChecked, Mixture):
         parameters = model.parameters_of(weights / weights.sum(), alpha, beta)
         training = Training(model.n_features, None, list(range(model.n_features)))
         return cls(len(weights), random_state=random_state).with_result(
-            known_result(model, parameters, training)
+            known_result(BetaDistribution().with_base(model), parameters, training)
         )
 
     def _distribution(self) -> BetaDistribution:
         return BetaDistribution(self.margin)
+
+    def _request(self, table: Table) -> Request:
+        return replace(super()._request(table), distribution=distribution_for(table.values, self.margin))
+
+    @property
+    def _counted(self) -> bool:
+        return isinstance(self.result_.specification.distribution, BetaBinomialDistribution)
+
+    def _features(self, X: Any, allow_dask: bool = False) -> Table:
+        check_is_fitted(self)
+        if not isinstance(X, Table):
+            X = with_probes(X, columns) if look_like_probes(columns := self.training_.columns) else X
+            X = as_fitted(
+                checks.matching_rows(self, X, allow_dask), self._counted, self._coverage, self.training_
+            )
+        return super()._features(X)
 
     def _fit(self, request: Request, table: Table, weights: Floats) -> None:
         table.check(request.distribution.check)
@@ -138,6 +172,7 @@ class BetaMixture(CrossChecked, Mixture):
         super()._fit(request, table, weights)
         result = self.result_ = replace(self.result_, notes=self.result_.notes + layout_notes)
         model, rows = result.specification.model, rows_for(request.distribution, table, weights, False)
+        self._coverage = coverage_in(table)
         self.loo_membership_, self.stability_ = cross_check(
             model, rows, result.parameters, request.settings.hard, request.settings.seed
         )
@@ -149,6 +184,7 @@ class BetaMixture(CrossChecked, Mixture):
             copy.prior = replace(prior, precision=np.asarray(prior.precision)[picks])
         return copy
 
+    @takes_coverage
     @per_row
     def impute(self, X: Any, return_std: bool = False) -> Any:
         """Fill each missing cell with its mean given the rest of its row, as `Mixture.impute` does.
@@ -168,6 +204,9 @@ class BetaMixture(CrossChecked, Mixture):
             If asked for. It is 0 where a cell was observed.
         """
         found = super().impute(X, True)
+        if self._counted:  # The cells that were seen go back to being plain ratios.
+            some, reads = counts_of(self._features(X).values)
+            found = found[0] * (reads == 0) + some / reads.clip(1), found[1]
         if np.ndim(X) == 1:
             found = tuple(
                 part.iloc[:, 0].rename(X.name) if hasattr(X, "iloc") else part[:, 0] for part in found
@@ -190,7 +229,7 @@ class BetaMixture(CrossChecked, Mixture):
         return replace(summary, facts=summary.facts | facts, tables=tables, notes=summary.notes + notes)
 
 
-def known_result(model: Beta, parameters: Floats, training: Training) -> FitResult:
+def known_result(distribution: BetaDistribution, parameters: Floats, training: Training) -> FitResult:
     """The result of a mixture with these parameters."""
-    specification = Specification(BetaDistribution().with_base(model), "beta", len(parameters))
+    specification = Specification(distribution, distribution.name, len(parameters))
     return FitResult(specification, specification.pack(specification.unpack(parameters)), training)

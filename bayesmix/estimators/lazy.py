@@ -13,7 +13,7 @@ from bayesmix.data.parts import is_dask
 
 # What an estimator keeps for each fitted row, which no block needs.
 _PER_ROW = "labels_ uncertainty_ membership_ loo_membership_ stability_ certainty_ row_names_ init"
-_PER_ROW += " model_ alternatives_"
+_PER_ROW += " model_ alternatives_ _coverage"
 
 
 def per_row[F: Callable[..., Any]](method: F) -> F:

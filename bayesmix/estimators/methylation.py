@@ -12,6 +12,7 @@ from bayesmix.data.proportions import check_proportions, look_like_probes
 from bayesmix.data.sample import Sample
 from bayesmix.data.table import ALL_EQUAL, Table
 from bayesmix.estimators import checks
+from bayesmix.estimators.counts import takes_coverage
 from bayesmix.estimators.lazy import has_row_results, per_row, summed
 from bayesmix.estimators.training import Training
 from bayesmix.runtime.arrays import Floats, Ints
@@ -74,6 +75,7 @@ class CrossChecked:
     _features: Callable[..., Table]
     predict_proba: Callable[[Any], Floats]
 
+    @takes_coverage
     @per_row
     def membership_table(self, X: Any = None) -> "pd.DataFrame":
         """Tabulate each row's cluster and how sure that is, under the row's name.
@@ -114,6 +116,7 @@ class CrossChecked:
             "stability": self.stability_,
         }
 
+    @takes_coverage
     def refit_stability(self, X: Any, n_resamples: int = 20, sample_weight: Any = None) -> "pd.Series":
         """Measure how far each row keeps its classmates when the fit is repeated on resampled features.
 

@@ -10,13 +10,16 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
 from bayesmix.data.columns import left_out_note, recording_steps
+from bayesmix.data.coverage import holds_counts
 from bayesmix.data.fingerprint import row_fingerprints
 from bayesmix.data.probes import with_probes
 from bayesmix.data.sample import Sample, group_equal_rows
 from bayesmix.data.table import ALL_EQUAL, Table
 from bayesmix.distributions.beta.distribution import BetaDistribution
+from bayesmix.distributions.beta_binomial.distribution import BetaBinomialDistribution
 from bayesmix.estimators import beta, checks, gaussian, methylation
 from bayesmix.estimators.beta import BetaMixture
+from bayesmix.estimators.counts import as_fitted, coverage_in, distribution_for, takes_coverage
 from bayesmix.estimators.fitted import Parameter, all_or_nothing
 from bayesmix.estimators.gaussian import GaussianMixture
 from bayesmix.estimators.methylation import CrossChecked
@@ -27,6 +30,7 @@ from bayesmix.fitting.independent.layout import PRECISION
 from bayesmix.fitting.independent.normal import normal_model
 from bayesmix.fitting.model import WEIGHT
 from bayesmix.fitting.novelty import Reach, reach_of
+from bayesmix.fitting.rows import Rows
 from bayesmix.fitting.splitting import ROOT, SPLIT, TOO_DEEP, Evidence, Node, SplitRule, children_of, depth_of
 from bayesmix.fitting.wide import independent_rows
 from bayesmix.runtime.arrays import Floats, Ints
@@ -114,6 +118,8 @@ class RPMM(CrossChecked, ClusterMixin, BaseEstimator):
     _tested: bool  # Whether the splits are those of `real_splits`.
     _reach: Reach | None  # Files of format 1 have none.
     _row_fingerprints: Ints
+    _distribution: BetaDistribution | None  # None for Gaussian components.
+    _coverage: Ints | None = None
     _sample_weight: Floats | None
 
     def __init__(
@@ -152,6 +158,7 @@ class RPMM(CrossChecked, ClusterMixin, BaseEstimator):
             checks.as_seed(self.random_state),
         )
 
+    @takes_coverage
     @all_or_nothing
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Grow the tree.
@@ -179,25 +186,32 @@ class RPMM(CrossChecked, ClusterMixin, BaseEstimator):
         used, scaling = list(range(table.values.shape[1])), None
         if distribution == "beta":
             methylation.check_beta_values(table)
+        elif holds_counts(table.values):
+            raise ValueError(
+                Message("coverage is for ratios of reads. Pass ", Field("distribution", "beta"), ".")
+            )
+        self._distribution = distribution_for(table.values, self.margin) if distribution == "beta" else None
         notes = methylation.check_layout(table)
         if distribution == "gaussian":
             used, scaling, model = _standardizing(table.values[weights > 0], weights[weights > 0])
             notes += _warn_of_constant_columns(table, used)
         features = table.select(used)
-        rows = independent_rows(_scaled(features.values, scaling), weights)
+        rows = self._rows(_scaled(features.values, scaling), weights)
         sample, firsts, places = _distinct_rows(rows.values, weights)
         methylation.refuse_equal_rows(sample)
-        if distribution == "beta":
-            model = BetaDistribution(self.margin).bind_to(rows, sample).base
+        if self._distribution is not None:
+            self._distribution = self._distribution.bind_to(rows, sample)
+            model = self._distribution.base
+        distinct, self._coverage = self._rows(sample.values, sample.weights), coverage_in(table)
 
         self._tested = rule.criterion == "replicated"
         if self._tested:
-            nodes, shifts = real_splits.grow(model, sample, rule)
+            nodes, shifts = real_splits.grow(model, distinct, rule)
             own = {name: np.append(shift, 0.0)[places] for name, shift in shifts.items()}
             self._shares = (real_splits.descend(nodes, rows.values, own),) * 3
         else:
-            nodes = splitting.grow(model, sample, rule)
-            shares = splitting.descend(model, nodes, rows.values)
+            nodes = splitting.grow(model, distinct, rule)
+            shares = splitting.descend(model, nodes, rows)
             self._shares = (shares, *splitting.descend_left_out(model, nodes, rows, shares, rule.seed))
         self._model, self._scaling, self._notes, self.n_missing_ = model, scaling, notes, table.n_missing
         Training.of(table, used, weights).attach_to(self)
@@ -205,6 +219,15 @@ class RPMM(CrossChecked, ClusterMixin, BaseEstimator):
         self._reach = reach_of(sample.values, self.labels_[firsts])
         self._row_fingerprints = row_fingerprints(features.values)
         return self
+
+    def _rows(self, values: Floats, weights: Floats) -> Rows:
+        if self._distribution is None:
+            return independent_rows(values, weights)
+        return self._distribution.row_layout(values.shape[1])(values, weights)
+
+    @property
+    def _counted(self) -> bool:
+        return isinstance(self._distribution, BetaBinomialDistribution)
 
     def _set_tree(self, nodes: list[Node]) -> None:
         self._nodes = nodes
@@ -223,7 +246,8 @@ class RPMM(CrossChecked, ClusterMixin, BaseEstimator):
         means = model.means(self._parameters)
         if self._scaling is None:
             alpha, beta = model.shapes(self._parameters)
-            self.__dict__.update(means_=means, alpha_=alpha, beta_=beta, margin_=model.margin)
+            self.__dict__.update(means_=means, alpha_=alpha, beta_=beta)
+            self.__dict__.update({} if self._counted else {"margin_": model.margin})
         else:
             centres, scales = self._scaling
             variances = scales**2 / self._parameters[:, PRECISION, : len(scales)]
@@ -300,10 +324,12 @@ class RPMM(CrossChecked, ClusterMixin, BaseEstimator):
             Its components are the leaves, in the same order.
         """
         check_is_fitted(self)
-        model: Any = self._model
-        if self._scaling is None:
+        if self._distribution is not None:
             mixture = BetaMixture(self.n_components_, margin=self.margin, random_state=self.random_state)
-            return mixture.with_result(beta.known_result(model, self._parameters, self.training_))
+            mixture._coverage = self._coverage
+            return mixture.with_result(
+                beta.known_result(self._distribution, self._parameters, self.training_)
+            )
         result = gaussian.known_result(
             self.weights_, {"means": self.means_, "variances": self.variances_}, "VVI"
         )
@@ -330,6 +356,7 @@ class RPMM(CrossChecked, ClusterMixin, BaseEstimator):
         check_is_fitted(self)
         if not isinstance(X, Table):
             X = checks.matching_rows(self, with_probes(X, self.training_.columns)).select(self.training_.used)
+            X = as_fitted(X, self._counted, self._coverage, self.training_)
         if self._scaling is None:
             methylation.check_beta_values(X)
         return X
@@ -340,7 +367,9 @@ class RPMM(CrossChecked, ClusterMixin, BaseEstimator):
         if self._tested:
             shares = real_splits.descend(self._nodes, values, {})
         else:
-            shares = splitting.descend(self._model, self._nodes, values)
+            if self._distribution is not None:
+                table.check(self._distribution.check)
+            shares = splitting.descend(self._model, self._nodes, self._rows(values, np.ones(len(values))))
         strangers = np.zeros(len(values), bool)
         if self._reach is not None:
             wanted, order = row_fingerprints(table.values), np.argsort(self._row_fingerprints, kind="stable")
@@ -351,6 +380,7 @@ class RPMM(CrossChecked, ClusterMixin, BaseEstimator):
         membership = np.where(strangers[:, None], 1 / self.n_components_, self._of_leaves(shares))
         return np.where(strangers, -1, membership.argmax(axis=1)), membership
 
+    @takes_coverage
     def predict_proba(self, X: Any) -> Floats:
         """Each sample's probability of each leaf: the product of its memberships on the way.
 
@@ -366,6 +396,7 @@ class RPMM(CrossChecked, ClusterMixin, BaseEstimator):
         """
         return self._classified(self._features(X))[1]
 
+    @takes_coverage
     def predict(self, X: Any) -> Ints:
         """Each sample's likeliest leaf, or -1 if it matches none.
 
@@ -381,6 +412,7 @@ class RPMM(CrossChecked, ClusterMixin, BaseEstimator):
         """
         return self._classified(self._features(X))[0]
 
+    @takes_coverage
     def membership_table(self, X: Any = None) -> "pd.DataFrame":
         """Each sample's leaf and how sure that is, under the sample's name.
 
@@ -439,7 +471,8 @@ class RPMM(CrossChecked, ClusterMixin, BaseEstimator):
         leaves = nodes.loc[self.leaves_, ["weight", "status"]].assign(rows=sizes, **columns)
         leaves = leaves.reset_index(names="leaf").rename_axis("cluster")
         count = "1 leaf" if self.n_components_ == 1 else f"{self.n_components_} leaves"
-        title = f"RPMM of {'beta' if self._scaling is None else 'Gaussian'} components with {count}"
+        kind = "Gaussian" if self._distribution is None else self._distribution.name.replace("_", "-")
+        title = f"RPMM of {kind} components with {count}"
         table = leaves[["leaf", "weight", "rows", *columns, "status"]]
         return Summary(title, facts, {"Leaves": table}, self._notes + notes)
 

@@ -76,7 +76,7 @@ def closest_calls(model: Any, rows: Rows, parameters: Floats, count: int) -> tup
 
 def exchanges(fit: Fit, rows: Rows) -> list[Floats]:
     """A stack of that one start, or none if the rows are not wide or no move gains."""
-    if not rows.wide or len(fit.parameters) < 2:
+    if not (rows.wide and isinstance(fit.model, Independent)) or len(fit.parameters) < 2:
         return []
     labels, tried, homes = closest_calls(fit.model, rows, fit.parameters, _ROWS_TRIED)
     statistics = rows.statistics_from_labels(fit.model, labels, len(fit.parameters))

@@ -74,6 +74,17 @@ def _bundled_log_densities(
                 out[row, k, bundle] = sums[bundle]
 
 
+def _bundled_by_model(
+    model: Any, values: Floats, own: Floats, statistics: Floats, parameters: Floats, out: Floats
+) -> None:
+    """The same, for a model that takes rows out by itself."""
+    for k, (shares, sums) in enumerate(zip(own.T, statistics, strict=True)):
+        says = shares * model.n_features > _NO_SAY * sums[COUNT, 0]
+        cells = model.held_out_log_densities(values, shares * says, sums, parameters[k])
+        cells = np.pad(cells, [(0, 0), (0, -model.n_features % out.shape[2])])
+        out[:, k] = cells.reshape(len(cells), -1, out.shape[2]).sum(axis=1)
+
+
 def left_out(
     model: Independent, values: Floats, own: Floats, statistics: Floats, parameters: Floats, drawn: Resamples
 ) -> Iterator[tuple[slice, Floats, Ints]]:
@@ -86,7 +97,8 @@ def left_out(
     def piece(place: slice) -> tuple[slice, Floats, Ints]:
         part, mine = np.require(values[place], requirements=["C", "W"]), np.ascontiguousarray(own[place])
         terms = np.empty((len(part), n_components, n_bundles))
-        _bundled_log_densities(model, part, mine, statistics, parameters, terms)
+        bundle = _bundled_log_densities if isinstance(model, Independent) else _bundled_by_model
+        bundle(model, part, mine, statistics, parameters, terms)
         weights = statistics[:, COUNT, 0] - mine + model.mixing.concentration - 1
         log_weights = np.log(parameters[:, WEIGHT, 0] if model.mixing.equal_weights else weights.clip(1e-300))
         resampled = (terms.reshape(-1, n_bundles) @ drawn.counts.T).reshape(len(part), n_components, -1)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
+from bayesmix.data.coverage import counts_of, holds_counts
 from bayesmix.fitting.spectrum import centred
 from bayesmix.runtime.arrays import Bools, Floats, Ints
 
@@ -33,11 +34,13 @@ class Reach(NamedTuple):
         """Whether each row is within reach of any class. A row with no cells is."""
         d = values.shape[1]
         seen = np.count_nonzero(~np.isnan(values), axis=1)
-        found = seen == 0
+        found, counted = seen == 0, holds_counts(values)
         for mean, variance, typical, spread, deviations in zip(*self, strict=True):
             rest = np.flatnonzero(~found)
             for rows in np.array_split(rest, 1 + len(rest) * d // _CELLS_AT_ONCE):
-                distances = _distances((values[rows] - mean) ** 2 / variance, seen[rows])
+                # A sample of few reads is grainy, which is no reason to reject it.
+                grain = mean * (1 - mean) / counts_of(values[rows])[1].clip(1) if counted else 0.0
+                distances = _distances((values[rows] - mean) ** 2 / (variance + grain), seen[rows])
                 # Fewer cells give a rougher distance: twice the variance in Wilson and Hilferty (1931).
                 blur = 4 / 9 * typical**2 * (1 / seen[rows] - 1 / d)
                 found[rows] = distances <= typical + deviations * np.sqrt(spread**2 + blur)

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import ndtr
 
-from bayesmix.data.sample import Sample
 from bayesmix.fitting import splitting
 from bayesmix.fitting.boundaries import FEWEST_PROBES, Boundary, Regression, least_replication, replication
 from bayesmix.fitting.criteria import criteria
@@ -36,7 +35,7 @@ class _Tested(NamedTuple):
     least: int
 
 
-def grow(model: Any, sample: Sample, rule: SplitRule) -> tuple[list[Node], dict[str, Floats]]:
+def grow(model: Any, sample: Rows, rule: SplitRule) -> tuple[list[Node], dict[str, Floats]]:
     """The nodes, and for each that is split, the shifts that take the sample's rows out of its boundary."""
     shifts: dict[str, Floats] = {}
 

@@ -12,14 +12,11 @@ from bayesmix.fitting.boundaries import Boundary
 from bayesmix.fitting.budget import budget_for
 from bayesmix.fitting.criteria import criteria
 from bayesmix.fitting.em import Fit, Rules
-from bayesmix.fitting.independent.layout import SECOND, SEEN
-from bayesmix.fitting.independent.model import Independent
 from bayesmix.fitting.leave_out import left_out, resamples
 from bayesmix.fitting.model import COUNT, REASONS, TOO_FEW_ROWS, WEIGHT
 from bayesmix.fitting.multistart import Origins, Plan, multistart
 from bayesmix.fitting.partitions import Partitions
 from bayesmix.fitting.rows import Rows
-from bayesmix.fitting.wide import independent_rows
 from bayesmix.runtime.arrays import Floats, Ints
 from bayesmix.runtime.progress import progress
 from bayesmix.runtime.threads import one_thread, parallel_map
@@ -96,7 +93,7 @@ class Class(NamedTuple):
     shares: Floats
 
 
-def grow(model: Independent, sample: Sample, rule: SplitRule) -> list[Node]:
+def grow(model: Any, sample: Rows, rule: SplitRule) -> list[Node]:
     """Houseman's tree of the sample's rows."""
 
     def examine(rows: Rows, this: Class) -> tuple[Node, list[Class]]:
@@ -106,14 +103,14 @@ def grow(model: Independent, sample: Sample, rule: SplitRule) -> list[Node]:
     return grow_with(examine, sample)
 
 
-def grow_with(examine: Callable[[Rows, Class], tuple[Node, list[Class]]], sample: Sample) -> list[Node]:
+def grow_with(examine: Callable[[Rows, Class], tuple[Node, list[Class]]], sample: Rows) -> list[Node]:
     """The root, and after each node its left and right subtrees. `examine` gives a node and its children."""
     nodes: list[Node] = []
     level = [Class(ROOT, np.arange(len(sample.values)), np.ones(len(sample.values)))]
     with one_thread(sample.values.size < 100_000), progress("Splitting", unit="steps") as bar:
 
         def visit(this: Class) -> tuple[Node, list[Class]]:
-            rows = _subset(sample.values, this.members, sample.weights[this.members] * this.shares)
+            rows = _subset(sample, this.members, sample.weights[this.members] * this.shares)
             found = examine(type(rows)(rows.values, rows.weights, bar.update), this)
             bar.update()
             return found
@@ -125,8 +122,8 @@ def grow_with(examine: Callable[[Rows, Class], tuple[Node, list[Class]]], sample
     return sorted(nodes, key=lambda node: "" if node.name == ROOT else node.name)
 
 
-def _subset(values: Floats, members: Ints, weights: Floats) -> Rows:
-    return independent_rows(values if len(members) == len(values) else values[members], weights)
+def _subset(rows: Rows, members: Ints, weights: Floats) -> Rows:
+    return type(rows)(rows.values if len(members) == len(rows.values) else rows.values[members], weights)
 
 
 def _children(model: Any, node: Node, rows: Rows, this: Class) -> Iterator[Class]:
@@ -146,8 +143,7 @@ def estimated(model: Any, statistics: Floats) -> tuple[Floats, float]:
     parameters, counts = model.new_parameters(len(statistics)), statistics[:, COUNT, 0]
     model.maximize(statistics, parameters)
     parameters[:, WEIGHT, 0] = weights = counts / counts.sum()
-    densities = statistics[:, SEEN:] * parameters[:, SEEN : SECOND + 1]
-    return parameters, float(densities.sum() + counts @ np.log(weights))
+    return parameters, float(model.log_likelihood(statistics, parameters) + counts @ np.log(weights))
 
 
 def _level(name: str, rule: SplitRule) -> int:
@@ -186,7 +182,7 @@ def _best_split(model: Any, rows: Rows, this: Class, seed: int) -> Fit | str:
     core = np.flatnonzero(this.shares > 0.05 * this.shares.max())
     if len(core) < 2:
         return ALL_EQUAL
-    members = _subset(rows.values, core, rows.weights[core])
+    members = _subset(rows, core, rows.weights[core])
     partitions = Partitions(Sample(members.values, members.weights, True), 2, type(rows))
     random = np.random.default_rng([seed, zlib.crc32(this.name.encode())])
     rules = Rules(1e-6 * rows.total, 500, False, 2 if rows.wide else 3, _FINALISTS, 30.0)
@@ -217,21 +213,21 @@ def _likeliest(model: Any, rows: Rows, sides: list[Ints]) -> Floats:
     return np.stack([pair for _, pair in ranked[:_FINALISTS]])
 
 
-def descend(model: Independent, nodes: list[Node], values: Floats) -> Floats:
+def descend(model: Any, nodes: list[Node], every: Rows) -> Floats:
     """Each row's probability of passing through each node, (n, nodes)."""
-    shares = np.zeros((len(values), len(nodes)))
-    waiting = {ROOT: Class(ROOT, np.arange(len(values)), np.ones(len(values)))}
+    shares = np.zeros((n := len(every.values), len(nodes)))
+    waiting = {ROOT: Class(ROOT, np.arange(n), np.ones(n))}
     for column, node in enumerate(nodes):
         if (this := waiting.pop(node.name, None)) is not None and len(this.members):
             shares[this.members, column] = this.shares
             if node.parameters is not None:
-                rows = _subset(values, this.members, this.shares)
+                rows = _subset(every, this.members, this.shares)
                 waiting |= {child.name: child for child in _children(model, node, rows, this)}
     return shares
 
 
 def descend_left_out(
-    model: Independent, nodes: list[Node], rows: Rows, shares: Floats, seed: int
+    model: Any, nodes: list[Node], rows: Rows, shares: Floats, seed: int
 ) -> tuple[Floats, Floats]:
     """For the fitted rows, whose `descend` gave `shares`: the same with each row left out of every
     estimate, and how often it then takes the way to each node when the features are resampled.
@@ -248,7 +244,7 @@ def descend_left_out(
         pair = [column[name] for name in children_of(node.name)]
         own = shares[np.ix_(members, pair)] * np.minimum(rows.weights[members], 1)[:, None]
         ways = np.zeros((2, *arrived.shape), bool)
-        values = _subset(rows.values, members, own[:, 0]).values
+        values = _subset(rows, members, own[:, 0]).values
         for place, membership, sides in left_out(model, values, own, node.statistics, node.parameters, drawn):
             these = members[place]
             for side, child in enumerate(pair):

@@ -15,6 +15,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import bayesmix as bm
 from bayesmix import distributions
+from bayesmix.data.coverage import counts_of, joined
 from bayesmix.data.table import Table
 from examples.poisson import Poisson
 from tests.bayes.support import assert_agree, sample
@@ -27,6 +28,7 @@ class Case(NamedTuple):
     rows: Callable  # From a generator, three columns for the `GROUPS`.
     scipy: Callable  # From one component's variables, some columns and rows in those, their log density.
     family: str | None = None
+    counted: bool = False  # Ratios with their coverage take no noise, and must be in memory.
 
 
 def cellwise(logs):
@@ -61,6 +63,14 @@ CASES = {
         lambda random: random.beta(np.array([[3, 20, 4], [16, 4, 18]])[GROUPS], 8),
         cellwise(lambda X, means, alpha, beta: stats.beta.logpdf(X, alpha, beta)),
     ),
+    "beta_binomial": Case(
+        "beta_binomial",
+        lambda random: joined(
+            random.binomial(reads := random.poisson(60, (300, 3)), CASES["beta"].rows(random)), reads
+        ),
+        cellwise(lambda X, means, alpha, beta: stats.betabinom.logpmf(*counts_of(X), alpha, beta)),
+        counted=True,
+    ),
     "poisson": Case(
         Poisson(),
         lambda random: random.poisson(np.array([[2, 12, 3], [11, 3, 12]])[GROUPS]),
@@ -81,6 +91,8 @@ def X(case):
 
 
 def mixture(case, n_components=2, **options):
+    if case.counted:
+        options.pop("noise", None)
     return bm.Mixture(n_components, distribution=case.distribution, family=case.family, **options)
 
 
@@ -186,6 +198,10 @@ def test_the_bootstrap_and_the_posterior_agree_on_the_errors_of_the_means(case, 
 
 
 def test_dask_gives_the_fit_in_memory(case, X):
+    if case.counted:
+        with pytest.raises(ValueError, match="needs the reads"):
+            mixture(case).fit(da.from_array(X, (70, 3)))
+        return
     lazy, fit = mixture(case).fit(da.from_array(X, (70, 3))), mixture(case).fit(X)
     assert lazy.log_likelihood_ == pytest.approx(fit.log_likelihood_)
     np.testing.assert_array_equal(lazy.labels_.compute(), fit.labels_)

@@ -48,6 +48,10 @@ class Independent(_Fields, Model):
         """(..., features)."""
         raise NotImplementedError
 
+    def log_likelihood(self, statistics: Floats, parameters: Floats) -> float:
+        """That of each component's rows under its own parameters, without the mixing weights."""
+        return float((statistics[:, SEEN:] * parameters[:, SEEN : SECOND + 1]).sum())
+
     def new_statistics(self, *leading: int) -> Floats:
         return np.zeros((*leading, SECOND + 1, len(self.ceilings)))
 

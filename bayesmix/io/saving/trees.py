@@ -8,6 +8,7 @@ import numpy as np
 from bayesmix.estimators.rpmm import RPMM
 from bayesmix.fitting.boundaries import Boundary
 from bayesmix.fitting.independent.layout import FIRST, PRECISION, SECOND, SEEN, pad
+from bayesmix.fitting.independent.model import Independent
 from bayesmix.fitting.independent.normal import normal_model
 from bayesmix.fitting.model import WEIGHT
 from bayesmix.fitting.novelty import Reach
@@ -49,8 +50,9 @@ def write_rpmm(record: Record, tree: RPMM, data: bool) -> None:
 
     write: Any
     if tree._scaling is None:
+        assert tree._distribution is not None
         write = _write_shapes
-        write_distribution(record, tree.as_mixture().result_.specification.distribution)
+        write_distribution(record, tree._distribution)
     else:
         write, (centres, scales) = _write_normals, tree._scaling
         ceilings = model.ceilings[: model.n_features]
@@ -66,11 +68,17 @@ def read_rpmm(record: Record) -> RPMM:
     read: Any
     if "feature_scales" in record:
         read, scales = _read_normals, record.get("feature", "feature_scales")
-        tree._scaling = np.stack([record.get("feature", "feature_centres"), scales])
+        tree._distribution, tree._scaling = None, np.stack([record.get("feature", "feature_centres"), scales])
         ceilings = pad(record.get("feature", "most_precision"), 1.0)
         tree._model = normal_model(scales, scales)._replace(ceilings=ceilings, collapse=ceilings)
     else:
-        read, tree._scaling, tree._model = _read_shapes, None, read_distribution(record, "beta").base  # type: ignore[attr-defined]
+        distribution: Any = read_distribution(record, record.facts.get("distribution", "beta"))
+        read, tree._scaling, tree._distribution, tree._model = (
+            _read_shapes,
+            None,
+            distribution,
+            distribution.base,
+        )
 
     names, statuses = record.get_text("node", "node_name"), record.get_text("node", "node_status")
     splits = [name for name, status in zip(names, statuses, strict=True) if status == SPLIT]
@@ -141,13 +149,15 @@ def _log_betas(model: Any, parameters: Floats) -> Floats:
 
 
 def _write_shapes(record: Record, dim: str, prefix: str, model: Any, parameters: Floats) -> None:
-    values = *model.shapes(parameters), -_log_betas(model, parameters)
-    names = [prefix + name for name in ("alpha", "beta", "log_beta")]
-    record.put(f"{dim} feature", **dict(zip(names, values, strict=True)))
+    alpha, beta = model.shapes(parameters)
+    record.put(f"{dim} feature", **{f"{prefix}alpha": alpha, f"{prefix}beta": beta})
+    if isinstance(model, Independent):
+        record.put(f"{dim} feature", **{f"{prefix}log_beta": -_log_betas(model, parameters)})
 
 
 def _read_shapes(record: Record, dim: str, prefix: str, model: Any, weights: Floats) -> Floats:
-    alpha, beta, log_beta = (record.get(f"{dim} feature", prefix + n) for n in ("alpha", "beta", "log_beta"))
+    alpha, beta = (record.get(f"{dim} feature", prefix + name) for name in ("alpha", "beta"))
     parameters = model.parameters_of(weights, alpha, beta)
-    _log_betas(model, parameters)[:] = -log_beta
+    if isinstance(model, Independent):
+        _log_betas(model, parameters)[:] = -record.get(f"{dim} feature", f"{prefix}log_beta")
     return checked(parameters)

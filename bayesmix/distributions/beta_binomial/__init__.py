@@ -1,0 +1,1 @@
+"""Beta-binomial components, for methylated reads out of all reads."""
