@@ -166,7 +166,7 @@ def _pilot(space: Space, data: Data, settings: Settings) -> FirstFit:
     """Rough fits by maximum likelihood, which are made only if a default prior asks for one."""
     space, rough = (
         replace(space, families=space.distribution.pilot_families()),
-        replace(settings, tol=1e-4, max_iter=200),
+        replace(settings, tol=1e-4, max_iter=200, thorough=False),
     )
 
     @cache

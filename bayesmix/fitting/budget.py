@@ -72,8 +72,9 @@ class Budget:
     hop_patience: float = 30.0
     hop_depth: float = 10.0  # The mean of the random loss that a hop may take, to leave an optimum.
     idle_hops: int = 6  # The walk ends after this many hops without a gain,
-    idle_hops_per_optimum: int = 8  # and so many more for each other optimum that it has met.
-    hops_per_parameter: float = 2.0  # The most hops. Models with few parameters have few optima.
+    idle_hops_per_optimum: int = 12  # and so many more for each other optimum that it has met.
+    hidden_optima: int = 4  # These are assumed besides, until a random partition leads to the best fit too.
+    hops_per_parameter: float = 3.0  # The most hops. Models with few parameters have few optima.
     hop_work: float = 6e8  # The most hops times the multiplications in a pass: a second or two.
     least_hops: int = 12  # Neither of those limits is ever below this.
     rugged_optima: int = 4  # A leader that met this many optima in the sample hops on all the rows too.

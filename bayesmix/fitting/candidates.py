@@ -23,6 +23,7 @@ class Settings:
     labels: Ints | None = None  # The one start, if the user gave it.
     nested: bool = True  # Whether objectives compare across families, which priors prevent.
     noise: bool = False  # Whether the models have a noise component, which `labels` numbers last.
+    thorough: bool = True  # Whether the search goes on for longer where there are many optima.
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The steps of a search on rows in memory: `explore`, `deepen`, `scale_up` and `polish`."""
 
+import math
 import threading
 from functools import partial
 
@@ -95,10 +96,14 @@ def deepen(grid: Grid) -> None:
     def hop(origins: dict[Cell, Origins], behind: dict[Cell, float], cell: Cell) -> None:
         model, work = grid.model(cell), grid.rows.work(grid.model(cell), cell.n_components)
         most = min(budget.hops_per_parameter * grid.space.n_parameters(*cell), budget.hop_work / work)
-        most, lag = max(budget.least_hops, int(most)), behind.get(cell, 0.0) / 2
-        found, optima[cell] = basin_hopping(
-            model, grid.rows, origins[cell], budget, rules, most, lag, budget.margin + slack
-        )
+        start = origins[cell].fit
+
+        def hope(fit: Fit) -> float:
+            gap = behind[cell] - 2 * (fit.objective - start.objective) if start else 0.0
+            return math.exp(-2 * max(0.0, gap) / (budget.margin + slack))
+
+        most = max(budget.least_hops, int(most))
+        found, optima[cell] = basin_hopping(model, grid.rows, origins[cell], budget, rules, most, hope)
         grid.record(cell, found)
 
     slack = budget.margin_tolerances * grid.rules.tolerance

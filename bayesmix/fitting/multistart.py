@@ -4,8 +4,7 @@ The search, recursive partitioning, the likelihood-ratio test and the check for 
 this routine. Each says what the starts may be made from (`Origins`) and how many it wants (`Plan`).
 """
 
-import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import cycle, islice
 from typing import Any, NamedTuple
 
@@ -95,19 +94,18 @@ def basin_hopping(
     budget: Budget,
     rules: Rules,
     most_hops: int,
-    behind: float,
-    margin: float,
+    hope: Callable[[Fit], float],
 ) -> tuple[Fit | str, int]:
     """Walk from one optimum to another by the budget's hops, some of which may lose (Wales and Doye 1997).
 
-    The more optima the walk meets, the longer it goes on, but less so while its best is still far
-    `behind` the objective that it needs, on the scale of `margin`.
-    Returns the best fit, and how many optima it met.
+    The walk is longer the more optima it meets, in proportion to the `hope` that its best fit is worth
+    improving. It is shorter each time that a random partition confirms that fit by leading to it.
+    Returns that fit, and the number of optima.
     """
     best = origins.fit or multistart(model, rows, origins, budget.rescue, rules)
     if isinstance(best, str):
         return best, 0
-    current, needed, optima, idle = best, best.objective + behind, [best.objective], 0
+    current, optima, confirmations, idle = best, [best.objective], 0, 0
     distinct = max(budget.least_gain, 2 * rules.tolerance)
     for plan in islice(cycle(budget.hops), most_hops):
         check_cancelled()
@@ -118,14 +116,18 @@ def basin_hopping(
         if starts and isinstance(
             found := multistart_em(model, rows, np.concatenate(starts), rules, floor), Fit
         ):
-            current = found
+            current, gain = found, found.objective - best.objective
             if all(abs(found.objective - other) > distinct for other in optima):
                 optima.append(found.objective)
-            if found.objective > best.objective + budget.least_gain:
-                idle = 0
-            if found.objective > best.objective + ROUNDING * rows.total:
+            if gain > distinct:
+                confirmations = idle = 0
+            elif gain > -distinct and plan.drawn:
+                confirmations += 1
+            if gain > ROUNDING * rows.total:
                 best = found
-        hope = math.exp(2 * min(0.0, best.objective - needed) / margin)
-        if idle >= budget.idle_hops + budget.idle_hops_per_optimum * (len(optima) - 1) * hope:
+        rivals = (
+            (len(optima) - 1) / confirmations if confirmations else len(optima) - 1 + budget.hidden_optima
+        )
+        if idle >= budget.idle_hops + budget.idle_hops_per_optimum * rivals * hope(best):
             break
     return best, len(optima)

@@ -32,8 +32,9 @@ _THREADED_WORK = 100_000
 def search(space: ModelSpace, rows: Rows, sample: Sample, settings: Settings) -> list[Candidate]:
     """Fit every family with every number of components in `settings`."""
     work = rows.values.size * len(space.families) * sum(settings.counts)
+    budget = budget_for(rows) if settings.thorough else replace(budget_for(rows), idle_hops_per_optimum=0)
     with one_thread(work < _THREADED_WORK), progress("Fitting") as bar:
-        task = Task(space, replace(rows, on_pass=bar.update), sample, settings, budget_for(rows))
+        task = Task(space, replace(rows, on_pass=bar.update), sample, settings, budget)
         if settings.labels is not None or not task.cells:
             grid = _from_labels(task)
         elif sample.complete:

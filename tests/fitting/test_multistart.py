@@ -1,10 +1,15 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import bayesmix as bm
 from bayesmix.data.sample import standard_sample
+from bayesmix.fitting import neighbours
+from bayesmix.fitting.budget import NORMAL
 from bayesmix.fitting.em import Rules
-from bayesmix.fitting.multistart import Origins, Plan, local_optima, multistart
+from bayesmix.fitting.model import COUNT
+from bayesmix.fitting.multistart import Origins, Plan, basin_hopping, local_optima, multistart
 from bayesmix.fitting.partitions import Partitions
 from bayesmix.fitting.rows import Rows
 from tests.support import blobs, same_partition
@@ -57,3 +62,25 @@ def test_local_optima_are_all_those_above_the_lead(stuck):
     objectives = [fit.objective for fit in found]
     assert max(objectives) == pytest.approx(from_labels(LABELS).objective, abs=1e-3)
     assert stuck.objective - 1 < min(objectives) < stuck.objective + 0.01
+
+
+def test_basin_hopping_leaves_a_local_optimum_and_stops_long_before_its_limit(stuck):
+    hops = []
+    rows, origins = (
+        Rows(X, ROWS.weights, lambda: hops.append(1)),
+        Origins(4, np.random.default_rng(0), fit=stuck),
+    )
+    found, optima = basin_hopping(MODEL, rows, origins, NORMAL, RULES, 10_000, lambda fit: 1.0)
+    assert same_partition(labels_of(found), LABELS)
+    assert optima >= 2
+    assert len(hops) < 500
+
+
+def test_a_tiny_component_does_not_take_every_merge():
+    """One group is cut in two, and a far group of a few rows costs less to merge with any other."""
+    values, labels = blobs((3000, 3000, 6), gap=8)
+    cut = np.where((labels == 0) & (values[:, 0] > 8), 3, labels)
+    fit = replace(
+        from_labels(LABELS), statistics=Rows(values, np.ones(len(cut))).statistics_from_labels(MODEL, cut, 4)
+    )
+    assert [6, 3000, 3000] in [sorted(start[:, COUNT, 0]) for start in neighbours.merges(fit, 2)]

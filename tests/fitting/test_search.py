@@ -4,6 +4,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.datasets import load_wine
 
 import bayesmix as bm
 from bayesmix.distributions.gaussian.family import Family
@@ -124,3 +125,15 @@ def test_a_fit_that_degenerates_only_under_tight_rules_does_not_come_back_for_ev
     fit = bm.GaussianMixture(3, family=["VVI", "VVV"]).fit(blobs()[0])
     assert refinements
     assert fit.family_ == "VVI"
+
+
+@pytest.mark.parametrize("name", ["wine", "olive"])
+def test_seeds_agree_on_the_winner_of_a_table_with_many_optima(shared, name):
+    X = pd.read_csv(shared / f"data/labelled/{name}.csv").drop(columns="label")
+    assert np.ptp([bm.GaussianMixture(random_state=seed).fit(X).bic_ for seed in range(3)]) < 5
+
+
+def test_one_count_alone_is_fitted_as_well_as_in_the_full_search():
+    X = load_wine().data
+    alone = bm.GaussianMixture(3).fit(X)
+    assert alone.bic_ <= bm.GaussianMixture().fit(X).criterion_table().loc[3].min() + 1
