@@ -70,7 +70,10 @@ SWITCHES = {
         **{f"hops by {move}": _without(move) for move in ("relocations", "relabellings", "splits", "drawn")},
     },
     "one plain model": {"the early exit": {"early_exit": False}},
-    "one hard model": {"fewer components": {"fewer_components": 0}},
+    "one hard model": {
+        "fewer components": {"fewer_components": 0},
+        "more components": {"more_components": 0},
+    },
     "many components": {"hierarchies": {"hierarchies": False}},
     "noise": {"removing clutter": {"declutter": False}},
     "medium": {

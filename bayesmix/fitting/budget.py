@@ -48,6 +48,8 @@ class Budget:
     # Starts from neighbours.
     sweeps: int = 2  # Upwards to split components, and then downwards to merge them.
     fewer_components: int = 12  # Up to this count, all smaller counts are fitted too, as sources of splits.
+    more_components: int = 2  # So many larger counts are fitted too, as sources of merges,
+    most_components: int = 9  # up to this count.
     splits: int = 9  # Of the heaviest components. This bounds the cost where there are many.
     insertions: int = 1  # New components at badly fitted rows, which no split reaches.
     merges: int = 3  # Of the closest pairs.
@@ -110,6 +112,7 @@ WIDE = replace(
     screen_by_labels=True,
     sweeps=0,
     fewer_components=0,
+    more_components=0,
     trial_passes=1,
     finalists=1,
     hops=(Plan(drawn=6, splits=1, insertions=4, exchanges=True),),

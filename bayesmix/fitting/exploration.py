@@ -58,8 +58,11 @@ def sweep(
 def explore(task: Task) -> Grid:
     """Fit every candidate to the first sample, from partitions and from its neighbours' fits."""
     grid, budget, space = Grid(task, task.read(task.first_sample)), task.budget, task.space
-    fewer = range(1, max((k for _, k in task.cells if k <= budget.fewer_components), default=0))
-    cells = [Cell(family, k) for family in space.families for k in sorted({*task.settings.counts, *fewer})]
+    most = max((k for _, k in task.cells if k <= budget.fewer_components), default=0)
+    if 1 < most < budget.most_components:
+        most = min(most + budget.more_components, budget.most_components)
+    counts = sorted({*task.settings.counts, *range(1, most + 1)})
+    cells = [Cell(family, k) for family in space.families for k in counts]
     cells = [cell for cell in cells if task.obstacle(cell) is None]
     for cell in cells:
         if cell.n_components == 1:
