@@ -1,5 +1,6 @@
 """Small jobs whose only use is to fill the cache of compiled kernels."""
 
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -35,12 +36,22 @@ def draws(model_type: Any) -> None:
 
 
 def mixture(distribution: str, n_features: int, gaps: bool) -> None:
-    X = _rows(n_features, gaps)
+    _rehearse(distribution, _rows(n_features, gaps))
+
+
+def _rehearse(distribution: Any, X: Any) -> None:
     fit = bm.Mixture([1, 2], distribution=distribution).fit(X)
     fit.summary()
     posterior = bm.sample_posterior(fit, X, draws=100)
     posterior.summary()
     posterior.loo()
+
+
+def columns(kinds: tuple[str, ...], gaps: bool) -> None:
+    """A table with two columns of each of these kinds."""
+    X = _rows(2 * len(kinds), gaps)
+    named = dict(enumerate(np.repeat(kinds, 2).tolist()))
+    _rehearse(named, np.where(np.repeat(kinds, 2) == "gaussian", X, np.floor(5 * X)))
 
 
 def estimator(name: str, n_features: int, gaps: bool) -> None:
@@ -59,6 +70,9 @@ def everything() -> list[tuple[Any, ...]]:
     """A job for each distribution and estimator, on narrow and wide rows, with and without missing cells."""
     mixtures = [(name, width) for name in ("gaussian", "beta") for width in (3, 600)] + [("student", 3)]
     jobs: list[tuple[Any, ...]] = [(mixture, *case, gaps) for case in mixtures for gaps in (False, True)]
+    kinds = "gaussian", "categorical", "ordinal", "count"
+    for some in (some for size in range(1, 5) for some in combinations(kinds, size) if some != kinds[:1]):
+        jobs += [(columns, some, gaps) for gaps in (False, True)[: 1 + ("gaussian" in some)]]
     jobs += [(estimator, name, 600, gaps) for name in ("RPMM", "BetaMixture") for gaps in (False, True)]
     jobs.append((counts,))
     return jobs + [(estimator, name, 3, False) for name in ("Clustering", "KMeans", "ModelHierarchy")]

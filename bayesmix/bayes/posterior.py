@@ -433,10 +433,11 @@ class Posterior:
         """
         specification, parts = self.draws.specification, []
         for name, draws in specification.unpack(self.draws.flat).items():
-            estimate = self.fit.result_.variables[name]
+            estimate, axes = self.fit.result_.variables[name], specification.dims[name]
+            features = specification.coords(list(self.columns_))[axes[1]] if axes[1:] else [""]
             if estimate.ndim == 3:
-                name, estimate, draws = "variances", estimate.diagonal(0, 1, 2), draws.diagonal(0, 2, 3)
-            features = [""] if estimate.ndim == 1 else list(self.columns_)
+                name = name.replace("covariances", "variances")
+                estimate, draws = estimate.diagonal(0, 1, 2), draws.diagonal(0, 2, 3)
             index = pd.MultiIndex.from_product(
                 [[name], specification.as_labels(np.arange(len(estimate))), features],
                 names=["variable", "cluster", "feature"],

@@ -5,9 +5,10 @@ from functools import partial
 
 import numpy as np
 
+from bayesmix.data.kinds import left_out, left_out_by_kind
 from bayesmix.data.parts import each_part
 from bayesmix.data.sample import Sample, standardized
-from bayesmix.data.table import has_missing
+from bayesmix.data.table import Table, has_missing
 from bayesmix.runtime.arrays import Bools, Floats
 from bayesmix.runtime.threads import parallel_map
 
@@ -49,6 +50,14 @@ def redundant_columns(values: Floats, weights: Floats, sample: Sample) -> dict[i
         if sources := _explained_by(values, weights, rows, j, earlier):
             redundant[j] = sources
     return dict(sorted(redundant.items()))
+
+
+def left_out_notes(redundant: dict[int, tuple[int, ...]], table: Table) -> list[str]:
+    """Why these columns of the table were left out: for their kind, or because they add nothing."""
+    by_kind = set(left_out(table.kinds))
+    rest = {j: sources for j, sources in redundant.items() if j not in by_kind}
+    notes = left_out_by_kind(table.kinds, table.names), rest and left_out_note(rest, table.names)
+    return [str(note) for note in notes if note]
 
 
 def left_out_note(redundant: dict[int, tuple[int, ...]], names: tuple[str, ...]) -> str:

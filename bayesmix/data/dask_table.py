@@ -1,6 +1,7 @@
 """Dask arrays and frames as tables, checked block by block by the rules for rows in memory."""
 
 import numbers
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -11,6 +12,7 @@ import dask.array as da
 import numpy as np
 
 from bayesmix.data.blocks import Blocks, Mark
+from bayesmix.data.kinds import LEFT_OUT, Kinds
 from bayesmix.data.parts import is_dask
 from bayesmix.data.table import NO_ROWS, Table, aligned, as_table, as_weights, checked_weights, column_names
 from bayesmix.runtime.arrays import Floats
@@ -23,6 +25,7 @@ class DaskTable(Table):
 
     values: Any
     gaps: Any = field(kw_only=True)  # The number of missing cells in each column.
+    source_kinds: Kinds | None = field(default=None, kw_only=True)  # Those of all the source's columns.
 
     @property
     def n_missing(self) -> int:
@@ -33,10 +36,11 @@ class DaskTable(Table):
             return self
         values = self.values.map(partial(np.take, indices=list(positions), axis=1), tail=(len(positions),))
         columns = None if self.columns is None else tuple(self.columns[j] for j in positions)
-        return replace(self, values=values, columns=columns, gaps=self.gaps[list(positions)])
+        kinds = self.kinds and tuple(self.kinds[j] for j in positions)
+        return replace(self, values=values, columns=columns, kinds=kinds, gaps=self.gaps[list(positions)])
 
     def check(self, check: Callable[[Table], object]) -> None:
-        self.source.each(partial(_located, partial(_checked, check)), _places(self.source))
+        self.source.each(partial(_located, partial(_checked, check, self.source_kinds)), _places(self.source))
 
     def weights(self, sample_weight: Any) -> Blocks:
         """Check the weights as `as_weights` does, and return them in the table's blocks."""
@@ -71,17 +75,21 @@ class DaskTable(Table):
         return blocks.cut_like(self.values)
 
 
-def dask_table(X: Any, allow_missing: bool = False) -> DaskTable:
+def dask_table(X: Any, allow_missing: bool = False, kinds: Kinds | None = None) -> DaskTable:
     """Check a Dask array or frame as `as_table` checks one in memory, in a single pass."""
-    d = as_table(stand_in(X)).values.shape[1]
+    d = len(column_names(X) or ()) if kinds else 0
+    d = d or as_table(stand_in(X)).values.shape[1]
     source = Blocks.of(X)
-    surveys = source.each(partial(_located, partial(_survey, allow_missing)), _places(source), empty=True)
+    surveys = source.each(
+        partial(_located, partial(_survey, allow_missing, kinds)), _places(source), empty=True
+    )
     marks, gaps = zip(*surveys, strict=True)
     if not any(mark.length for mark in marks):
         raise ValueError(NO_ROWS)
     source = source.counted(marks)
-    values = source.map(partial(_floats, d), tail=(d,))
-    return DaskTable(values, column_names(X), source=source, gaps=sum(gaps, np.zeros(d, np.int64)))
+    values = source.map(partial(_floats, d, kinds), tail=(d,))
+    missing = sum(gaps, np.zeros(d, np.int64))
+    return DaskTable(values, column_names(X), source=source, kinds=kinds, gaps=missing, source_kinds=kinds)
 
 
 def stand_in(X: Any) -> Any:
@@ -101,7 +109,8 @@ def stand_in(X: Any) -> Any:
 
 def per_block(method: Callable[[Any], Any], X: Any, source: Blocks | None = None) -> Any:
     """Apply `method` lazily to each block of `X`. Pass `source` if the blocks were already counted."""
-    like = method(stand_in(X))
+    with warnings.catch_warnings(action="ignore"):  # Its cells may be no levels of their columns.
+        like = method(stand_in(X))
     source = Blocks.of(X) if source is None else source
     found = source.map(partial(_located, partial(_or_empty, method, like)), _places(source))
     if isinstance(like, tuple):
@@ -138,15 +147,15 @@ def _located[R](task: Callable[..., R], block: Any, place: str, *beside: Any) ->
         raise ValueError(Message(error, " That is in ", place, ".")) from None
 
 
-def _survey(allow_missing: bool, block: Any) -> tuple[Mark, Any]:
+def _survey(allow_missing: bool, kinds: Kinds | None, block: Any) -> tuple[Mark, Any]:
     if not len(block):
         return Mark.of(block), 0
-    table = as_table(block, allow_missing)
+    table = as_table(block, allow_missing, kinds)
     return Mark.of(block), np.isnan(table.values).sum(axis=0) if table.n_missing else 0
 
 
-def _checked(check: Callable[[Table], object], block: Any) -> None:
-    check(as_table(block, allow_missing=True))
+def _checked(check: Callable[[Table], object], kinds: Kinds | None, block: Any) -> None:
+    check(as_table(block, True, kinds))
 
 
 def _any_weight(weights: Any, block: Any = None) -> bool:
@@ -154,8 +163,10 @@ def _any_weight(weights: Any, block: Any = None) -> bool:
     return bool(checked_weights(np.asarray(aligned(weights, rows, "sample_weight"), np.float64)).any())
 
 
-def _floats(d: int, block: Any) -> Floats:
+def _floats(d: int, kinds: Kinds | None, block: Any) -> Floats:
     """The values of a block that has passed `as_table`."""
+    if kinds and any(kind.levels or kind.name in LEFT_OUT for kind in kinds):
+        return as_table(block, True, kinds).values if len(block) else np.empty((0, d))
     if hasattr(block, "iloc"):
         block = block.to_numpy(np.float64)
     elif np.ma.isMaskedArray(block):

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array
 
+from bayesmix.data.kinds import Kinds, known_levels, without_text
 from bayesmix.data.parts import each_part, is_dask, refuse_dask
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.messages import Field, Message
@@ -34,6 +35,7 @@ class Table:
     index: Any = None
     source: Any = None  # For Dask input, the user's blocks, with all their columns and their index.
     complete: bool = False  # Whether the values are already known to hold no NaN.
+    kinds: Kinds | None = None  # Each column's, where they were settled.
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -54,7 +56,8 @@ class Table:
         if list(positions) == list(range(self.values.shape[1])):
             return self
         columns = None if self.columns is None else tuple(self.columns[j] for j in positions)
-        return replace(self, values=self.values[:, positions], columns=columns)
+        kinds = self.kinds and tuple(self.kinds[j] for j in positions)
+        return replace(self, values=self.values[:, positions], columns=columns, kinds=kinds)
 
     def weights(self, sample_weight: Any) -> Any:
         """The checked weights of these rows, as `as_weights` describes."""
@@ -110,8 +113,11 @@ def column_names(X: Any) -> tuple[Any, ...] | None:
     return (X.name,) if hasattr(X, "to_frame") and getattr(X, "name", None) not in (None, "") else None
 
 
-def as_table(X: Any, allow_missing: bool = False) -> Table:
-    """Check `X`, copying it only if it is not float64 already. A 1-D `X` is one feature."""
+def as_table(X: Any, allow_missing: bool = False, kinds: Kinds | None = None) -> Table:
+    """Check `X`, copying it only if it is not float64 already. A 1-D `X` is one feature.
+
+    Given the columns' `kinds`, text is coded, and a level that they lack is a missing cell.
+    """
     refuse_dask(X)
     X = as_frame(X)
     columns = column_names(X)
@@ -119,13 +125,16 @@ def as_table(X: Any, allow_missing: bool = False) -> Table:
     repeated = [name for name, count in Counter(columns).items() if count > 1]
     if repeated:
         raise ValueError(f"X has several columns named {repeated[0]!r}. Rename or drop one.")
-    values = _as_floats(X, columns, index)
+    values = _as_floats(without_text(X, kinds, columns) if kinds else X, columns, index)
     if values.ndim not in (1, 2):
         raise ValueError(f"X must be rows x features, but has shape {values.shape}. Reshape it.")
     if len(values) == 0:
         raise ValueError(NO_ROWS)
+    values = values.reshape(len(values), -1)
+    if kinds and len(kinds) == values.shape[1]:
+        values = known_levels(values, kinds, columns)
     low, high = values.min(initial=0.0), values.max(initial=0.0)
-    table = Table(values.reshape(len(values), -1), columns, index, complete=not np.isnan(low))
+    table = Table(values, columns, index, complete=not np.isnan(low), kinds=kinds)
     if allow_missing and not table.complete:
         low, high = np.fmin.reduce(values, None, initial=0.0), np.fmax.reduce(values, None, initial=0.0)
     if not -LARGEST_VALUE < low <= high < LARGEST_VALUE:

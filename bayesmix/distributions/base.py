@@ -308,6 +308,10 @@ class Distribution:
         """Return a copy that has taken what it needs from the data. Its attributes are saved with a fit."""
         return self.replace(n_features=data.rows.values.shape[1])
 
+    def noise_limits(self, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+        """Return the corners of the noise's box, given each column's least and greatest value."""
+        return low, high
+
     def fallbacks(self, data: Data) -> Iterator[Self]:
         """Yield safer versions of itself, for data on which every fit degenerates."""
         return iter(())
@@ -319,6 +323,12 @@ class Distribution:
     def notes(self, variables: Variables, names: list[str]) -> tuple[str, bool]:
         """Return what a summary should add about a fit, if anything, and whether components may be false."""
         return "", False
+
+    def tables(self, variables: Variables, names: list[str]) -> dict[str, tuple[list[str], Floats]]:
+        """Return a summary's tables by title: the labels of their lines, and (K, lines) values."""
+        means = variables["means"]
+        # A mean of 1e-64 beside one of 0.35 is 0 to a reader.
+        return {"Means": (names, np.where(np.abs(means) < 1e-12 * np.abs(means).max(axis=0), 0, means))}
 
     # The candidates.
 
@@ -443,6 +453,14 @@ class Distribution:
         from bayesmix.graphs.rows import independent_rows
 
         independent_rows(model, weights, components, self.variable_dims, self.cell_distribution, **rows)
+
+    def free_graph(self, model: Any, components: dict[str, Any]) -> Any:
+        """Return a compiled model's free lines as a tensor, (K, lines, width), given its variables."""
+        raise self._lacks("free_graph")
+
+    def random_graph(self, labels: Any, components: dict[str, Any]) -> Any:
+        """Return a tensor with a random row from each of the components that `labels` names."""
+        raise self._lacks("random_graph")
 
     # Saving.
 

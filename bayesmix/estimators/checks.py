@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.utils import check_random_state, get_tags
 from sklearn.utils.validation import check_is_fitted
 
+from bayesmix.data.kinds import Kinds, as_pandas, left_out
 from bayesmix.data.parts import is_dask
 from bayesmix.data.table import Table, as_frame, as_table, as_weights, column_names, refuse_empty_columns
 from bayesmix.runtime.arrays import Floats
@@ -63,20 +64,25 @@ def as_seed(random_state: Any) -> int:
     return int(check_random_state(random_state).randint(2**31))
 
 
-def any_table(X: Any, allow_missing: bool = False) -> Table:
+def any_table(X: Any, allow_missing: bool = False, kinds: Kinds | None = None) -> Table:
     """As `as_table`, which also takes a Dask array or frame."""
     if not is_dask(X):
-        return as_table(X, allow_missing)
+        return as_table(X, allow_missing, kinds)
     from bayesmix.data.dask_table import dask_table
 
-    return dask_table(X, allow_missing)
+    return dask_table(X, allow_missing, kinds)
 
 
 def training_rows(
-    X: Any, y: Any, sample_weight: Any, allow_missing: bool = False, allow_dask: bool = False
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    allow_missing: bool = False,
+    allow_dask: bool = False,
+    kinds: Kinds | None = None,
 ) -> tuple[Table, Floats]:
     """The checked arguments of ``fit``."""
-    table = (any_table if allow_dask else as_table)(X, allow_missing)
+    table = (any_table if allow_dask else as_table)(X, allow_missing, kinds)
     if y is not None and table.values.shape[1] == 1 and np.ndim(X) == 1:
         raise ValueError(
             "fit(X, y) was given a 1-D X and a y, but clustering ignores y. To cluster on both, "
@@ -143,15 +149,20 @@ def matching_rows(estimator: Any, X: Any, allow_dask: bool = False) -> Table:
     if X is None:
         raise ValueError("X is needed here, because a fitted estimator keeps no copy of its data.")
     X = as_frame(X)
-    fitted, given = estimator.training_.columns, column_names(X)
+    fitted, given, kinds = estimator.training_.columns, column_names(X), estimator.training_.kinds
     if fitted is not None and given is not None and given != fitted:
-        if missing := [name for name in fitted if name not in given]:
+        if needless := [fitted[j] for j in left_out(kinds) if fitted[j] not in given]:
+            X = X.copy() if is_dask(X) else as_pandas(X).copy(deep=False)
+            for name in needless:
+                X[name] = 0.0
+        present = {*given, *needless}
+        if missing := [name for name in fitted if name not in present]:
             raise ValueError(
                 f"X lacks the columns {missing[:10]} that the model was fitted to. Add or rename them, "
                 "or pass X.to_numpy() to match columns by position."
             )
         X = X[list(fitted)]
-    table = (any_table if allow_dask else as_table)(X, get_tags(estimator).input_tags.allow_nan)
+    table = (any_table if allow_dask else as_table)(X, get_tags(estimator).input_tags.allow_nan, kinds)
     if table.values.shape[1] != estimator.n_features_in_:
         raise ValueError(
             Message(

@@ -2,6 +2,7 @@
 
 import copy
 import numbers
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -9,8 +10,11 @@ import numpy as np
 from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
+from bayesmix.data.kinds import DISCRETE, Kinds, with_text
+from bayesmix.data.settling import settle_kinds
 from bayesmix.data.table import Table
 from bayesmix.distributions.base import Distribution, distribution_class
+from bayesmix.distributions.mixed.distribution import distribution_for
 from bayesmix.estimators import checks
 from bayesmix.estimators.fitted import all_or_nothing, cannot_set
 from bayesmix.estimators.labels import coded_labels
@@ -42,9 +46,10 @@ class Mixture(DensityMixin, BaseEstimator):
     ----------
     n_components : int or sequence of int, default 1 to 9
         The numbers of components to try.
-    distribution : str or Distribution, default "auto"
-        The components' distribution: "gaussian", "student", "beta", or one of your own. "auto" is
-        "gaussian".
+    distribution : str, dict or Distribution, default "auto"
+        "auto" settles each column's kind from its type and its values. A dict gives the kinds of some
+        columns, or "ignore". One name, such as "gaussian", "student", "beta", "categorical", "ordinal" or
+        "count", holds for them all. It may also be a distribution of your own.
     family : str or sequence of str, default all
         The constraints to try, where the distribution has several. See `GaussianMixture`.
     criterion : {"bic", "icl", "aic"}
@@ -81,6 +86,10 @@ class Mixture(DensityMixin, BaseEstimator):
         Each other variable of the distribution has an attribute like this one.
     columns_ : tuple of str
         The names of the d columns in use.
+    column_kinds_ : dict
+        Each column's distribution, or why it was left out.
+    column_levels_ : dict
+        The levels of each categorical and ordinal column. In arrays, text is its position among them.
     row_names_ : Index or None
         The index of the fitted frame.
     prior_ : object or None
@@ -115,7 +124,7 @@ class Mixture(DensityMixin, BaseEstimator):
         self,
         n_components: Any = None,
         *,
-        distribution: str | Distribution = "auto",
+        distribution: str | Mapping[Any, str] | Distribution = "auto",
         family: Any = None,
         criterion: str = "bic",
         prior: Any = None,
@@ -199,7 +208,7 @@ class Mixture(DensityMixin, BaseEstimator):
         Mixture
             The estimator itself.
         """
-        table, weights = checks.training_rows(X, y, sample_weight, allow_missing=True, allow_dask=True)
+        table, weights = checks.training_rows(X, y, sample_weight, True, True, self._kinds(X))
         checks.require_two_rows(weights)
         self._fit(self._request(table), table, weights)
         if table.source is not None:
@@ -216,10 +225,17 @@ class Mixture(DensityMixin, BaseEstimator):
         for message, category in warnings:
             warn(message, category)
 
+    def _kinds(self, X: Any) -> Kinds | None:
+        """The columns' kinds, unless one continuous distribution was asked for."""
+        wanted = self.get_params(deep=False).get("distribution")
+        if isinstance(wanted, str) and wanted.lower() in ("auto", "mixed", *DISCRETE):
+            return settle_kinds(X, wanted.lower().replace("mixed", "auto"))
+        return settle_kinds(X, wanted) if isinstance(wanted, Mapping) else None
+
     def _distribution(self) -> Distribution:
         if isinstance(self.distribution, Distribution):
             return self.distribution
-        return distribution_class("gaussian" if self.distribution == "auto" else self.distribution)()
+        return distribution_class(self.distribution)()
 
     def _request(self, table: Table) -> Request:
         if not isinstance(self.noise, bool | np.bool_):
@@ -233,7 +249,8 @@ class Mixture(DensityMixin, BaseEstimator):
         if volume is not None and not self.noise:
             raise ValueError("noise_volume is given, but there is no noise component. Pass noise=True too.")
         options = self.family, self.prior, bool(self.equal_weights), self.noise_volume, self._keeps_order
-        return Request(self._distribution(), self._settings(table), *options)
+        distribution = distribution_for(table.kinds) if table.kinds else self._distribution()
+        return Request(distribution, self._settings(table), *options)
 
     def _settings(self, table: Table) -> Settings:
         counts = DEFAULT_COUNTS if self.n_components is None else self.n_components
@@ -307,6 +324,8 @@ class Mixture(DensityMixin, BaseEstimator):
         """The columns of `X` that the model describes."""
         if not isinstance(X, Table):
             X = checks.matching_rows(self, X, allow_dask).select(self.result_.training.used)
+        if X.kinds is None and self.training_.kinds:
+            X = replace(X, kinds=self.training_.used_kinds)
         X.check(self.result_.specification.distribution.check)
         return X
 
@@ -505,6 +524,7 @@ class Mixture(DensityMixin, BaseEstimator):
             import pandas as pd
 
             found = [pd.DataFrame(values, table.index, table.columns, copy=False) for values in found]
+            found[0] = with_text(found[0], table.kinds or ())
         elif hasattr(X, "schema"):
             found = [type(X)(values, schema=list(table.names), orient="row") for values in found]
         return tuple(found) if return_std else found[0]

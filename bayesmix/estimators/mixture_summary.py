@@ -8,7 +8,7 @@ import numpy as np
 from bayesmix.estimators.lazy import summed
 from bayesmix.estimators.result import SELECTION_COLUMNS, FitResult, Memberships
 from bayesmix.estimators.selection import HEAVY_WEIGHT
-from bayesmix.estimators.summary import Summary, format_number, missing_cells
+from bayesmix.estimators.summary import Summary, format_number, kinds_of_columns, missing_cells
 from bayesmix.runtime.arrays import Floats, Ints
 
 if TYPE_CHECKING:
@@ -34,12 +34,10 @@ def summarize(result: FitResult, criterion: str) -> Summary:
     columns = result.training.feature_names
     names = [*range(specification.n_components), *["noise"] * specification.n_noise]
     components = pd.DataFrame({"weight": variables["weights"]}, names).rename_axis("cluster")
-    # A mean of 1e-64 beside one of 0.35 is 0 to a reader.
-    shown = np.where(
-        np.abs(variables["means"]) < 1e-12 * np.abs(variables["means"]).max(axis=0), 0, variables["means"]
-    )
-    means = pd.DataFrame(shown.T, index=list(columns)).rename_axis(columns="cluster")
-    tables = {"Components": components, "Means": means}
+    tables = {"Components": components} | {
+        title: pd.DataFrame(values.T, index=labels).rename_axis(columns="cluster")
+        for title, (labels, values) in specification.distribution.tables(variables, list(columns)).items()
+    }
     if scores is None:
         return Summary(result.title, {"parameters": str(specification.n_parameters)}, tables)
 
@@ -53,6 +51,7 @@ def summarize(result: FitResult, criterion: str) -> Summary:
         "rows": f"{n:,}"
         + (f", of total weight {scores.total_weight:,g}" if scores.total_weight != n else ""),
         "features": str(len(columns)),
+        **kinds_of_columns(result.training),
         **missing_cells(scores.n_missing, n * result.training.n_columns),
         "log-likelihood": format_number(scores.log_likelihood),
         "parameters": str(specification.n_parameters),

@@ -78,6 +78,6 @@ def _fitted_from(labels: Ints | None, fit: Mixture, table: Table, weights: Float
     propped = again.prior_ is not None and fit.prior_ is None
     if len((new := again.result_.training).used) < len(old.used) or propped:
         return None
-    training = replace(new, n_columns=old.n_columns, columns=old.columns, used=old.used)
+    training = replace(new, n_columns=old.n_columns, columns=old.columns, used=old.used, kinds=old.kinds)
     again.result_ = replace(again.result_, training=training)
     return again

@@ -91,11 +91,13 @@ class FitResult:
         }
         values.pop("candidates", None)
         values |= {name.removesuffix("_"): value for name, value in self.training.attributes().items()}
-        made = {
+        made: dict[str, Any] = {
             name: lambda make=make: read_only(make())
             for name, make in specification.distribution.properties(variables).items()
         }
-        return made | {name: lambda value=value: value for name, value in values.items()}  # type: ignore[misc]
+        made["column_kinds"] = lambda: self.training.column_kinds(specification.distribution.name)
+        made["column_levels"] = self.training.column_levels
+        return made | {name: lambda value=value: value for name, value in values.items()}
 
     def with_parameters(self, parameters: Floats) -> "FitResult":
         """The same model with other parameters, which the scores do not describe."""

@@ -10,7 +10,8 @@ import numpy as np
 from numba import typeof
 from sklearn.exceptions import ConvergenceWarning
 
-from bayesmix.data.columns import column_ranges, left_out_note
+from bayesmix.data.columns import column_ranges, left_out_notes
+from bayesmix.data.kinds import left_out
 from bayesmix.data.parts import each_part, in_memory
 from bayesmix.data.table import ALL_EQUAL, Table
 from bayesmix.distributions.base import Clusters, Data, Distribution, FirstFit
@@ -55,7 +56,7 @@ def select(request: Request, table: Table, weights: Floats) -> tuple[FitResult, 
     families, missing = distribution.families(request.family), data.table.n_missing > 0
     space = Space(distribution, families, rows.total, request.equal_weights, missing=missing)
     if settings.noise:
-        space = replace(space, box=_box(data, request.noise_volume))
+        space = replace(space, box=_box(distribution, data, request.noise_volume))
     asked = checks.prior_by_name(request.prior, table.columns, used)
     for plain, prior in _attempts(space, data, asked):
         with compiling_ahead(partial(_needed_later, plain)):
@@ -98,8 +99,7 @@ def select(request: Request, table: Table, weights: Floats) -> tuple[FitResult, 
     if prior is not asked:
         fallback = "By maximum likelihood every fit degenerated, so this is the posterior mode under "
         said.append(Message(fallback, Field("prior", "auto"), ". ", distribution.advice(data)))
-    if redundant:
-        said.append(left_out_note(redundant, names))
+    said += left_out_notes(redundant, table)
     warnings: Warnings = [(message, UserWarning) for message in said]
     if not scores.converged and settings.tol > 0:
         more = Message("Raise ", Field("max_iter"), ".")
@@ -126,6 +126,7 @@ def _usable(request: Request, table: Table, weights: Floats) -> tuple[Data, list
 
     table.check(request.distribution.check)
     redundant = request.distribution.redundant_columns(data := data_of(table))
+    redundant |= dict.fromkeys(left_out(table.kinds), ())
     used = [j for j in range(table.values.shape[1]) if j not in redundant]
     low, high = np.fmin.reduce(data.sample.values), np.fmax.reduce(data.sample.values)
     if not used or (data.sample.complete and not (low < high).any()):
@@ -133,12 +134,12 @@ def _usable(request: Request, table: Table, weights: Floats) -> tuple[Data, list
     return (data_of(table.select(used)) if redundant else data), used, redundant
 
 
-def _box(data: Data, volume: float | None) -> Floats:
+def _box(distribution: Distribution, data: Data, volume: float | None) -> Floats:
     low, high = column_ranges(data.rows.values, data.rows.weights)
     if (low == high).any():
         name = data.table.names[(low == high).argmax()]
         raise ValueError(f"Column {name!r} is constant, so no noise can be spread over it. Leave it out.")
-    return box_between(low, high, volume)
+    return box_between(*distribution.noise_limits(low, high), volume)
 
 
 def _attempts(space: Space, data: Data, prior: Any) -> Iterator[tuple[Space, Any]]:

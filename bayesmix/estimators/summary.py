@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import pandas as pd
 
+    from bayesmix.estimators.training import Training
+
 _MOST_ROWS = 40
 _MOST_COLUMNS = 14
 
@@ -20,6 +22,20 @@ def format_number(value: float) -> str:
 def missing_cells(n_missing: int, n_cells: int) -> dict[str, str]:
     """The fact that counts missing cells, or none if the data were complete."""
     return {"missing cells": f"{n_missing:,} ({100 * n_missing / n_cells:.3g}%)"} if n_missing else {}
+
+
+def kinds_of_columns(training: "Training") -> dict[str, str]:
+    """The facts that list the columns of each kind, or none if no kinds were settled or all are Gaussian."""
+    if all(kind.name == "gaussian" for kind in training.kinds or ()):
+        return {}
+    columns: dict[str, list[str]] = {}
+    for name, kind in training.column_kinds("").items():
+        columns.setdefault(kind, []).append(str(name))
+    return {
+        f"{'ignored' if kind == 'ignore' else kind} columns": ", ".join(names[:8])
+        + f" and {len(names) - 8:,} more" * (len(names) > 8)
+        for kind, names in columns.items()
+    }
 
 
 @dataclass(frozen=True, repr=False, eq=False)

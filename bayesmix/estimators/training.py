@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayesmix.data.fingerprint import fingerprint
+from bayesmix.data.kinds import LEFT_OUT, Kind, Kinds
 from bayesmix.data.parts import in_memory
 from bayesmix.data.table import Table
 from bayesmix.runtime.arrays import Floats
@@ -23,6 +24,7 @@ class Training:
     fingerprint: int | None = None  # Of those columns. Rows on Dask leave none.
     # None if all are 1. Weights that were not kept are an empty array, so that they are asked for.
     sample_weight: Floats | None = None
+    kinds: Kinds | None = None  # Of all the columns, where they were settled.
 
     @staticmethod
     def of(table: Table, used: Sequence[int] | None = None, weights: Floats | None = None) -> "Training":
@@ -34,12 +36,29 @@ class Training:
             weights = np.empty(0)
         elif weights is not None:
             weights = None if (weights == 1).all() else np.array(weights)
-        return Training(d, table.columns, used, table.index, known, weights)
+        return Training(d, table.columns, used, table.index, known, weights, table.kinds)
 
     @property
     def feature_names(self) -> tuple[str, ...]:
         """The names of the columns in use."""
         return tuple(f"x{j}" if self.columns is None else str(self.columns[j]) for j in self.used)
+
+    @property
+    def used_kinds(self) -> Kinds | None:
+        return self.kinds and tuple(self.kinds[j] for j in self.used)
+
+    def column_kinds(self, default: str) -> dict[Any, str]:
+        """Each column's kind, by its name or else its position. It is `default` if none was settled."""
+        used, kinds = set(self.used), self.kinds or (Kind(default),) * self.n_columns
+        names = [
+            kind.name if j in used or kind.name in LEFT_OUT else "redundant" for j, kind in enumerate(kinds)
+        ]
+        return dict(zip(self.columns or range(self.n_columns), names, strict=True))
+
+    def column_levels(self) -> dict[Any, tuple[Any, ...]]:
+        """The levels of each categorical and ordinal column."""
+        names = self.columns or range(self.n_columns)
+        return {name: kind.levels for name, kind in zip(names, self.kinds or (), strict=False) if kind.levels}
 
     def without_rows(self) -> "Training":
         return replace(self, row_names=None, fingerprint=None, sample_weight=None)

@@ -83,7 +83,7 @@ def clear(statistics: Floats) -> None:
 
 
 @kernel
-def _add_counts(membership: Floats, size: int, statistics: Floats) -> None:
+def add_counts(membership: Floats, size: int, statistics: Floats) -> None:
     for k in range(len(statistics)):
         sums = repeat(0.0)
         for row in range(0, size, LANES):
@@ -134,7 +134,7 @@ def reduce(
             k = clusters_of(model, statistics)
             model.accumulate(state, size, membership, statistics[:k])
             if k < len(statistics):
-                _add_counts(membership[k:], size, statistics[k:])
+                add_counts(membership[k:], size, statistics[k:])
         start += size
     return log_likelihood, icl_penalty
 

@@ -124,7 +124,7 @@ class Rows:
             return self.fold(partial(_labelled, model, n_components, task, merge), merge, *beside)
 
         def summed(fill: Callable[[Block, Ints], Block] | None = None) -> Floats:
-            task = partial(_statistics_from_labels, model, n_components, fill)
+            task = partial(labelled_statistics, model, n_components, fill)
             return read(task, partial(merged_copies, model))
 
         return model.group_statistics(read, summed, n_components)
@@ -182,7 +182,7 @@ def _labelled[R](
     return parts[0] if len(parts) == 1 else merge(*parts)
 
 
-def _statistics_from_labels(model: Model, n_components: int, fill: Any, block: Block, labels: Ints) -> Floats:
+def labelled_statistics(model: Model, n_components: int, fill: Any, block: Block, labels: Ints) -> Floats:
     statistics = model.new_statistics(n_components)
     block = (block if fill is None else fill(block, labels))._replace(labels=labels)
     block.reduce(model, model.new_parameters(0), False, NO_RANDOM, statistics, NO_RESULTS)

@@ -8,13 +8,14 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayesmix.fitting.model import CENTRE, LOG_WIDTH, Mixing
+from bayesmix.graphs.likelihood import RowDensities
 from bayesmix.graphs.variables import core, observed_rows
 
 
 def mixture_rows(
     mixing: Mixing,
     weights: Any,
-    components: Sequence[tuple[Any, str]],
+    components: Sequence[tuple[Any, Sequence[str]]],
     log_densities: Callable[..., Any],
     draw: Callable[..., Any],
     *,
@@ -23,7 +24,7 @@ def mixture_rows(
     sample_weight: Any,
     dims: Any,
 ) -> Any:
-    """Declare the variable. `components` are tensors, each with a letter for each of its axes.
+    """Declare the variable. `components` are tensors, each with a name for each of its axes.
 
     ``log_densities(weights, rows, *components)`` gives each row's log density, and
     ``draw(labels, *components)`` a random row from each of the clusters that `labels` names.
@@ -59,6 +60,23 @@ def mixture_rows(
         dims=dims,
         class_name="Mixture",
     )
+
+
+def compiled_rows(distribution: Any, model: Any, weights: Any, variables: dict[str, Any], **rows: Any) -> Any:
+    """As `mixture_rows`, for a compiled model whose distribution has `free_graph` and `random_graph`."""
+
+    def log_densities(weights: Any, values: Any, *tensors: Any) -> Any:
+        free = distribution.free_graph(model, dict(zip(variables, tensors, strict=True)))
+        return RowDensities(model)(weights, free, values)
+
+    def draw(labels: Any, *tensors: Any) -> Any:
+        return distribution.random_graph(labels, dict(zip(variables, tensors, strict=True)))
+
+    components = [
+        (tensor, ["k", *(["d"] if name == "means" else (f"{name}{axis}" for axis in range(1, tensor.ndim)))])
+        for name, tensor in variables.items()
+    ]
+    return mixture_rows(model.mixing, weights, components, log_densities, draw, **rows)
 
 
 def independent_rows(

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 from sklearn.metrics import adjusted_rand_score
 
 import bayesmix as bm
@@ -35,7 +35,64 @@ def cellwise(logs):
     return lambda variables, seen, X: logs(X, **{name: v[seen] for name, v in variables.items()}).sum(axis=1)
 
 
+LEVELS = np.array([1, 2, 3, 4, 5])
+
+
+def from_levels(random, chances):
+    """Three columns, given the probabilities of the `LEVELS` in each group and column."""
+    return LEVELS[(random.random((300, 3, 1)) > np.cumsum(chances, axis=-1)[GROUPS]).sum(axis=-1)]
+
+
+def by_level(variables, seen, X, name="probabilities"):
+    chances = variables[name].reshape(-1, len(LEVELS))[seen]
+    return sum(
+        stats.multinomial(1, own).logpmf(cells[:, None] == LEVELS)
+        for own, cells in zip(chances, X.T, strict=True)
+    ) + 0 * X.sum(axis=1)
+
+
+def categories(random):
+    return from_levels(
+        random, 0.02 + 0.45 * (np.eye(5)[[[0, 1, 4], [3, 2, 0]]] + np.eye(5)[[[2, 3, 1], [4, 0, 3]]])
+    )
+
+
+def ratings(random):
+    return from_levels(random, softmax(np.multiply.outer([[-1, 1, -1], [1, -1, 1]], 1.2 * LEVELS), axis=-1))
+
+
+def counts(random):
+    rates = np.array([[3, 40, 4], [35, 4, 45]])[GROUPS]
+    return random.negative_binomial(6, 6 / (6 + rates)) * (random.random((300, 3)) > 0.1)
+
+
+def count_logs(X, means, rates, dispersions, extra_zeros):
+    chances = stats.nbinom.pmf(X, 1 / dispersions, 1 / (1 + rates * dispersions))
+    return np.log((1 - extra_zeros) * chances + extra_zeros * (X == 0))
+
+
+def mixed_rows(random):
+    rows = random.normal(np.array([[0, 0, 0], [4, 0, -3]])[GROUPS]) @ np.triu(np.ones((3, 3)))
+    return np.column_stack([rows[:, 0], categories(random)[:, 0], rows[:, 2]])
+
+
+def mixed_logs(v, seen, X):
+    rows, numeric = np.zeros((len(X), 3)), seen[::2]
+    rows[:, seen] = X
+    logs = by_level(v, [0], rows[:, 1:2], "categorical_probabilities") if seen[1] else 0
+    if not numeric.any():
+        return logs
+    block = stats.multivariate_normal(
+        v["means"][::2][numeric], v["gaussian_covariances"][numeric][:, numeric]
+    )
+    return logs + block.logpdf(rows[:, ::2][:, numeric])
+
+
 CASES = {
+    "categorical": Case("categorical", categories, by_level),
+    "ordinal": Case("ordinal", ratings, by_level),
+    "count": Case("count", counts, cellwise(count_logs)),
+    "mixed": Case({1: "categorical"}, mixed_rows, mixed_logs, "VVV"),
     "gaussian": Case(
         "gaussian",
         lambda random: random.normal(np.array([[0, 0, 0], [4, 3, -3]])[GROUPS]) @ np.triu(np.ones((3, 3))),
@@ -210,9 +267,9 @@ def test_dask_gives_the_fit_in_memory(case, X):
 def test_the_plots_draw_it(case, X):
     import matplotlib.pyplot as plt
 
-    frame = pd.DataFrame(X, columns=["a", "b", "c"])
+    frame = pd.DataFrame(X, columns=["a", 1, "c"])
     fit = mixture(case).fit(frame)
-    assert bm.plots.density(fit, frame, columns="b").get_title() == "Marginal density"
+    assert bm.plots.density(fit, frame, columns=1).get_title() == "Marginal density"
     assert bm.plots.classification(fit, frame).axes
     plt.close("all")
 

@@ -124,6 +124,16 @@ class BetaDistribution(Distribution):
 
         declare_rows(self.base._replace(mixing=model.mixing), weights, *components.values(), **rows)
 
+    def free_graph(self, model: Any, components: dict[str, Any]) -> Any:
+        from bayesmix.distributions.beta.pymc import free_lines
+
+        return free_lines(model, components["alpha"], components["beta"])
+
+    def random_graph(self, labels: Any, components: dict[str, Any]) -> Any:
+        from bayesmix.distributions.beta.pymc import random_rows
+
+        return random_rows(labels, components["alpha"], components["beta"])
+
     def state(self) -> dict[str, tuple[str, Any]]:
         logs, rests = self.base.overall[:, : self.n_features]
         return {

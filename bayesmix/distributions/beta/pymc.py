@@ -18,7 +18,12 @@ from bayesmix.graphs.variables import Around, check_shapes, lengths, observed_ro
 from bayesmix.runtime.arrays import Floats
 
 
-def _random_rows(labels: Any, alpha: Any, beta: Any) -> Any:
+def free_lines(model: Beta, alpha: Any, beta: Any) -> Any:
+    padding = pt.zeros((alpha.shape[0], 2, len(model.rates) - model.n_features))
+    return pt.concatenate([pt.stack([alpha, beta], axis=1) - 1, padding], axis=2)
+
+
+def random_rows(labels: Any, alpha: Any, beta: Any) -> Any:
     return pm.Beta.dist(alpha[labels], beta[labels])
 
 
@@ -85,16 +90,14 @@ def beta_rows(
 
 def declare_rows(model: Beta, weights: Any, alpha: Any, beta: Any, **rows: Any) -> Any:
     def log_densities(weights: Any, values: Any, alpha: Any, beta: Any) -> Any:
-        padding = pt.zeros((alpha.shape[0], 2, len(model.rates) - model.n_features))
-        free = pt.concatenate([pt.stack([alpha, beta], axis=1) - 1, padding], axis=2)
-        densities = RowDensities(model)(weights, free, values)
+        densities = RowDensities(model)(weights, free_lines(model, alpha, beta), values)
         if not isinstance(rows["observed"], pt.TensorVariable):
             return densities
         # Rows that are set later have not been checked.
         return pt.where(((values < 0) | ((values > 1) & (values < np.inf))).any(axis=1), -np.inf, densities)
 
     return mixture_rows(
-        model.mixing, weights, [(alpha, "kd"), (beta, "kd")], log_densities, _random_rows, **rows
+        model.mixing, weights, [(alpha, "kd"), (beta, "kd")], log_densities, random_rows, **rows
     )
 
 

@@ -258,6 +258,16 @@ class GaussianDistribution(Distribution):
 
         declare_rows(model, weights, *components.values(), **rows)
 
+    def free_graph(self, model: Any, components: dict[str, Any]) -> Any:
+        from bayesmix.distributions.gaussian.pymc import free_lines
+
+        return free_lines(model, *components.values())
+
+    def random_graph(self, labels: Any, components: dict[str, Any]) -> Any:
+        from bayesmix.distributions.gaussian.pymc import random_rows
+
+        return random_rows(labels, *components.values())
+
     def state(self) -> dict[str, tuple[str, Any]]:
         return {
             "feature_means": ("feature", self.centre),

@@ -126,6 +126,16 @@ class StudentDistribution(GaussianDistribution):
 
         declare_rows(model, weights, *components.values(), **rows)
 
+    def free_graph(self, model: Any, components: dict[str, Any]) -> Any:
+        from bayesmix.distributions.student.pymc import free_lines
+
+        return free_lines(model, *components.values())
+
+    def random_graph(self, labels: Any, components: dict[str, Any]) -> Any:
+        from bayesmix.distributions.student.pymc import random_rows
+
+        return random_rows(labels, *components.values())
+
 
 def _renamed[V](values: dict[str, V], names: dict[str, str]) -> dict[str, V]:
     return {names.get(name, name): value for name, value in values.items()}

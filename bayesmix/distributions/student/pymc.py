@@ -25,7 +25,12 @@ def declare_components(model: Student, start: Floats, counts: Floats, most_bytes
     return components | {"degrees_of_freedom": each}
 
 
-def _random_rows(labels: Any, means: Any, matrices: Any, dof: Any) -> Any:
+def free_lines(model: Any, means: Any, matrices: Any, dof: Any) -> Any:
+    tails = dof[:, None, None] * np.eye(1, model.n_features)
+    return pt.concatenate([gaussian.free_lines(model, means, matrices), tails], axis=1)
+
+
+def random_rows(labels: Any, means: Any, matrices: Any, dof: Any) -> Any:
     scales = pm.Gamma.dist(dof[0] / 2, dof[0] / 2, size=labels.shape)
     centred = gaussian.random_rows(labels, pt.zeros_like(means), matrices)
     return means[labels] + centred / pt.sqrt(scales)[..., None]
@@ -38,9 +43,7 @@ def declare_rows(model: Student, weights: Any, means: Any, matrices: Any, dof: A
         matrices = pm.modelcontext(None)["squared_scales"]
 
     def log_densities(weights: Any, values: Any, means: Any, matrices: Any, dof: Any) -> Any:
-        tails = dof[:, None, None] * np.eye(1, model.n_features)
-        free = pt.concatenate([gaussian.free_lines(plain, means, matrices), tails], axis=1)
-        return RowDensities(plain)(weights, free, values)
+        return RowDensities(plain)(weights, free_lines(plain, means, matrices, dof), values)
 
     components = (means, "kd"), (matrices, "kdd"[: matrices.ndim]), (dof, "k")
-    mixture_rows(plain.mixing, weights, components, log_densities, _random_rows, **rows)
+    mixture_rows(plain.mixing, weights, components, log_densities, random_rows, **rows)

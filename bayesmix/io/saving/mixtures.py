@@ -1,5 +1,6 @@
 """A mixture of any distribution in a saved file."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, get_type_hints
 
@@ -37,6 +38,8 @@ def write_mixture(record: Record, fit: Mixture, data: bool) -> None:
     options: dict[str, Any] = (
         {} if isinstance(getattr(fit, "distribution", ""), str) else {"distribution": None}
     )
+    if isinstance(wanted := getattr(fit, "distribution", ""), Mapping):
+        options["distribution"] = {str(name): wanted[name] for name in wanted}
     if not isinstance(given, str | None):
         given, options["prior"] = (
             checks.prior_by_name(given, result.training.columns, result.training.used),

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayesmix.data.kinds import Kind
 from bayesmix.data.parts import is_dask
 from bayesmix.distributions.base import Distribution, distribution_class
 from bayesmix.estimators.training import Training
@@ -145,6 +146,8 @@ def write_common(record: Record, estimator: Any, data: bool, **replaced: Any) ->
     record.put("feature", feature_columns=np.array(training.used, np.int64))
     if training.columns is not None:
         record.put_labels("column", "column_names", list(training.columns))
+    if training.kinds is not None:
+        record.put_json("column_kinds", training.kinds)
     names, weights = training.row_names, training.sample_weight
     if names is not None:
         record.facts["n_named_rows"] = len(names)
@@ -177,9 +180,13 @@ def read_training(record: Record) -> Training:
         names = "unsaved name " + pd.RangeIndex(int(facts["n_named_rows"])).astype(str)
     unsaved = np.empty(0) if facts["weighted"] else None
     weights = record.get("row", "row_weights") if "row_weights" in record else unsaved
-    return Training(
-        n_columns, columns, used, names, int(facts["checksum"]) if "checksum" in facts else None, weights
-    )
+    kinds = None
+    if "column_kinds" in facts:
+        kinds = tuple(Kind(str(name), tuple(levels)) for name, levels in record.get_json("column_kinds"))
+        if len(kinds) != n_columns:
+            raise ValueError("its columns do not match their kinds")
+    checksum = int(facts["checksum"]) if "checksum" in facts else None
+    return Training(n_columns, columns, used, names, checksum, weights, kinds)
 
 
 def read_common(record: Record, kind: type) -> Any:

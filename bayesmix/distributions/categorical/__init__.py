@@ -1,0 +1,1 @@
+"""Components of independent categorical columns: latent classes."""

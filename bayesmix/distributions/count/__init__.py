@@ -1,0 +1,1 @@
+"""Components of independent counts, with overdispersion and excess zeros."""

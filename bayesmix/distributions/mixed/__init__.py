@@ -1,0 +1,1 @@
+"""Components whose columns are of several kinds."""

@@ -1,0 +1,1 @@
+"""Components of independent columns with ordered levels."""

@@ -1,0 +1,1 @@
+"""The model of columns whose cells take one of a list of levels."""
