@@ -12,6 +12,7 @@ from bayesmix.fitting.boundaries import Boundary
 from bayesmix.fitting.budget import budget_for
 from bayesmix.fitting.criteria import criteria
 from bayesmix.fitting.em import Fit, Rules
+from bayesmix.fitting.independent.model import Independent
 from bayesmix.fitting.leave_out import left_out, resamples
 from bayesmix.fitting.model import COUNT, REASONS, TOO_FEW_ROWS, WEIGHT
 from bayesmix.fitting.multistart import Origins, Plan, multistart
@@ -190,6 +191,8 @@ def _best_split(model: Any, rows: Rows, this: Class, seed: int) -> Fit | str:
     if sides := partitions.bisections(model.least_count / rows.total, random):
         if budget_for(rows).screen_by_labels:
             starts = _likeliest(model, partitions.rows, sides) * (rows.total / partitions.rows.total)
+        elif rows.wide and isinstance(model, Independent):
+            starts = _from_single_rows(model, partitions.rows, sides) * (rows.total / partitions.rows.total)
         else:
             starts = partitions.statistics(model, sides, 2, rows.total)
         found = multistart(model, rows, Origins(2, random, given=[starts]), _PLAN, rules)
@@ -197,6 +200,13 @@ def _best_split(model: Any, rows: Rows, this: Class, seed: int) -> Fit | str:
         light = found == REASONS[TOO_FEW_ROWS]
         return TOO_LIGHT if light else f"in every split {found}"
     return found
+
+
+def _from_single_rows(model: Any, rows: Rows, sides: list[Ints]) -> Floats:
+    """The statistics of all the bisections, from one reading that keeps each row's own."""
+    single = rows.statistics_from_labels(model, np.arange(n := len(rows.values)), n)
+    members = np.equal.outer(sides, [0, 1]).transpose(0, 2, 1).reshape(-1, n)
+    return (members @ single.reshape(n, -1)).reshape(len(sides), 2, *single.shape[1:])
 
 
 def _likeliest(model: Any, rows: Rows, sides: list[Ints]) -> Floats:
