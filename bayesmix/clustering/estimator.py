@@ -27,7 +27,12 @@ from bayesmix.estimators import checks
 from bayesmix.estimators.counts import as_fitted, takes_coverage
 from bayesmix.estimators.fitted import all_or_nothing
 from bayesmix.estimators.lazy import lazily, per_row, summed
-from bayesmix.estimators.methylation import check_beta_values, check_layout, refuse_equal_rows
+from bayesmix.estimators.methylation import (
+    check_beta_values,
+    check_layout,
+    holds_beta_values,
+    refuse_equal_rows,
+)
 from bayesmix.estimators.summary import Summary
 from bayesmix.estimators.training import Training
 from bayesmix.fitting.novelty import Reach, reach_of
@@ -233,7 +238,7 @@ class Clustering(ClusterMixin, BaseEstimator):
                 Message("coverage is for ratios of reads. Pass ", Field("distribution", "beta"), ".")
             )
         if distribution == "beta" or (
-            distribution == "auto" and methylation.holds_beta_values(sample.values, table.columns)
+            distribution == "auto" and holds_beta_values(sample.values, table.columns)
         ):
             check_beta_values(table)
             refuse_equal_rows(sample)

@@ -14,9 +14,7 @@ from scipy.special import ndtr
 
 from bayesmix.clustering.trials import Trial
 from bayesmix.clustering.views import View
-from bayesmix.data.coverage import holds_counts
 from bayesmix.data.power import PowerTransform
-from bayesmix.data.proportions import look_like_probes
 from bayesmix.data.sample import Sample
 from bayesmix.data.table import Table
 from bayesmix.distributions.specification import rows_for
@@ -30,8 +28,6 @@ from bayesmix.fitting.splitting import estimated
 from bayesmix.fitting.valleys import Cut, cuts_in_gaps
 from bayesmix.runtime.arrays import Bools, Floats, Ints
 
-# Without the names of probes, fewer columns than this are a table that happens to lie between 0 and 1.
-_FEWEST_UNNAMED = 100
 _MOST_SAMPLES, _MOST_AXES, _SAMPLES_PER_AXIS = 1500, 10, 4
 _LEAST_AGREEMENT = 0.5
 _SMALLEST_CLUSTER, _MOST_CUTS = 4, 6
@@ -44,17 +40,6 @@ class Group(NamedTuple):
 
     rows: Ints
     whole: float
-
-
-def holds_beta_values(values: Floats, columns: Sequence[Any] | None) -> bool:
-    """Whether these rows look like methylation, and not like pixels or columns scaled to a range of 1."""
-    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
-    if (low < 0).any() or (high > 1).any():
-        return False
-    if look_like_probes(columns) or holds_counts(values):
-        return True
-    rescaled = ((low == 0) & (high >= 1 - 1e-12) | (low == high)).all()
-    return bool(len(low) >= _FEWEST_UNNAMED and not rescaled and ((values == 0) | (values == 1)).mean() < 0.6)
 
 
 def shared_view(sample: Sample, random: np.random.Generator) -> tuple[View, list[Group]]:

@@ -18,13 +18,15 @@ from bayesmix.distributions.specification import Specification, rows_for
 from bayesmix.estimators import checks, methylation
 from bayesmix.estimators.counts import as_fitted, coverage_in, distribution_for, takes_coverage
 from bayesmix.estimators.lazy import per_row
-from bayesmix.estimators.methylation import CrossChecked
+from bayesmix.estimators.methylation import CrossChecked, holds_beta_values
 from bayesmix.estimators.mixture import Mixture
 from bayesmix.estimators.result import FitResult
 from bayesmix.estimators.selection import Request
 from bayesmix.estimators.summary import Summary
 from bayesmix.estimators.training import Training
 from bayesmix.fitting.leave_out import cross_check
+from bayesmix.fitting.novelty import Reach, reach_of
+from bayesmix.fitting.rows import Classified
 from bayesmix.runtime.arrays import Floats, Ints
 
 
@@ -70,6 +72,7 @@ class BetaMixture(CrossChecked, Mixture):
 
     family, noise, noise_volume = None, False, None
     _coverage: Ints | None = None
+    _reach: Reach | None = None  # For methylation in memory, how far a new sample may lie from a component.
 
     fit = takes_coverage(Mixture.fit)
     fit_predict = takes_coverage(Mixture.fit_predict)
@@ -166,13 +169,30 @@ class BetaMixture(CrossChecked, Mixture):
             )
         return super()._features(X)
 
+    def _classify(self, X: Any, *wanted: str) -> Classified:
+        """A new sample that matches no component gets the label -1, and favours none."""
+        found = super()._classify(table := self._features(X), *wanted)
+        if self._reach is not None and wanted != ("log_density",) and not self.training_.has_values(table):
+            strangers = ~self._reach.matches(table.values)
+            for name, value in ("labels", -1), ("uncertainty", 1), ("membership", 1 / self.n_components_):
+                if name in wanted:
+                    getattr(found, name)[strangers] = value
+        return found
+
+    def _classified(self, table: Any) -> tuple[Ints, Floats]:
+        found = self._classify(table, "labels", "membership")
+        return found.labels, found.membership
+
     def _fit(self, request: Request, table: Table, weights: Floats) -> None:
         table.check(request.distribution.check)
         layout_notes = methylation.check_layout(table)
         super()._fit(request, table, weights)
         result = self.result_ = replace(self.result_, notes=self.result_.notes + layout_notes)
         model, rows = result.specification.model, rows_for(request.distribution, table, weights, False)
-        self._coverage = coverage_in(table)
+        self._coverage, self._reach = coverage_in(table), None
+        if result.memberships is not None and holds_beta_values(table.values, table.columns):
+            kept = weights > 0
+            self._reach = reach_of(table.values[kept], result.memberships.labels[kept])
         self.loo_membership_, self.stability_ = cross_check(
             model, rows, result.parameters, request.settings.hard, request.settings.seed
         )

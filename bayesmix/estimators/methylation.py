@@ -1,13 +1,14 @@
 """What `BetaMixture` and `RPMM` share: checks of beta values, and honest certainty on wide data."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
+from bayesmix.data.coverage import holds_counts
 from bayesmix.data.proportions import check_proportions, look_like_probes
 from bayesmix.data.sample import Sample
 from bayesmix.data.table import ALL_EQUAL, Table
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
 
 MAX_FEATURES = 1_000_000
 _STABLE = 0.9
+# Without the names of probes, fewer columns than this are a table that happens to lie between 0 and 1.
+_FEWEST_UNNAMED = 100
 
 
 def check_layout(table: Table) -> tuple[str, ...]:
@@ -39,6 +42,17 @@ def check_layout(table: Table) -> tuple[str, ...]:
     )
     warn(message)
     return (message,)
+
+
+def holds_beta_values(values: Floats, columns: Sequence[Any] | None) -> bool:
+    """Whether these rows look like methylation, and not like pixels or columns scaled to a range of 1."""
+    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    if (low < 0).any() or (high > 1).any():
+        return False
+    if look_like_probes(columns) or holds_counts(values):
+        return True
+    rescaled = ((low == 0) & (high >= 1 - 1e-12) | (low == high)).all()
+    return bool(len(low) >= _FEWEST_UNNAMED and not rescaled and ((values == 0) | (values == 1)).mean() < 0.6)
 
 
 def check_beta_values(table: Table) -> None:
@@ -73,6 +87,7 @@ class CrossChecked:
     training_: Training
     random_state: Any
     _features: Callable[..., Table]
+    _classified: Callable[[Any], tuple[Ints, Floats]]
     predict_proba: Callable[[Any], Floats]
 
     @takes_coverage
@@ -102,12 +117,8 @@ class CrossChecked:
         columns |= {f"p{k}": column for k, column in enumerate(membership.T)}
         return pd.DataFrame(columns, index=self.row_names_ if table is None else table.index)
 
-    def _classified(self, table: Any) -> tuple[Ints, Floats]:
-        membership = self.predict_proba(table)
-        return membership.argmax(axis=1), membership
-
     def _assignments(self, labels: Ints, membership: Floats) -> dict[str, Any]:
-        return {"cluster": labels, "uncertainty": 1 - membership.max(axis=1)}
+        return {"cluster": labels, "uncertainty": 1 - membership.max(axis=1) * (labels >= 0)}
 
     def _cross_checks(self) -> dict[str, Any]:
         return {

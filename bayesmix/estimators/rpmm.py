@@ -116,7 +116,7 @@ class RPMM(CrossChecked, ClusterMixin, BaseEstimator):
     columns_: tuple[str, ...]
     n_features_in_: int
     _tested: bool  # Whether the splits are those of `real_splits`.
-    _reach: Reach | None  # Files of format 1 have none.
+    _reach: Reach | None = None  # Files of format 1 have none.
     _row_fingerprints: Ints
     _distribution: BetaDistribution | None  # None for Gaussian components.
     _coverage: Ints | None = None

@@ -78,6 +78,8 @@ def _examine(model: Any, rows: Rows, leaf: Node, rule: SplitRule) -> tuple[Node,
                 nearest = max(rivals, key=lambda node: node.evidence.split_chance)
         return nearest._replace(status=NO_GAP), None, None
     scored, refused = [(_scored(model, rows, leaf, places, cut), cut.side) for cut in in_gaps], []
+    if all(node.bic_two >= node.bic_one for node, _ in scored):
+        scored.append(_united(model, rows, leaf, places, [cut for cut in cuts if cut.margin > 0]))
     for node, side in sorted(scored, key=lambda pair: pair[0].bic_two):
         if node.bic_two < node.bic_one:
             node, shifts, right = _replicated(node, rows, tested, side, rule)
@@ -116,6 +118,21 @@ def _scored(model: Any, rows: Rows, leaf: Node, places: Ints, cut: Cut) -> Node:
     lighter = float(min(part.weights @ cut.side, part.weights @ ~cut.side) / part.total)
     evidence = Evidence(float(cut.gap), cut.gap_needed, float(cut.valley), math.nan, chance, lighter)
     return leaf._replace(bic_two=bic_two, evidence=evidence)
+
+
+def _united(model: Any, rows: Rows, leaf: Node, places: Ints, cuts: list[Cut]) -> tuple[Node, Bools]:
+    """The lighter sides of several cuts together, for as long as that lowers the BIC.
+
+    Among many classes each cut parts one from the rest, which alone may not pay for a component. The union
+    has the evidence of its weakest part.
+    """
+    cuts = [cut._replace(side=cut.side if cut.side.mean() < 0.5 else ~cut.side) for cut in cuts]
+    side, best = cuts[0].side, _scored(model, rows, leaf, places, cuts[0])
+    for cut in cuts[1 : 2 * _MOST_CUTS]:
+        if (side | cut.side).mean() <= 2 / 3:
+            node = _scored(model, rows, leaf, places, cut._replace(side=side | cut.side))
+            side, best = (side | cut.side, node) if node.bic_two < best.bic_two else (side, best)
+    return best, side
 
 
 def _replicated(

@@ -131,11 +131,12 @@ def likeliest_sides(scores: Floats, least: int) -> Bools:
 def _gaps(scores: Floats, sides: Bools) -> tuple[Floats, Floats]:
     """Each cut's gap, and the height of the lower peak over that of the valley."""
     scores = (scores - scores.mean(axis=-1, keepdims=True)) / (scores.std(axis=-1, keepdims=True) + 1e-300)
-    normals = []
+    # With under four samples a side, only scores that all but coincide can show a gap.
+    normals, floor = [], _LEAST_SCATTER * (1 if scores.shape[-1] >= 8 else 0.1)
     for side in sides, ~sides:
         size = side.sum(axis=-1, keepdims=True).clip(1)
         mean = (scores * side).sum(axis=-1, keepdims=True) / size
-        variance = (((scores - mean) ** 2 * side).sum(axis=-1, keepdims=True) + _LEAST_SCATTER) / size
+        variance = (((scores - mean) ** 2 * side).sum(axis=-1, keepdims=True) + floor) / size
         normals.append((size / scores.shape[-1] / np.sqrt(2 * np.pi * variance), mean, -0.5 / variance))
 
     def density(x: Floats) -> Floats:

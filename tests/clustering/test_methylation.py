@@ -6,7 +6,7 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import minmax_scale
 
 from bayesmix import BetaMixture, Clustering
-from bayesmix.clustering.methylation import holds_beta_values
+from bayesmix.estimators.methylation import holds_beta_values
 from tests import methylation as simulate
 from tests.methylation import exceptions, methylation
 from tests.support import same_partition

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bayesmix import RPMM
+from bayesmix import RPMM, BetaMixture, load, save
 from tests import methylation as simulate
 from tests.methylation import methylation
 
@@ -63,6 +63,16 @@ def test_probabilities_are_calibrated_however_many_probes_are_seen(seen):
     assert matched.mean() > 0.99
     errors, expected = (membership.argmax(axis=1) != truth).sum(), (1 - membership.max(axis=1)).sum()
     assert 0.4 * expected < errors < 1.3 * expected
+
+
+def test_a_flat_mixture_of_probes_rejects_noise_too_even_once_saved(named, tmp_path):
+    X = named[1]
+    save(BetaMixture(3).fit(X[::2]), tmp_path / "model.nc")
+    fit, noise = load(tmp_path / "model.nc"), np.random.default_rng(1).random((5, 80))
+    assert (fit.predict(noise) == -1).all()
+    assert (fit.membership_table(noise)[["cluster", "uncertainty"]] == [-1, 1]).all(axis=None)
+    with pytest.warns(UserWarning, match="no values for 20"):
+        assert (fit.predict(X.iloc[:, 20:].add_suffix("_TC21")) >= 0).all()
 
 
 def test_a_sample_with_no_cells_gets_the_classes_shares(named):

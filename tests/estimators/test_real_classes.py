@@ -79,6 +79,24 @@ def test_subtypes_are_found_under_varying_purity():
     assert (splits[["replication", "split_chance"]] > 0.95).all(axis=None)
 
 
+def test_many_classes_are_found_although_none_alone_pays_for_a_component():
+    X, labels = methylation((5,) * 12, 500, 0.1)
+    assert same_partition(RPMM().fit(X).labels_, labels)
+
+
+def test_three_samples_are_told_from_three_if_leaves_may_be_so_light():
+    X, labels = methylation((3, 3), 200)
+    assert same_partition(RPMM(min_leaf_weight=3).fit(X).labels_, labels)
+
+
+def test_the_order_of_samples_and_probes_changes_nothing():
+    X, random = methylation((30, 20, 12), changed=0.12, missing=0.05)[0], np.random.default_rng(0)
+    rows, columns = random.permutation(62), random.permutation(60)
+    tree, shuffled = RPMM().fit(X), RPMM().fit(X[rows][:, columns])
+    assert tree.n_components_ > 1
+    np.testing.assert_allclose(shuffled.certainty_, tree.certainty_[rows], atol=1e-4)
+
+
 def test_housemans_tissues_are_found_at_least_as_well_as_by_r(shared):
     X = pd.read_csv(shared / "data" / "illumina_beta.csv", index_col=0)
     tissue = pd.read_csv(shared / "data" / "illumina_tissue.csv")["tissue"]

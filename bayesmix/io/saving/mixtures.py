@@ -21,6 +21,7 @@ from bayesmix.io.saving.record import (
     write_common,
     write_distribution,
 )
+from bayesmix.io.saving.trees import read_reach, write_reach
 
 _SELECTION_KINDS = str, np.int64, float, np.int64, float, float, float, str, bool
 # Results for each row that only some estimators have.
@@ -48,6 +49,7 @@ def write_mixture(record: Record, fit: Mixture, data: bool) -> None:
         record.put_prior("given_prior", given, distribution.priors)
     write_common(record, fit, data, **options)
     write_distribution(record, distribution)
+    write_reach(record, fit)
     for name, values in result.variables.items():
         record.put(_dims(specification, name), **{name: values})
     record.put_prior("prior", specification.prior, distribution.priors)
@@ -108,6 +110,7 @@ def read_mixture(kind: type[Mixture], record: Record) -> Mixture:
         rows = record.get("row", "labels", np.int64), record.get("row", "uncertainty")
         result = replace(result, memberships=Memberships(*rows, record.get("row component", "membership")))
     fit.result_ = replace(result, scores=_read_scores(record)) if "total_weight" in facts else result
+    read_reach(record, fit)
     fit.__dict__.update(
         {f"{name}_": record.get(dims, name) for name, dims in _FURTHER.items() if name in record}
     )

@@ -40,8 +40,8 @@ def write_rpmm(record: Record, tree: RPMM, data: bool) -> None:
     record.put("row node", **dict(zip(_SHARES, tree._shares, strict=True)))
     record.facts.update(n_missing=tree.n_missing_)
     record.put_json("notes", tree._notes)
+    write_reach(record, tree)
     if tree._reach is not None:
-        _put_fields(record, "reach", Reach, _REACH, tree._reach)
         record.put("row", row_checksums=tree._row_fingerprints)
     if tree._tested:
         _put_fields(record, "node", Evidence, _EVIDENCE, zip(*(n.evidence for n in nodes), strict=True))
@@ -95,13 +95,23 @@ def read_rpmm(record: Record) -> RPMM:
     tree._shares = tuple(record.get("row node", name) for name in _SHARES)
     tree.n_missing_ = int(record.facts["n_missing"])
     tree._notes = tuple(record.get_json("notes"))
-    tree._reach = None
-    if "reach_means" in record:
-        tree._reach = Reach(*_get_fields(record, "reach", Reach, _REACH))
+    read_reach(record, tree)
+    if tree._reach is not None:
         tree._row_fingerprints = record.get("row", "row_checksums", np.int64)
     nodes = [Node(*line) for line in lines]
     tree._set_tree(_with_tests(record, nodes, splits) if tree._tested else nodes)
     return tree
+
+
+def write_reach(record: Record, estimator: Any) -> None:
+    """How far a new sample may lie from each class, for the estimators that know."""
+    if (reach := getattr(estimator, "_reach", None)) is not None:
+        _put_fields(record, "reach", Reach, _REACH, reach)
+
+
+def read_reach(record: Record, estimator: Any) -> None:
+    if "reach_means" in record:
+        estimator._reach = Reach(*_get_fields(record, "reach", Reach, _REACH))
 
 
 def _with_tests(record: Record, nodes: list[Node], splits: list[str]) -> list[Node]:
