@@ -3,6 +3,7 @@ from .certainty import co_clustering as co_clustering
 from .certainty import membership_intervals as membership_intervals
 from .clusters import classification as classification
 from .clusters import uncertainty as uncertainty
+from .columns import column_profiles as column_profiles
 from .densities import density as density
 from .draws import ellipses as ellipses
 from .draws import predictive_check as predictive_check
