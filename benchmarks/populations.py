@@ -93,6 +93,34 @@ def graded_groups(seed):
     return np.round((latent + random.uniform(-0.7, 0.7, d)) * top / 5).clip(0, top), labels
 
 
+def measured_groups(seed):
+    """Rows and labels of 2 to 4 groups, in measurements of bodies that vary in size, and perhaps by sex."""
+    random = np.random.default_rng([8, seed])
+    k, d = random.choice([2, 2, 2, 3, 3, 4]), random.choice([4, 5, 6, 7, 9, 12, 16])
+    n = max(int(150 * 4 ** random.random()), 50 * k, 12 * d)
+    labels = random.choice(k, n, p=random.dirichlet(np.full(k, 10.0)))
+    size = [
+        random.uniform(-1.7, 1.7, n),
+        0.6 * random.standard_normal(n) + random.choice([-0.8, 0.8], n),
+        random.gamma(5, size=n) / 2.2,
+    ][seed % 3]
+    loadings = random.uniform(0.3, 1.5, d) * np.exp(0.2 * random.standard_normal((k, d)))
+    centres = _centres(random, k, d, random.uniform(3.5, 6.5)) @ _rotation(random, d)
+    centres += random.standard_normal((k, 1)) * loadings.mean(axis=0)
+    X = centres[labels] + size[:, None] * loadings[labels]
+    X += 0.85 * _scatter(random, n, d, False, random.choice([0, 8]))
+    if random.random() < 0.4:  # One group has a second source, with a slightly different make.
+        X[(labels == 0) & (random.random(n) < 0.2)] += random.standard_normal(d) * 4 / np.sqrt(d)
+    X = np.exp(X / X.std(axis=0) * random.uniform(0.03, 0.2))
+    for _ in range(random.choice([0, 0, 1, 2, 3])):
+        first, second = X[:, random.choice(d, 2, replace=False)].T
+        derived = first * second ** random.choice([-2, -1, 1])
+        X = np.column_stack(
+            [X, derived + random.uniform(0.01, 0.1) * derived.std() * random.standard_normal(n)]
+        )
+    return np.round(X / X.std(axis=0) * random.uniform(4, 40, X.shape[1])), labels
+
+
 def _as_recorded(X, random):
     """The columns as a study might record them: correlated, warped, rounded, and with a few errors."""
     n, d = X.shape

@@ -1,7 +1,7 @@
 """Quick fits of every family with 1, 2, 3, ... components: the package's one use of the fitting code."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from bayesmix.fitting.em import Fit, Rules, multistart_em
 from bayesmix.fitting.model import WEIGHT
 from bayesmix.fitting.partitions import Partitions
 from bayesmix.fitting.rows import Rows
+from bayesmix.fitting.search import Settings, best_of, search
 from bayesmix.runtime.arrays import Floats, Ints
 from bayesmix.runtime.threads import check_cancelled
 
@@ -114,6 +115,21 @@ class Ladder:
                     fits[family] = fit
             fewer = fits
             yield [self._rung(family, fit) for family, fit in fits.items()]
+
+    def best_by_search(self, most: int, seed: int) -> Rung | None:
+        """The winner by BIC of a full search, over every family."""
+        sample = Sample(self.rows.values, self.rows.weights, True)
+        space = replace(self._space, families=resolve_families(None, self.rows.values.shape[1]))
+        settings = Settings(range(1, most + 1), "bic", False, 1e-5, 200, seed)
+        winner = best_of(search(space, self.rows, sample, settings), "bic")
+        return self._rung(winner.family, winner.fit) if winner and winner.fit else None
+
+    def refitted(self, rung: Rung, weights: Floats) -> list[Rung]:
+        """The same model on a subsample, started where it stands, unless it degenerates there."""
+        rows, fit = Rows(self.rows.values, weights), rung.fit
+        start = fit.model.rescaled(fit.statistics, rows.total / self.rows.total)[None]
+        found = self._fit(rung.family, rung.n_components, rows, [start], Rules(1e-4 * rows.total, 100))
+        return [self._rung(rung.family, found)] if found else []
 
     def started_from(self, labels: Ints) -> list[Rung]:
         """Each family's fit from one partition of the rows."""

@@ -7,8 +7,9 @@ import numpy as np
 
 from bayesmix.runtime.arrays import Floats, Ints
 
-# Components that lie closer than this are one cluster. Two equal normal groups have two modes from 2
-# apart, and the halves of one normal group, cut at its mean, lie 2.65 apart.
+# Two equal normal groups have a mode each from this separation on.
+TWO_MODES = 2.0
+# Components that lie closer than this are one cluster. The halves of one normal group lie 2.65 apart.
 LEAST_SEPARATION = 2.5
 # Each group's covariance borrows this many rows from the pooled one, so that a tiny group has one.
 _BORROWED_ROWS = 2.0

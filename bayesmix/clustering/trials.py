@@ -1,13 +1,13 @@
 """Many clusterings of one sample: of each scale, shape and size, on all rows and on subsamples."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from bayesmix.clustering.ladder import Ladder, Rung, as_mixture, best_by_bic
-from bayesmix.clustering.merging import Geometry, clusters_of
+from bayesmix.clustering.merging import TWO_MODES, Geometry, clusters_of
 from bayesmix.clustering.views import View
 from bayesmix.data.sample import Sample
 from bayesmix.data.table import has_missing
@@ -33,11 +33,12 @@ class Trial:
     labels: Ints  # Each row's, for the whole sample.
     shares: Floats  # Each cluster's share of the rows.
     separations: Floats  # From each cluster to the nearest other.
+    exact: bool = False  # Whether it is BIC's winner or a refit of it, on rows that look normal in clusters.
 
     @property
-    def model(self) -> tuple[int, str, int]:
+    def model(self) -> tuple[int, str, int, bool]:
         """What a fit to all the rows and its refits to subsamples have in common."""
-        return self.view, self.family, len(self.clusters)
+        return self.view, self.family, len(self.clusters), self.exact
 
     @property
     def n_clusters(self) -> int:
@@ -77,8 +78,31 @@ def run_trials(
                 tick()
         return found
 
-    parts = [trials(view, None, rungs) for view, (rungs, _) in enumerate(whole)]
-    return [trial for part in parts + parallel_map(on_subsample, range(N_SUBSAMPLES)) for trial in part]
+    found = [trial for view, (rungs, _) in enumerate(whole) for trial in trials(view, None, rungs)]
+    found += [trial for part in parallel_map(on_subsample, range(N_SUBSAMPLES)) for trial in part]
+    winners = [best_by_bic(rungs) for rungs, _ in whole]
+    plain = not views[0].transform.changed and winners[0].bic <= winners[-1].bic + penalties[-1]
+    if plain:
+        most = min(most, winners[0].n_components + SPARE_COMPONENTS)
+        found += _exact_trials(ladders[0], whole[0][1], most, allowed, seed)
+    return found
+
+
+def _exact_trials(
+    ladder: Ladder, geometry: Geometry, most: int, allowed: Sequence[int] | None, seed: int
+) -> list[Trial]:
+    """BIC's winner and its refits, with a cluster for each component, if no two of those share a mode."""
+    winner, random = ladder.best_by_search(most, seed), np.random.default_rng([seed, 2])
+    if winner is None or (allowed and winner.n_components not in allowed):
+        return []
+    rungs: list[tuple[int | None, Rung]] = [(None, winner)]
+    for subsample in range(N_SUBSAMPLES // 2):
+        rungs += [
+            (subsample, rung) for rung in ladder.refitted(winner, _thinned(ladder.rows.weights, random))
+        ]
+    found = (_trial(0, subsample, rung, geometry, 0.0, [winner.n_components]) for subsample, rung in rungs)
+    trials = [replace(trial, exact=True) for trial in found if trial]
+    return trials if trials[0].separations.min() >= TWO_MODES else []
 
 
 def _thinned(weights: Floats, random: np.random.Generator) -> Floats:

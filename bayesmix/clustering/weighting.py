@@ -4,15 +4,15 @@ from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import entr, softmax
 
 from bayesmix.clustering.agreement import jaccard, overlaps
 from bayesmix.clustering.merging import LEAST_SEPARATION
 from bayesmix.clustering.trials import SPARE_COMPONENTS, Trial
 from bayesmix.runtime.arrays import Floats, Ints
 
-# A difference in AIC counts for little until it exceeds this, plus what the richest models still gain.
-_LEAST_TOLERANCE = 30.0
+# A difference in AIC counts for little until it exceeds this for each row, plus what the last rungs gain.
+_TOLERANCE = 0.1
 # A cluster is faint where its share of the rows, times its squared relative separation, is under this.
 _FAINT = 0.1
 
@@ -23,11 +23,12 @@ class Evidence(NamedTuple):
     misfit: float
     recurrence: float
     faintness: float
-    log_count: float
+    entropy: float
+    exact: float
 
 
 # Chosen on the simulated tables of benchmarks/populations.py, for the Brier score and the Rand index.
-COEFFICIENTS = Evidence(misfit=-1.8, recurrence=13.0, faintness=-2.5, log_count=8.0)
+COEFFICIENTS = Evidence(misfit=-1.0, recurrence=13.0, faintness=-3.0, entropy=10.0, exact=8.0)
 
 
 def evidence(trials: list[Trial], weights: Floats) -> dict[Trial, Evidence]:
@@ -38,7 +39,7 @@ def evidence(trials: list[Trial], weights: Floats) -> dict[Trial, Evidence]:
     without_spares = min(
         (fit.aic for fit in fits if len(fit.clusters) <= top - SPARE_COMPONENTS), default=best
     )
-    tolerance = _LEAST_TOLERANCE + without_spares - best
+    tolerance = _TOLERANCE * weights.sum() + without_spares - best
     found = {}
     for count in sorted({fit.n_clusters for fit in fits}):
         peers = [fit for fit in fits if fit.n_clusters == count]
@@ -48,9 +49,8 @@ def evidence(trials: list[Trial], weights: Floats) -> dict[Trial, Evidence]:
         for fit, recurrence in zip(peers, _recurrence(peers, refits, weights), strict=True):
             prominence = fit.shares * (fit.separations / LEAST_SEPARATION) ** 2
             faintness = np.log1p(_FAINT / (prominence + 1e-5)).sum()
-            found[fit] = Evidence(
-                np.log1p((fit.aic - best) / tolerance), recurrence, faintness, np.log(count)
-            )
+            misfit = np.log1p((fit.aic - best) / tolerance)
+            found[fit] = Evidence(misfit, recurrence, faintness, entr(fit.shares).sum(), fit.exact)
     return found
 
 
