@@ -36,7 +36,7 @@ def labelled_table(name):
 
 
 def scores(truth, labels, together_of):
-    """The Rand index, the Brier score, the share of pairs that are sure, and the share of those that are wrong."""
+    """The Rand index, the Brier score, the share of sure pairs, and the share of those that are wrong."""
     rows = np.random.default_rng(0).permutation(len(truth))[:_PAIRED_ROWS]
     pairs = np.triu_indices(len(rows), 1)
     chance, same = together_of(rows)[pairs], (truth[rows, None] == truth[rows])[pairs]

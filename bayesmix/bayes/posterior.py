@@ -16,7 +16,7 @@ from bayesmix.bayes.pointwise import memberships, over_draws
 from bayesmix.data.table import Table
 from bayesmix.distributions.base import Data
 from bayesmix.estimators import checks
-from bayesmix.estimators.mixture_summary import membership_frame
+from bayesmix.estimators.mixture_summary import conditions, membership_frame
 from bayesmix.estimators.refitting import refit_notes
 from bayesmix.estimators.result import Memberships
 from bayesmix.estimators.summary import Summary
@@ -484,6 +484,7 @@ class Posterior:
             "rows under 90% sure": f"{np.count_nonzero(self.uncertainty > 0.1):,} "
             f"(EM: {np.count_nonzero(em.max(axis=1) < 0.9):,})",
             "rows in another cluster than EM's": f"{np.count_nonzero(self.labels != self._labels(em)):,}",
+            **conditions(self.fit.result_),
         }
         tables = {"Rows whose certainty EM overstates most": most.drop(columns="disagree").round(3)} | {
             name.capitalize(): part.droplevel(0) for name, part in estimates.groupby(level=0, sort=False)

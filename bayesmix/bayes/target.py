@@ -63,6 +63,7 @@ class Target:
 def weighted_rows(fit: Mixture, X: Any, sample_weight: Any) -> tuple[Table, Rows]:
     """The fit's columns of `X`, with the given weights or else those that it was fitted with."""
     table = fit._features(X)
+    fit.result_.refuse_transformed()
     return table, fit.result_.specification.rows(table, checks.weights_for(fit, table, sample_weight))
 
 

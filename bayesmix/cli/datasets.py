@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from bayesmix.cli.codes import warn_of_codes
+from bayesmix.data.survey import survey_weights
 from bayesmix.io.results import write_csv
 from bayesmix.io.tables import listed, positions_of, read_table
 
@@ -80,6 +81,13 @@ class Dataset:
         named = index.name is not None and index.name not in results
         title = index.name if named else free_name(index.name or "row", taken)
         write_csv(pd.concat([front, results.set_axis(index)], axis="columns").rename_axis(title), path)
+
+
+def weights_to_fit(data: Any, survey: bool) -> Any:
+    """The weights to fit a dataset with."""
+    if survey and data.weights is None:
+        raise ValueError("--survey-weights says what the weights mean. Name their column with --weights.")
+    return survey_weights(data.weights) if survey else data.weights
 
 
 def check_place(path: Path, out: Path, scheduler: str | None) -> None:

@@ -1,6 +1,7 @@
 """Options for reading a table and choosing its columns."""
 
 import csv
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
@@ -9,6 +10,21 @@ import typer
 BETA_VALUES, M_VALUES = "beta values", "M-values"
 M_MARGIN = 0.001
 
+TableFile = Annotated[
+    Path,
+    typer.Argument(
+        metavar="FILE", help="CSV, TSV, Excel, .h5ad, Parquet or a folder of Parquet; a row per case."
+    ),
+]
+Weights = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="A column that says how many times each row counts.")
+]
+SurveyWeights = Annotated[
+    bool,
+    typer.Option(
+        "--survey-weights", help="The weights say whom a row stands for, not how often it was seen."
+    ),
+]
 Columns = Annotated[
     list[str] | None,
     typer.Option("--columns", metavar="A,B", help="Columns to cluster. [default: all measurements]"),

@@ -14,7 +14,12 @@ Plots = Annotated[bool, typer.Option("--plots/--no-plots", help="Whether to draw
 Seed = Annotated[int, typer.Option("--seed", min=0, help="The same seed gives the same result.")]
 
 # The library's fields that the command does not spell as an option of the same name.
-_OPTIONS = {"n_components": "--components", "text": "--exclude", "sample_weight": "--weights"}
+_OPTIONS = {
+    "n_clusters": "--clusters",
+    "n_components": "--components",
+    "text": "--exclude",
+    "sample_weight": "--weights",
+}
 _WORDS = {"X": "The table", "pareto_k": ""}
 
 

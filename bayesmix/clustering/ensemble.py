@@ -62,6 +62,18 @@ class Ensemble:
         np.fill_diagonal(together, 1.0)
         return together.clip(0, 1, out=together)
 
+    def quantiles(self, values: Floats, chosen: Floats, levels: list[float]) -> Floats:
+        """Quantiles over the members, (levels, n), of each row's chance of its `chosen` clusters, (n, K)."""
+
+        def of(start: int) -> Floats:
+            place, weights, chances = slice(start, start + _CHUNK), [], []
+            for member, components in self._components(values[place]):
+                chances.append((components @ member.translation[member.clusters] * chosen[place]).sum(axis=1))
+                weights.append(member.weight)
+            return np.quantile(chances, levels, axis=0, weights=weights, method="inverted_cdf")
+
+        return np.hstack(parallel_map(of, range(0, len(values), _CHUNK))).clip(0, 1)
+
     def _components(self, values: Floats) -> Iterator[tuple[Member, Floats]]:
         for number, view in enumerate(self.views):
             if members := [member for member in self.members if member.view == number]:

@@ -1,9 +1,9 @@
 """The `Clustering` estimator."""
 
 import warnings
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
@@ -50,8 +50,7 @@ MAX_PAIRED_ROWS = 20_000
 SAMPLE_ROWS = 4000
 
 
-@dataclass(frozen=True, eq=False)
-class Alternative:
+class Alternative(NamedTuple):
     """Another partition that the data support.
 
     Attributes
@@ -68,7 +67,10 @@ class Alternative:
     n_clusters: int
     weight: float
     agreement: float
-    labels: Any = field(repr=False)
+    labels: Any
+
+    def __repr__(self) -> str:
+        return f"Alternative(n_clusters={self.n_clusters}, weight={self.weight:.2f}, ...)"
 
 
 @dataclass(frozen=True, eq=False)

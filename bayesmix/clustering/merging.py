@@ -13,6 +13,9 @@ TWO_MODES = 2.0
 LEAST_SEPARATION = 2.5
 # Each group's covariance borrows this many rows from the pooled one, so that a tiny group has one.
 _BORROWED_ROWS = 2.0
+# Where the density is estimated, and how smoothly, if two groups' means are at 0 and 1.
+_GRID, _BANDWIDTH = np.linspace(-0.1, 1.1, 13), 0.3
+_MOST_ERRORS = 2.5  # Standard errors of a test statistic.
 
 
 class Geometry:
@@ -20,7 +23,7 @@ class Geometry:
 
     def __init__(self, values: Floats, weights: Floats, rounding: Floats) -> None:
         centred, self._rounding = values - weights @ values / weights.sum(), np.diag(rounding + 1e-13)
-        self._d = values.shape[1]
+        self._centred, self._weights, self._d = centred, weights, values.shape[1]
         first, second = np.triu_indices(self._d)
         self._places = np.zeros((self._d, self._d), np.int64)
         self._places[first, second] = self._places[second, first] = 1 + self._d + np.arange(len(first))
@@ -37,22 +40,56 @@ class Geometry:
         It is measured along Fisher's discriminant, in the mean of the two standard deviations there,
         less what chance alone would give in so many columns.
         """
-        d, counts = self._d, sums[:, 0] + 1e-9
         table = np.full((len(sums), len(sums)), np.inf)
-        if len(sums) == 1:
-            return table
+        if len(sums) > 1:
+            pairs = _pairs(len(sums))
+            table[*pairs] = table[*pairs[::-1]] = self._discriminants(sums, pairs)[1]
+        return table
+
+    def fills(self, sums: Floats, labels: Ints, nearest: Ints) -> Floats:
+        """How full the valley between each group and its `nearest` is, (K,): 0 if empty, 1 if there is none.
+
+        It is the least density of the two groups' rows between their means, along their discriminant, over
+        that of the lower peak beside it.
+        """
+        pairs = np.array([np.arange(len(sums)), nearest])
+        axes, ends = self._discriminants(sums, pairs)[0], sums[pairs, 1 : 1 + self._d] / (sums[pairs, :1] + 1e-9)
+        ends = (ends * axes).sum(axis=2)
+        fills = np.ones(len(sums))
+        for group, (own, other) in enumerate(ends.T):
+            rows = np.flatnonzero((labels == group) | (labels == nearest[group]))
+            places = (self._centred[rows] @ axes[group] - other) / max(own - other, 1e-300)
+            heights = 1 + self._weights[rows] @ (1 - np.abs(places[:, None] - _GRID) / _BANDWIDTH).clip(0)
+            peaks = np.minimum(np.maximum.accumulate(heights), np.maximum.accumulate(heights[::-1])[::-1])
+            fills[group] = (heights / peaks).min()
+        return fills
+
+    def look_normal(self, membership: Floats) -> bool:
+        """Whether the groups pass Mardia's (1970) tests of skewness and kurtosis, pooled over the groups."""
+        d, skewness, kurtosis = self._d, 0.0, 0.0
+        for counts in membership.T * self._weights:
+            size = counts.sum()
+            offsets = self._centred - counts @ self._centred / size
+            whitened = offsets @ np.linalg.inv(np.linalg.cholesky(offsets.T * counts @ offsets / size + self._rounding)).T
+            skewness += sum(((whitened.T * (counts * column) @ whitened) ** 2).sum() for column in whitened.T) / (6 * size)
+            kurtosis += counts @ (whitened**2).sum(axis=1) ** 2 - size * d * (d + 2) * (size - 1) / (size + 1)
+        freedom = membership.shape[1] * d * (d + 1) * (d + 2) / 6
+        scores = (skewness - freedom) / np.sqrt(2 * freedom), abs(kurtosis) / np.sqrt(8 * d * (d + 2) * self._weights.sum())
+        return bool(max(scores) < _MOST_ERRORS)
+
+    def _discriminants(self, sums: Floats, pairs: Ints) -> tuple[Floats, Floats]:
+        """Fisher's axis, (pairs, d), and the separation of each of the `pairs`, (2, pairs)."""
+        d, counts = self._d, sums[:, 0] + 1e-9
         means = sums[:, 1 : 1 + d] / counts[:, None]
         scatters = sums[:, self._places] - sums[:, 1 : 1 + d, None] * means[:, None]
         scatters += scatters.sum(axis=0) * (_BORROWED_ROWS / counts.sum())
         covariances = scatters / (counts + _BORROWED_ROWS)[:, None, None] + self._rounding
-        pairs = _pairs(len(sums))
         both, gaps, sizes = covariances[pairs], means[pairs[0]] - means[pairs[1]], counts[pairs]
         axes = np.linalg.solve(both[0] + both[1], gaps[:, :, None])
         spreads = np.sqrt((axes.mT @ both @ axes)[..., 0, 0].clip(1e-300)).mean(axis=0)
         squares, together = ((axes[..., 0] * gaps).sum(axis=1) / spreads) ** 2, sizes.sum(axis=0)
         unbiased = squares * (together - d).clip(1) / together - (d / sizes).sum(axis=0)
-        table[*pairs] = table[*pairs[::-1]] = np.sqrt(unbiased.clip(0))
-        return table
+        return axes[..., 0], np.sqrt(unbiased.clip(0))
 
 
 @cache

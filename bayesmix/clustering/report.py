@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayesmix.estimators.summary import Summary, missing_cells
+from bayesmix.estimators.summary import Summary, missing_cells, percent
 from bayesmix.runtime.arrays import Floats
 
 if TYPE_CHECKING:
@@ -36,10 +36,6 @@ def _clusters(count: int) -> str:
     return f"{count} cluster{'s' * (count > 1)}"
 
 
-def _percent(share: float) -> str:
-    return "over 99%" if share > 0.99 else "under 1%" if share < 0.01 else f"{share:.0%}"
-
-
 def _listed(items: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
 
@@ -49,16 +45,16 @@ def _finding(fit: "Clustering") -> str:
     if len(chances) == 1 and fit.n_clusters is not None:
         return f"{_clusters(k)}, as asked. Every probability here takes that number as given."
     found = _clusters(k) if k > 1 else "One cluster: no division of the rows is clear enough"
-    return f"{found}. The probability of that number is {_percent(chances[k])}."
+    return f"{found}. The probability of that number is {percent(chances[k])}."
 
 
 def _doubts(fit: "Clustering") -> str:
     k, doubts = fit.n_clusters_, []
     rivals = fit.n_clusters_probability_.drop(k).nlargest(_MOST_NAMED)
-    if named := [f"{count} ({_percent(chance)})" for count, chance in rivals.items() if chance >= 0.05]:
+    if named := [f"{count} ({percent(chance)})" for count, chance in rivals.items() if chance >= 0.05]:
         doubts.append(f"The number of clusters could also be {_listed(named).replace(' and ', ' or ')}.")
     if (same := sum(other.weight for other in fit.alternatives_ if other.n_clusters == k)) >= 0.05:
-        doubts.append(f"Other divisions into {_clusters(k)} have {_percent(same)} of the weight.")
+        doubts.append(f"Other divisions into {_clusters(k)} have {percent(same)} of the weight.")
     if weak := [str(cluster) for cluster in np.flatnonzero(fit.cluster_table_["stability"] < _STABLE)]:
         doubts.append(f"Cluster{'s' * (len(weak) > 1)} {_listed(weak)} might not be found again.")
     if unsure := int(fit.cluster_table_["unsure"].sum()):

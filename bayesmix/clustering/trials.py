@@ -33,6 +33,7 @@ class Trial:
     labels: Ints  # Each row's, for the whole sample.
     shares: Floats  # Each cluster's share of the rows.
     separations: Floats  # From each cluster to the nearest other.
+    fills: Floats  # How full the valley between the two is. It is not worked out for refits.
     exact: bool = False  # Whether it is BIC's winner or a refit of it, on rows that look normal in clusters.
 
     @property
@@ -95,6 +96,8 @@ def _exact_trials(
     winner, random = ladder.best_by_search(most, seed), np.random.default_rng([seed, 2])
     if winner is None or (allowed and winner.n_components not in allowed):
         return []
+    if not geometry.look_normal(winner.membership):
+        return []
     rungs: list[tuple[int | None, Rung]] = [(None, winner)]
     for subsample in range(N_SUBSAMPLES // 2):
         rungs += [
@@ -149,6 +152,7 @@ def _trial(
         clusters = np.arange(len(clusters))
     aic = rung.aic + penalty
     labels, shares = membership.argmax(axis=1), sums[:, 0] / sums[:, 0].sum()
-    return Trial(
-        view, rung.family, subsample, rung.fit, aic, clusters, labels, shares, separations.min(axis=1)
-    )
+    judged = subsample is None and len(sums) > 1
+    fills = geometry.fills(sums, labels, separations.argmin(axis=1)) if judged else np.zeros(len(sums))
+    nearest = separations.min(axis=1)
+    return Trial(view, rung.family, subsample, rung.fit, aic, clusters, labels, shares, nearest, fills)

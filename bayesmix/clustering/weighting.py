@@ -22,13 +22,14 @@ class Evidence(NamedTuple):
 
     misfit: float
     recurrence: float
+    information: float
     faintness: float
-    entropy: float
+    single: float
     exact: float
 
 
 # Chosen on the simulated tables of benchmarks/populations.py, for the Brier score and the Rand index.
-COEFFICIENTS = Evidence(misfit=-1.0, recurrence=13.0, faintness=-3.0, entropy=10.0, exact=8.0)
+COEFFICIENTS = Evidence(misfit=-1.0, recurrence=7.0, information=8.0, faintness=-3.5, single=-3.0, exact=9.0)
 
 
 def evidence(trials: list[Trial], weights: Floats) -> dict[Trial, Evidence]:
@@ -50,7 +51,8 @@ def evidence(trials: list[Trial], weights: Floats) -> dict[Trial, Evidence]:
             prominence = fit.shares * (fit.separations / LEAST_SEPARATION) ** 2
             faintness = np.log1p(_FAINT / (prominence + 1e-5)).sum()
             misfit = np.log1p((fit.aic - best) / tolerance)
-            found[fit] = Evidence(misfit, recurrence, faintness, entr(fit.shares).sum(), fit.exact)
+            information = entr(fit.shares) @ (1 - fit.fills**2)
+            found[fit] = Evidence(misfit, recurrence, information, faintness, count == 1, fit.exact)
     return found
 
 

@@ -83,6 +83,9 @@ class PowerTransform:
 
     def __call__(self, values: Floats) -> Floats:
         """The images of `values`, (n, d). A missing cell stays missing."""
+        values = np.asarray(values, np.float64)
+        if values.shape[1:] != self.power.shape:
+            raise ValueError(f"The values have shape {values.shape}. Give rows of {len(self.power)} columns.")
         images = np.array(values, order="F") if self.changed else values
         for j in self.changed:
             positions = self._positions(values[:, j], j)

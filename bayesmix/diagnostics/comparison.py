@@ -11,7 +11,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from bayesmix.bayes.loo import error_of_sum
 from bayesmix.bayes.posterior import Posterior
-from bayesmix.bayes.target import weighted_rows
+from bayesmix.clustering.agreement import translation
+from bayesmix.clustering.estimator import Clustering
+from bayesmix.estimators import checks
 from bayesmix.estimators.mixture import Mixture
 
 
@@ -53,7 +55,8 @@ def compare(models: Mapping[str, Any], X: Any, *, sample_weight: Any = None) -> 
         fit = model.fit if isinstance(model, Posterior) else model
         if not isinstance(fit, Mixture):
             raise TypeError(f"{name!r} is a {type(model).__name__}. Give fitted mixtures or posteriors.")
-        table, rows = weighted_rows(fit, X, sample_weight)
+        table = fit._features(X)
+        rows = fit.result_.specification.rows(table, checks.weights_for(fit, table, sample_weight))
         first = first or (name, sorted(fit.columns_), rows.weights)
         if sorted(fit.columns_) != first[1] or not np.array_equal(rows.weights, first[2]):
             raise ValueError(
@@ -138,15 +141,40 @@ def _places(fit: Any, other: Any) -> list[int]:
     return [places[key] for key in wanted]
 
 
-def compare_membership(fit: Any, posterior: Posterior, X: Any = None, *, prob: float = 0.9) -> pd.DataFrame:
+def _against_clustering(fit: Any, clustering: Clustering, X: Any, prob: float) -> pd.DataFrame:
+    """Each component stands for the cluster that matches it, or for all those that it covers."""
+    table, theirs = clustering._features(X), fit.predict_proba(X)
+    ours, place, labels = clustering.predict_proba(table), theirs.argmax(axis=1), fit.predict(X)
+    links = translation(theirs.T @ ours) > 0
+    links[fit.n_components_ :] = False  # The noise is no cluster.
+    chosen, cluster = links[place], ours.argmax(axis=1)
+    certainty = (ours * chosen).sum(axis=1)
+    lower, upper = clustering._findings.ensembles[0].quantiles(table.values, chosen, checks.tails(prob))
+    columns = {
+        "em_cluster": np.where(labels < 0, -1, np.where(chosen, ours, -1).argmax(axis=1)),
+        "em_certainty": theirs.max(axis=1),
+        "posterior_cluster": cluster,
+        "posterior_certainty": certainty,
+        "lower": lower,
+        "upper": upper,
+        "overstatement": theirs.max(axis=1) - certainty,
+        "disagree": ~chosen[np.arange(len(cluster)), cluster],
+    }
+    return pd.DataFrame(columns, table.index)
+
+
+def compare_membership(
+    fit: Any, posterior: Posterior | Clustering, X: Any = None, *, prob: float = 0.9
+) -> pd.DataFrame:
     """Set EM's certainty of each row's cluster beside the posterior's certainty of that same cluster.
 
     Parameters
     ----------
     fit : a fitted mixture
         Its columns are matched with the posterior's by name, or by position if either has no names.
-    posterior : Posterior
-        From `sample_posterior`.
+    posterior : Posterior or Clustering
+        A `Clustering` needs `X`. Its intervals are over its trials, and it may have another number of
+        clusters than `fit`: a component then stands for the clusters that it covers.
     X : (n, d) array or frame, optional
         By default, the rows that the posterior was sampled on.
     prob : float
@@ -167,9 +195,14 @@ def compare_membership(fit: Any, posterior: Posterior, X: Any = None, *, prob: f
     >>> int(bm.compare_membership(fit, bm.sample_posterior(fit, X))["disagree"].sum())
     0
     """
+    if isinstance(posterior, Clustering):
+        return _against_clustering(fit, posterior, X, prob)
+    if isinstance(fit, Clustering) and not isinstance(posterior, Posterior):
+        return _against_clustering(posterior, fit, X, prob)
     if not isinstance(posterior, Posterior):
         raise TypeError(
-            "compare_membership takes (fit, posterior, X), with the result of sample_posterior second."
+            "compare_membership takes (fit, posterior, X), with the result of sample_posterior second, "
+            "or a Clustering."
         )
     table = posterior.features(X)
     membership = fit.predict_proba(table.select(_places(fit, posterior.fit)) if X is None else X)

@@ -66,6 +66,7 @@ class GaussianMixture(Mixture):
         equal_weights: bool = False,
         noise: bool = False,
         noise_volume: float | None = None,
+        transform: str | None = None,
         tol: float = 1e-8,
         max_iter: int = 1000,
         random_state: Any = 0,
@@ -79,6 +80,7 @@ class GaussianMixture(Mixture):
         self.equal_weights = equal_weights
         self.noise = noise
         self.noise_volume = noise_volume
+        self.transform = transform
         self.tol = tol
         self.max_iter = max_iter
         self.random_state = random_state

@@ -23,6 +23,7 @@ from bayesmix.estimators.mixture_summary import membership_frame, summarize
 from bayesmix.estimators.result import SELECTION_COLUMNS, Evaluation, FitResult, Memberships
 from bayesmix.estimators.selection import Request, select
 from bayesmix.estimators.summary import Summary
+from bayesmix.estimators.transformed import select_transformed
 from bayesmix.fitting.candidates import Settings
 from bayesmix.fitting.criteria import Criteria
 from bayesmix.fitting.rows import Classified
@@ -35,6 +36,11 @@ if TYPE_CHECKING:
 
 MAX_COMPONENTS = 1000
 DEFAULT_COUNTS = range(1, 10)
+
+
+def _stored(option: str) -> str:
+    """scikit-learn takes anything with an attribute `transform` for a transformer."""
+    return "_transform" if option == "transform" else option
 
 
 class Mixture(DensityMixin, BaseEstimator):
@@ -68,6 +74,9 @@ class Mixture(DensityMixin, BaseEstimator):
         entry to `weights_` and a last column to `membership_` and `predict_proba`.
     noise_volume : float, optional
         1 over the noise's density. The default is the volume of the box around the rows.
+    transform : None or "power"
+        "power" fits a Box-Cox curve to each column along with the mixture, so that skew needs no further
+        components. The scores include its Jacobian. The parameters describe ``transform_(X)``.
     tol : float
         The fit has converged once three passes raise the objective by less than this, per row.
         0 runs to `max_iter`.
@@ -92,6 +101,8 @@ class Mixture(DensityMixin, BaseEstimator):
         The levels of each categorical and ordinal column. In arrays, text is its position among them.
     row_names_ : Index or None
         The index of the fitted frame.
+    transform_ : PowerTransform or None
+        The fitted curves. Call it on an array of the `columns_` to get what the components describe.
     prior_ : object or None
         The prior, with its defaults filled in.
     labels_, uncertainty_ : arrays of shape (n,)
@@ -118,6 +129,7 @@ class Mixture(DensityMixin, BaseEstimator):
     """
 
     result_: FitResult
+    _transform: str | None = None
     _keeps_order = False  # Whether components are numbered as in `init`, and not by falling weight.
 
     def __init__(
@@ -133,6 +145,7 @@ class Mixture(DensityMixin, BaseEstimator):
         equal_weights: bool = False,
         noise: bool = False,
         noise_volume: float | None = None,
+        transform: str | None = None,
         tol: float = 1e-8,
         max_iter: int = 1000,
         random_state: Any = 0,
@@ -147,6 +160,7 @@ class Mixture(DensityMixin, BaseEstimator):
         self.equal_weights = equal_weights
         self.noise = noise
         self.noise_volume = noise_volume
+        self.transform = transform
         self.tol = tol
         self.max_iter = max_iter
         self.random_state = random_state
@@ -166,7 +180,11 @@ class Mixture(DensityMixin, BaseEstimator):
     def __setattr__(self, name: str, value: Any) -> None:
         if name.endswith("_") and "result_" in vars(self) and name[:-1] in self.result_.attributes():
             raise cannot_set(name)
-        super().__setattr__(name, value)
+        super().__setattr__(_stored(name), value)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the options by name."""
+        return {name: getattr(self, _stored(name)) for name in self._get_param_names()}
 
     def __dir__(self) -> list[str]:
         fitted = self.result_.attributes() if "result_" in vars(self) else ()
@@ -221,7 +239,9 @@ class Mixture(DensityMixin, BaseEstimator):
         return self
 
     def _fit(self, request: Request, table: Table, weights: Floats) -> None:
-        self.result_, warnings = select(request, table, weights)
+        if self._transform is not None:
+            checks.one_of("transform", self._transform, ["power"])
+        self.result_, warnings = (select_transformed if self._transform else select)(request, table, weights)
         for message, category in warnings:
             warn(message, category)
 
@@ -519,6 +539,7 @@ class Mixture(DensityMixin, BaseEstimator):
             If asked for. It is 0 where a cell was observed.
         """
         table = self._features(X)
+        self.result_.refuse_transformed()
         found: Any = self.result_.specification.impute(self.result_.parameters, table)
         if table.index is not None:
             import pandas as pd
@@ -549,9 +570,11 @@ class Mixture(DensityMixin, BaseEstimator):
         check_is_fitted(self)
         n_samples = checks.whole_number("n_samples", n_samples)
         seed = checks.as_seed(self.random_state if random_state is None else random_state)
-        return self.result_.specification.sample(
-            self.result_.parameters, n_samples, np.random.default_rng(seed)
+        result = self.result_
+        values, labels = result.specification.sample(
+            result.parameters, n_samples, np.random.default_rng(seed)
         )
+        return (result.transform.inverse(values) if result.transform else values), labels
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
         """Jupyter shows a fitted mixture as its summary."""

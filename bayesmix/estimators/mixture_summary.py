@@ -4,11 +4,12 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy.special import softmax
 
 from bayesmix.estimators.lazy import summed
 from bayesmix.estimators.result import SELECTION_COLUMNS, FitResult, Memberships
 from bayesmix.estimators.selection import HEAVY_WEIGHT
-from bayesmix.estimators.summary import Summary, format_number, kinds_of_columns, missing_cells
+from bayesmix.estimators.summary import Summary, format_number, kinds_of_columns, missing_cells, percent
 from bayesmix.runtime.arrays import Floats, Ints
 
 if TYPE_CHECKING:
@@ -54,12 +55,16 @@ def summarize(result: FitResult, criterion: str) -> Summary:
         **kinds_of_columns(result.training),
         **missing_cells(scores.n_missing, n * result.training.n_columns),
         "log-likelihood": format_number(scores.log_likelihood),
-        "parameters": str(specification.n_parameters),
+        "parameters": str(result.n_parameters),
         "BIC": f"{format_number(scores.bic)} (lower is better; mclust prints its negative)",
         "ICL": format_number(scores.icl),
         "AIC": format_number(scores.aic),
         **unsure,
+        **conditions(result),
     }
+    if result.transform:
+        changed = ", ".join(columns[j] for j in result.transform.changed) or "none was needed"
+        facts["power transform"] = changed + "; the means are on that scale" * bool(result.transform.changed)
     if scores.total_weight > HEAVY_WEIGHT * n:
         facts["weights"] = "counted as copies of rows; pass a survey's through survey_weights"
     selection = pd.DataFrame(scores.candidates, columns=SELECTION_COLUMNS)
@@ -73,6 +78,27 @@ def summarize(result: FitResult, criterion: str) -> Summary:
         best.insert(1, "behind", (best[criterion] - best[criterion].min()).round(2))
         tables[f"Best by {criterion.upper()}"] = best
     return Summary(result.title, facts, tables, result.notes)
+
+
+def conditions(result: FitResult) -> dict[str, str]:
+    """The facts that say what a fixed model's certainty rests on, and how well other counts do."""
+    k = result.specification.n_components
+    facts = {
+        "certainty": f"conditional on this model, with {k} component{'s' * (k > 1)}; "
+        "Clustering counts the doubt about their number and shape"
+    }
+    least: dict[int, float] = {}
+    for _, count, _, _, bic, _, _, status, _ in result.scores.candidates if result.scores else ():
+        if status == "ok":
+            least[count] = min(bic, least.get(count, np.inf))
+    if not least.keys() - {k}:
+        return facts | {"BIC weight by count": "no other count was fitted"}
+    weights = dict(zip(least, softmax(-np.array(list(least.values())) / 2), strict=True))
+    ranked = sorted(weights, key=least.__getitem__)
+    shown = [count for place, count in enumerate(ranked) if place < 2 or count == k or weights[count] >= 0.01]
+    return facts | {
+        "BIC weight by count": ", ".join(f"{count}: {percent(weights[count])}" for count in shown)
+    }
 
 
 def _counts(n_components: int, labels: Ints, uncertainty: Floats) -> Floats:

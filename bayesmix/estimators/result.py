@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayesmix.data.parts import each_part, in_memory
+from bayesmix.data.power import PowerTransform
 from bayesmix.data.table import Table
 from bayesmix.distributions.base import Variables
 from bayesmix.distributions.specification import Specification, corners_of
@@ -66,6 +68,19 @@ class FitResult:
     scores: Scores | None = None
     memberships: Memberships | None = None
     notes: tuple[str, ...] = ()
+    transform: PowerTransform | None = None  # If there is one, the parameters describe the columns' images.
+
+    def refuse_transformed(self) -> None:
+        """Stop whatever would read the parameters as if they described the columns as given."""
+        if self.transform:
+            raise ValueError(
+                "This is not available for a mixture with transform='power', whose components describe the "
+                "transformed columns. Fit a mixture without it to Z = fit.transform_(X), and use that with Z."
+            )
+
+    @property
+    def n_parameters(self) -> int:
+        return self.specification.n_parameters + (self.transform.n_parameters if self.transform else 0)
 
     @property
     def title(self) -> str:
@@ -82,7 +97,8 @@ class FitResult:
             "n_components": specification.n_components,
             "family": specification.family,
             "prior": specification.prior,
-            "n_parameters": specification.n_parameters,
+            "n_parameters": self.n_parameters,
+            "transform": self.transform,
             "noise_box": read_only(corners_of(box)) if len(box) else None,
             "noise_volume": _volume(box),
             **{name: read_only(values) for name, values in variables.items()},
@@ -112,16 +128,25 @@ class FitResult:
 
     def classify(self, table: Table, *wanted: str) -> Classified:
         """The `wanted` results for rows of the model's features. The noise's label is -1."""
-        rows, model = self.specification.rows(table), self.specification.model_for(table)
+        rows, model = (
+            self.specification.rows(images(self.transform, table)),
+            self.specification.model_for(table),
+        )
         found = rows.classify(model, self.parameters, *wanted)
+        if self.transform and "log_density" in wanted:
+            found.log_density[:] += self.transform.log_jacobian(table.values)
         self.specification.as_labels(found.labels)
         return found
 
     def evaluate(self, table: Table, weights: Any = None) -> Evaluation:
         """The log-likelihood and the criteria on these rows."""
-        rows, model = self.specification.rows(table, weights), self.specification.model_for(table).exact()
+        rows, model = (
+            self.specification.rows(images(self.transform, table), weights),
+            self.specification.model_for(table).exact(),
+        )
         sums = rows.e_step(model, self.parameters, False, model.new_statistics(len(self.parameters)))
-        return Evaluation(sums[0], criteria(*sums, self.specification.n_parameters, rows.total), rows.total)
+        total = sums[0] + log_jacobian(self.transform, table, rows.weights)
+        return Evaluation(total, criteria(total, sums[1], self.n_parameters, rows.total), rows.total)
 
     def has_fitted_likelihood(self, table: Table, weights: Floats) -> bool:
         """How the fitted rows are known where a fingerprint or the weights were not kept."""
@@ -129,6 +154,25 @@ class FitResult:
             return True
         gap = self.evaluate(table, weights).log_likelihood - self.scores.log_likelihood
         return len(weights) == self.scores.n_rows and abs(gap) <= 1e-8 * self.scores.total_weight
+
+
+def images(transform: PowerTransform | None, table: Table) -> Table:
+    """The table under a transform, wherever its rows are."""
+    if transform is None:
+        return table
+    values: Any = table.values
+    return replace(
+        table, values=transform(values) if in_memory(values) else values.map(transform, tail=values.shape[1:])
+    )
+
+
+def log_jacobian(transform: PowerTransform | None, table: Table, weights: Floats) -> float:
+    """What a transform adds to the log-likelihood of the table's images."""
+    if transform is None:
+        return 0.0
+    return float(
+        sum(each_part(lambda values, own: own @ transform.log_jacobian(values), table.values, weights))
+    )
 
 
 def _volume(box: Floats) -> float | None:

@@ -19,6 +19,11 @@ def format_number(value: float) -> str:
     return f"{value:.2f}" if 100 <= abs(value) < 1e15 else f"{value:.4g}"
 
 
+def percent(share: float) -> str:
+    """A probability, without rounding it to certainty."""
+    return "over 99%" if share > 0.99 else "under 1%" if share < 0.01 else f"{share:.0%}"
+
+
 def missing_cells(n_missing: int, n_cells: int) -> dict[str, str]:
     """The fact that counts missing cells, or none if the data were complete."""
     return {"missing cells": f"{n_missing:,} ({100 * n_missing / n_cells:.3g}%)"} if n_missing else {}

@@ -1,3 +1,5 @@
+from .answers import alternatives as alternatives
+from .answers import cluster_counts as cluster_counts
 from .certainty import certainty as certainty
 from .certainty import co_clustering as co_clustering
 from .certainty import membership_intervals as membership_intervals

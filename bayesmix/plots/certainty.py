@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from bayesmix.bayes.posterior import Posterior
+from bayesmix.clustering.estimator import Clustering
 from bayesmix.data.table import Table
 from bayesmix.diagnostics.comparison import compare_membership
 from bayesmix.estimators import checks
@@ -25,15 +26,26 @@ def posterior_rows(posterior: Any, X: Any) -> Table:
     if not isinstance(posterior, Posterior):
         raise TypeError(
             f"This plot takes a Posterior first, not a {type(posterior).__name__}. "
-            "Make one with sample_posterior(fit, X)."
+            f"Make one with sample_posterior(fit{'.model_' * isinstance(posterior, Clustering)}, X)."
         )
     return posterior.features(X)
 
 
+def _em_and_rows(model: Any, X: Any) -> tuple[Any, Table]:
+    """The EM fit behind a posterior or a clustering, and the rows to plot."""
+    if isinstance(model, Clustering):
+        return model.model_, model._features(X)
+    table = posterior_rows(model, X)
+    return model.fit, table
+
+
+def _name(model: Any) -> str:
+    return "clustering" if isinstance(model, Clustering) else "posterior"
+
+
 def _some_rows(posterior: Any, X: Any, most: int) -> tuple[Table, int]:
     """About `most` rows with every cluster among them, and the number that they stand for."""
-    table = posterior_rows(posterior, X)
-    scene = scenes.scene_of(posterior.fit, table, sample_weight=1)
+    scene = scenes.scene_of(*_em_and_rows(posterior, X), sample_weight=1)
     return scenes.part(scene.table, np.sort(scene.thinned(most))), scene.total
 
 
@@ -64,7 +76,7 @@ def certainty(posterior: Any, X: Any = None, *, ax: Axes | None = None) -> Axes:
     'EM against the posterior'
     """
     table, total = _some_rows(posterior, X, MAX_CERTAINTIES)
-    found = compare_membership(posterior.fit, posterior, table)
+    found = compare_membership(_em_and_rows(posterior, table)[0], posterior, table)
     points = found[["em_certainty", "posterior_certainty"]].to_numpy().clip(min(_TICKS), max(_TICKS))
     labels, moved = found["em_cluster"].to_numpy(), found["disagree"].to_numpy()
     ax = style.axes(ax, (7.0, 5.6))
@@ -86,8 +98,8 @@ def certainty(posterior: Any, X: Any = None, *, ax: Axes | None = None) -> Axes:
         xlim=(0.8 * min(0.5, points[:, 0].min()), ends[1]),
         ylim=ends,
         xlabel="EM's certainty",
-        ylabel="the posterior's certainty of the same cluster",
-        title=marks.heading("EM against the posterior", len(points), total),
+        ylabel=f"the {_name(posterior)}'s certainty of the same cluster",
+        title=marks.heading(f"EM against the {_name(posterior)}", len(points), total),
     )
     style.legend(ax, np.unique(labels).tolist())
     return ax
@@ -126,10 +138,10 @@ def membership_intervals(
     'The widest 90% intervals (10 of 100 rows)'
     """
     n_rows = checks.whole_number("n_rows", n_rows, 1, MAX_INTERVALS)
-    table = posterior_rows(posterior, X)
-    doubt = 1 - posterior.fit.predict_proba(table).max(axis=1)
+    fit, table = _em_and_rows(posterior, X)
+    doubt = 1 - fit.predict_proba(table).max(axis=1)
     candidates = scenes.part(table, np.argsort(-doubt, kind="stable")[:_CANDIDATES])
-    found = compare_membership(posterior.fit, posterior, candidates, prob=prob)
+    found = compare_membership(fit, posterior, candidates, prob=prob)
     widest = np.argsort((found["lower"] - found["upper"]).to_numpy(), kind="stable")[:n_rows]
     found = found.iloc[widest].sort_values("posterior_certainty", kind="stable")
     places, labels = np.arange(len(found)), found["em_cluster"].to_numpy()
@@ -149,7 +161,13 @@ def membership_intervals(
         title=f"The widest {100 * prob:g}% intervals ({len(found)} of {len(doubt):,} rows)",
     )
     keys = [
-        Line2D([], [], color=style.color(k), marker=style.marker(k), label=f"posterior, {style.name_of(k)}")
+        Line2D(
+            [],
+            [],
+            color=style.color(k),
+            marker=style.marker(k),
+            label=f"{_name(posterior)}, {style.name_of(k)}",
+        )
         for k in np.unique(labels).tolist()[: style.MAX_LEGEND_ENTRIES]
     ]
     style.side_legend(ax, [em, *keys])
@@ -202,5 +220,5 @@ def co_clustering(posterior: Any, X: Any = None, *, ax: Axes | None = None) -> A
     ax.set(xlim=(far, n), ylim=(n, far), xticks=[], title=marks.heading("Co-clustering", n, total))
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
-    ax.figure.colorbar(image, ax=ax, label="probability of sharing a component", shrink=0.8)
+    ax.figure.colorbar(image, ax=ax, label="probability of sharing a cluster", shrink=0.8)
     return ax

@@ -68,7 +68,7 @@ def classification(
     if isinstance(model, KMeans | ModelHierarchy):
         model, scene = scenes.hard_scene_of(model, X, sample_weight)
     else:
-        scene = scenes.scene_of(model, X, sample_weight)
+        model, scene = scenes.clusters_and_scene(model, X, sample_weight)
     d = len(model.columns_)
     if columns is None and (kind == "pairs" or (kind == "auto" and ax is None and d <= USUAL_PAIRS)):
         chosen = range(d) if d <= MAX_PAIRS else views.separating_columns(model, scene, USUAL_PAIRS)
@@ -128,7 +128,7 @@ def uncertainty(
     >>> bm.plots.uncertainty(fit, X, columns=0).get_ylabel()
     'uncertainty'
     """
-    scene = scenes.scene_of(model, X, sample_weight)
+    model, scene = scenes.clusters_and_scene(model, X, sample_weight)
     view, rows = views.panel_view(model, scene, columns), scene.thinned(marks.MAX_POINTS)
     points, labels, doubt = view.rows(model, scene)[rows], scene.labels[rows], scene.uncertainty[rows]
     ax = style.axes(ax)

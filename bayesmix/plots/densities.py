@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from bayesmix.clustering.estimator import Clustering
 from bayesmix.estimators import checks
 from bayesmix.estimators.gaussian import GaussianMixture
 from bayesmix.plots import marks, scenes, style, views
@@ -64,6 +65,10 @@ def density(
     'Marginal density'
     """
     kind = checks.one_of("kind", kind, ["auto", "contour", "surface"])
+    if isinstance(model, Clustering):
+        model = model.model_
+    if getattr(model, "transform_", None) is not None:
+        model.result_.refuse_transformed()
     scene = scenes.scene_of(model, X, sample_weight)
     view = views.panel_view(model, scene, columns)
     if len(view.names) == 1 and kind != "auto":
@@ -169,7 +174,7 @@ def _noise_level(model: Any, view: View) -> float:
 
 def _scored(model: Any, rows: Any, mass: float = 1) -> tuple[Floats, Floats]:
     total = mass * np.exp(np.asarray(model.score_samples(rows)))
-    return total, total[:, None] * scenes.shares(model.membership_table(rows), model)
+    return total, total[:, None] * scenes.shares(model.membership_table(rows))
 
 
 def _ticks(values: Floats, count: int, margin: float) -> Floats:

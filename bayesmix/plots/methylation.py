@@ -69,7 +69,7 @@ def heatmap(fit: Any, X: Any, covariates: Any = None, *, n_probes: int = 1000) -
     bars = pd.DataFrame(index=range(len(found))) if covariates is None else _aligned(covariates, table)
     order = _sample_order(fit, found)
     labels, values = found["cluster"].to_numpy()[order], table.values[order]
-    general = isinstance(fit, GaussianMixture) and not look_like_probes(fit.columns_)
+    general = isinstance(getattr(fit, "model_", fit), GaussianMixture) and not look_like_probes(fit.columns_)
     if general:  # Otherwise the column with the largest units would take all the colours.
         cells = pd.DataFrame(values)
         values = ((cells - cells.mean()) / cells.std().replace(0, 1)).to_numpy()

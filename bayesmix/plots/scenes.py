@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmix.bayes.posterior import Posterior
-from bayesmix.bayes.target import weighted_rows
+from bayesmix.clustering.estimator import Clustering
 from bayesmix.data.table import Table, as_weights
 from bayesmix.estimators import checks
 from bayesmix.estimators.hierarchy import ModelHierarchy
@@ -51,7 +51,7 @@ class PlotData:
 
 @dataclass(frozen=True)
 class Centres:
-    """Hard clusters, under the names that plots ask a mixture for."""
+    """Clusters that have no ellipses, under the names that plots ask a mixture for."""
 
     columns_: tuple[str, ...]
     n_components_: int
@@ -71,7 +71,8 @@ def features_of(model: Any, X: Any) -> Table:
     if not hasattr(model, "_features"):
         hint = " Draw hard clusters with plots.classification." * isinstance(model, KMeans | ModelHierarchy)
         raise TypeError(
-            f"This plot takes a fitted mixture, RPMM or Posterior first, not a {type(model).__name__}.{hint}"
+            "This plot takes a Clustering, or a fitted mixture, RPMM or Posterior first, "
+            f"not a {type(model).__name__}.{hint}"
         )
     return model._features(X)
 
@@ -85,7 +86,7 @@ def weights_of(model: Any, table: Table, sample_weight: Any) -> Floats:
     if not len(fit.training_.sample_weight):  # It was fitted on Dask, or saved without its data.
         warn("This fit no longer has its row weights, so each row is drawn once. Pass sample_weight.")
         return as_weights(None, table)
-    return weighted_rows(fit.as_mixture() if isinstance(fit, RPMM) else fit, table, None)[1].weights
+    return checks.weights_for(fit.as_mixture() if isinstance(fit, RPMM) else fit, table, None)
 
 
 def scene_of(model: Any, X: Any, sample_weight: Any = None) -> PlotData:
@@ -97,7 +98,17 @@ def scene_of(model: Any, X: Any, sample_weight: Any = None) -> PlotData:
         table = part(table, rows)
     found = model.membership_table(table)
     labels, doubt = found["cluster"].to_numpy(), found["uncertainty"].to_numpy()
-    return PlotData(table, weights[rows], labels, doubt, shares(found, model), int(np.count_nonzero(weights)))
+    return PlotData(table, weights[rows], labels, doubt, shares(found), int(np.count_nonzero(weights)))
+
+
+def clusters_and_scene(model: Any, X: Any, sample_weight: Any) -> tuple[Any, PlotData]:
+    """The model, or the centres of its clusters if it has no means on the data's scale, and the scene."""
+    scene = scene_of(model, X, sample_weight)
+    if not isinstance(model, Clustering) and getattr(model, "transform_", None) is None:
+        return model, scene
+    counts, values = scene.membership * scene.weights[:, None] + 1e-300, scene.table.values
+    means = counts.T @ np.nan_to_num(values) / (counts.T @ ~np.isnan(values)).clip(1e-305)
+    return Centres(model.columns_, len(means), counts.sum(axis=0) / counts.sum(), means), scene
 
 
 def hard_scene_of(model: Any, X: Any, sample_weight: Any) -> tuple[Centres, PlotData]:
@@ -133,6 +144,6 @@ def part(table: Table, rows: Ints) -> Table:
     return replace(table, values=table.values[rows], index=index)
 
 
-def shares(membership_table: Any, model: Any) -> Floats:
+def shares(membership_table: Any) -> Floats:
     """The components' columns of a membership table, (n, K)."""
-    return membership_table[[f"p{k}" for k in range(model.n_components_)]].to_numpy()
+    return membership_table.filter(regex=r"^p\d+$").to_numpy()

@@ -7,10 +7,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from bayesmix.clustering.estimator import Clustering
 from bayesmix.estimators import checks
 from bayesmix.estimators.mixture import Mixture
 from bayesmix.fitting.criteria import Criteria
 from bayesmix.plots import style
+from bayesmix.plots.answers import cluster_counts
 from bayesmix.plots.scenes import fit_of
 
 
@@ -44,7 +46,8 @@ def criteria(
     >>> bm.plots.criteria(bm.GaussianMixture([1, 2, 3], family=["EII", "VVV"]).fit(X)).get_title()
     'Best: EII with 2 components'
     """
-    fit = fit_of(model)
+    if isinstance(fit := fit_of(model), Clustering):
+        return cluster_counts(fit, ax=ax)
     if not isinstance(fit, Mixture):
         raise TypeError(
             f"plots.criteria draws a GaussianMixture or BetaMixture, not a {type(fit).__name__}. "

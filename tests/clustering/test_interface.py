@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import clone
+from sklearn.datasets import load_iris
 from sklearn.metrics import adjusted_rand_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -135,3 +136,47 @@ def test_bad_input_is_refused(estimator, rows, message):
     with pytest.raises(ValueError, match=message):
         estimator.fit(rows)
     assert not hasattr(estimator, "labels_")
+
+
+def test_a_saved_clustering_answers_as_before(tmp_path):
+    rows = load_iris(as_frame=True).data
+    fit = bm.Clustering().fit(rows)
+    bm.save(fit, tmp_path / "fit.nc")
+    loaded = bm.load(tmp_path / "fit.nc")
+    np.testing.assert_array_equal(loaded.predict_proba(rows), fit.membership_)
+    np.testing.assert_array_equal(loaded.co_clustering(rows), fit.co_clustering(rows))
+    np.testing.assert_array_equal(loaded.uncertainty_, fit.uncertainty_)
+    np.testing.assert_array_equal(loaded.alternatives_[0].labels, fit.alternatives_[0].labels)
+    np.testing.assert_array_equal(loaded.model_.predict_proba(rows), fit.model_.membership_)
+    assert str(loaded.summary()) == str(fit.summary())
+
+
+@pytest.mark.parametrize("kind", ["wide", "beta", "dask"])
+def test_every_kind_of_clustering_is_saved(kind, tmp_path):
+    import dask.array as da
+
+    rows = np.random.default_rng(0).beta(np.repeat([[5], [20]], 30, axis=0), 10, (60, 100))
+    rows = {"wide": rows * 10, "beta": rows, "dask": rows[:, :3]}[kind]
+    fit = bm.Clustering().fit(da.from_array(rows, (25, 3)) if kind == "dask" else rows)
+    bm.save(fit, tmp_path / "fit.nc")
+    loaded, new = bm.load(tmp_path / "fit.nc"), np.vstack([rows, np.full(rows.shape[1], 0.99)])
+    pd.testing.assert_frame_equal(loaded.membership_table(new), fit.membership_table(new))
+    assert str(loaded.summary()) == str(fit.summary())
+
+
+def test_covariates_are_tested_against_the_clusters(fit):
+    covariates = pd.DataFrame({"truth": TRUTH.astype(str), "noise": X["noise"]}, X.index)
+    p_values = bm.associate(fit, covariates.iloc[::-1])["p_value"]
+    assert p_values["truth"] < 0.001 < 0.05 < p_values["noise"]
+
+
+@pytest.mark.parametrize("n_components", [2, 3, 5])
+def test_em_is_set_beside_it_whatever_its_count(fit, n_components):
+    em = bm.GaussianMixture(n_components, family="VVI").fit(X)
+    both = bm.compare_membership(em, fit, X)
+    assert both.index.equals(X.index)
+    np.testing.assert_allclose(both["em_certainty"], 1 - em.uncertainty_)
+    np.testing.assert_array_equal(both["posterior_cluster"], fit.labels_)
+    assert both["disagree"].mean() < 0.15
+    assert (both["lower"] <= both["upper"]).all()
+    assert (both["posterior_certainty"] >= 1 - fit.uncertainty_ - 1e-9)[~both["disagree"]].all()

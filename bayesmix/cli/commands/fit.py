@@ -20,24 +20,12 @@ RESULTS = (
 
 def fit(
     context: typer.Context,
-    file: Annotated[
-        Path,
-        typer.Argument(
-            metavar="FILE", help="CSV, TSV, Excel, .h5ad, Parquet or a folder of Parquet; a row per case."
-        ),
-    ],
+    file: inputs.TableFile,
     out: options.Out,
     columns: inputs.Columns = None,
     exclude: inputs.Exclude = None,
-    weights: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="A column that says how many times each row counts.")
-    ] = None,
-    survey_weights: Annotated[
-        bool,
-        typer.Option(
-            "--survey-weights", help="The weights say whom a row stands for, not how often it was seen."
-        ),
-    ] = False,
+    weights: inputs.Weights = None,
+    survey_weights: inputs.SurveyWeights = False,
     distribution: Annotated[
         str, typer.Option(metavar="NAME", help="gaussian, or beta for values between 0 and 1.")
     ] = "gaussian",
@@ -78,7 +66,7 @@ def fit(
 
     with output_folder(out, RESULTS, inputs=[file], overwrite=overwrite) as folder, ExitStack() as stack:
         import bayesmix as bm
-        from bayesmix.cli.datasets import check_place, open_dataset
+        from bayesmix.cli.datasets import check_place, open_dataset, weights_to_fit
         from bayesmix.estimators.lazy import without_rows
         from bayesmix.estimators.mixture import MAX_COMPONENTS
         from bayesmix.io.results import write_csv
@@ -88,8 +76,6 @@ def fit(
             raise ValueError("--posterior needs the rows in memory. Give it one file, such as a sample.")
         if draws and not posterior:
             raise ValueError("--draws counts the posterior's draws. Add --posterior.")
-        if survey_weights and weights is None:
-            raise ValueError("--survey-weights says what the weights mean. Name their column with --weights.")
         model = _estimator(distribution, inputs.names(family), noise).set_params(
             n_components=options.counts("--components", components, MAX_COMPONENTS),
             criterion=criterion,
@@ -105,9 +91,7 @@ def fit(
         )
         if not columns:
             data.warn_of_codes()
-        model.fit(
-            data.features, sample_weight=bm.survey_weights(data.weights) if survey_weights else data.weights
-        )
+        model.fit(data.features, sample_weight=weights_to_fit(data, survey_weights))
 
         report = f"{data.describe(model.columns_)}\n\n{_worded(model.summary())}\n"
         classify = (without_rows(model) if file.is_dir() else model).membership_table

@@ -12,6 +12,7 @@ from typing import Any, Final, NamedTuple
 import xarray as xr
 from sklearn.utils.validation import check_is_fitted
 
+from bayesmix.clustering.estimator import Clustering
 from bayesmix.estimators.beta import BetaMixture
 from bayesmix.estimators.gaussian import GaussianMixture
 from bayesmix.estimators.hierarchy import ModelHierarchy
@@ -19,7 +20,7 @@ from bayesmix.estimators.kmeans import KMeans
 from bayesmix.estimators.mixture import Mixture
 from bayesmix.estimators.rpmm import RPMM
 from bayesmix.io.outputs import staged
-from bayesmix.io.saving import mixtures, partitions, trees
+from bayesmix.io.saving import clusterings, mixtures, partitions, trees
 from bayesmix.io.saving.record import Record
 
 FORMAT = 2
@@ -35,6 +36,7 @@ class _Kind(NamedTuple):
 
 # A file chooses among these by name, and can reach no other class.
 _KINDS = {
+    "Clustering": _Kind(Clustering, clusterings.write_clustering, clusterings.read_clustering),
     "GaussianMixture": _Kind(
         GaussianMixture, mixtures.write_mixture, partial(mixtures.read_mixture, GaussianMixture)
     ),

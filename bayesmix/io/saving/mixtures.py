@@ -18,8 +18,10 @@ from bayesmix.io.saving.record import (
     checked,
     read_distribution,
     read_training,
+    read_transform,
     write_common,
     write_distribution,
+    write_transform,
 )
 from bayesmix.io.saving.trees import read_reach, write_reach
 
@@ -61,6 +63,8 @@ def write_mixture(record: Record, fit: Mixture, data: bool) -> None:
     if specification.n_noise:
         record.put("feature", noise_centre=specification.box[0], noise_log_widths=specification.box[1])
     record.put_json("notes", result.notes)
+    if result.transform:
+        write_transform(record, result.transform)
     if (scores := result.scores) is None:
         return
     record.facts.update(
@@ -106,6 +110,8 @@ def read_mixture(kind: type[Mixture], record: Record) -> Mixture:
     variables["weights"][k:] = variables["weights"][k:].clip(LEAST_NOISE_WEIGHT)
     notes = tuple(record.get_json("notes")) if "notes" in facts else ()
     result = FitResult(specification, checked(specification.pack(variables)), training, notes=notes)
+    if "transform_power" in record:
+        result = replace(result, transform=read_transform(record))
     if "labels" in record:
         rows = record.get("row", "labels", np.int64), record.get("row", "uncertainty")
         result = replace(result, memberships=Memberships(*rows, record.get("row component", "membership")))

@@ -11,6 +11,7 @@ import xarray as xr
 
 from bayesmix.data.kinds import Kind
 from bayesmix.data.parts import is_dask
+from bayesmix.data.power import PowerTransform
 from bayesmix.distributions.base import Distribution, distribution_class
 from bayesmix.estimators.training import Training
 from bayesmix.runtime.arrays import Floats
@@ -45,6 +46,19 @@ class Record:
 
     def get(self, dims: str, name: str, kind: Any = np.float64) -> Any:
         return np.array(self.dataset[name].transpose(*dims.split()).to_numpy(), kind, order="C")
+
+    def nest(self, name: str, inner: "Record") -> None:
+        """Store another record, with `name` before each of its own names."""
+        names = {old: f"{name}__{old}" for old in (*inner.dataset.variables, *inner.dataset.dims)}
+        self.dataset.update(inner.dataset.rename(names))
+        self.facts.update({f"{name}__{old}": value for old, value in inner.facts.items()})
+
+    def nested(self, name: str) -> "Record":
+        prefix = f"{name}__"
+        part = self.dataset[[key for key in self.dataset.variables if str(key).startswith(prefix)]]
+        part = part.rename({old: str(old).removeprefix(prefix) for old in (*part.variables, *part.dims)})
+        part.attrs = {key.removeprefix(prefix): v for key, v in self.facts.items() if key.startswith(prefix)}
+        return Record(part)
 
     def put_text(self, dim: str, name: str, texts: Iterable[str]) -> None:
         self.put(dim, **{name: np.array(list(texts), object)})
@@ -200,6 +214,15 @@ def checked(parameters: Floats) -> Floats:
     if not np.isfinite(parameters).all():
         raise ValueError("its parameters are not those of a mixture")
     return parameters
+
+
+def write_transform(record: Record, transform: PowerTransform) -> None:
+    record.put("feature", **{f"transform_{name}": values + 0 for name, values in vars(transform).items()})
+
+
+def read_transform(record: Record) -> PowerTransform:
+    kinds = {"low": float, "high": float, "power": float, "offset": float, "mirrored": bool}
+    return PowerTransform(*(record.get("feature", f"transform_{name}", kind) for name, kind in kinds.items()))
 
 
 def write_distribution(record: Record, distribution: Distribution) -> None:
