@@ -53,7 +53,10 @@ class Geometry:
         that of the lower peak beside it.
         """
         pairs = np.array([np.arange(len(sums)), nearest])
-        axes, ends = self._discriminants(sums, pairs)[0], sums[pairs, 1 : 1 + self._d] / (sums[pairs, :1] + 1e-9)
+        axes, ends = (
+            self._discriminants(sums, pairs)[0],
+            sums[pairs, 1 : 1 + self._d] / (sums[pairs, :1] + 1e-9),
+        )
         ends = (ends * axes).sum(axis=2)
         fills = np.ones(len(sums))
         for group, (own, other) in enumerate(ends.T):
@@ -70,11 +73,19 @@ class Geometry:
         for counts in membership.T * self._weights:
             size = counts.sum()
             offsets = self._centred - counts @ self._centred / size
-            whitened = offsets @ np.linalg.inv(np.linalg.cholesky(offsets.T * counts @ offsets / size + self._rounding)).T
-            skewness += sum(((whitened.T * (counts * column) @ whitened) ** 2).sum() for column in whitened.T) / (6 * size)
+            whitened = (
+                offsets
+                @ np.linalg.inv(np.linalg.cholesky(offsets.T * counts @ offsets / size + self._rounding)).T
+            )
+            skewness += sum(
+                ((whitened.T * (counts * column) @ whitened) ** 2).sum() for column in whitened.T
+            ) / (6 * size)
             kurtosis += counts @ (whitened**2).sum(axis=1) ** 2 - size * d * (d + 2) * (size - 1) / (size + 1)
         freedom = membership.shape[1] * d * (d + 1) * (d + 2) / 6
-        scores = (skewness - freedom) / np.sqrt(2 * freedom), abs(kurtosis) / np.sqrt(8 * d * (d + 2) * self._weights.sum())
+        scores = (
+            (skewness - freedom) / np.sqrt(2 * freedom),
+            abs(kurtosis) / np.sqrt(8 * d * (d + 2) * self._weights.sum()),
+        )
         return bool(max(scores) < _MOST_ERRORS)
 
     def _discriminants(self, sums: Floats, pairs: Ints) -> tuple[Floats, Floats]:

@@ -163,9 +163,7 @@ def _against_clustering(fit: Any, clustering: Clustering, X: Any, prob: float) -
     return pd.DataFrame(columns, table.index)
 
 
-def compare_membership(
-    fit: Any, posterior: Posterior | Clustering, X: Any = None, *, prob: float = 0.9
-) -> pd.DataFrame:
+def compare_membership(fit: Any, posterior: Any, X: Any = None, *, prob: float = 0.9) -> pd.DataFrame:
     """Set EM's certainty of each row's cluster beside the posterior's certainty of that same cluster.
 
     Parameters
@@ -195,10 +193,10 @@ def compare_membership(
     >>> int(bm.compare_membership(fit, bm.sample_posterior(fit, X))["disagree"].sum())
     0
     """
+    if isinstance(fit, Clustering) and not isinstance(posterior, Posterior):
+        fit, posterior = posterior, fit
     if isinstance(posterior, Clustering):
         return _against_clustering(fit, posterior, X, prob)
-    if isinstance(fit, Clustering) and not isinstance(posterior, Posterior):
-        return _against_clustering(posterior, fit, X, prob)
     if not isinstance(posterior, Posterior):
         raise TypeError(
             "compare_membership takes (fit, posterior, X), with the result of sample_posterior second, "

@@ -34,7 +34,7 @@ class GaussianMixture(Mixture):
     prior : None, "auto", "fraley-raftery" or Prior
         None is maximum likelihood, and the others give the posterior mode. "fraley-raftery"
         follows mclust's ``priorControl()``.
-    algorithm, init, equal_weights, noise, noise_volume, tol, max_iter, random_state : optional
+    algorithm, init, equal_weights, noise, noise_volume, transform, tol, max_iter, random_state : optional
         As in `Mixture`.
 
     Attributes

@@ -183,7 +183,18 @@ class Mixture(DensityMixin, BaseEstimator):
         super().__setattr__(_stored(name), value)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """Return the options by name."""
+        """Return the options.
+
+        Parameters
+        ----------
+        deep : bool
+            Ignored, since no option is an estimator.
+
+        Returns
+        -------
+        dict
+            Each option under its name.
+        """
         return {name: getattr(self, _stored(name)) for name in self._get_param_names()}
 
     def __dir__(self) -> list[str]:
