@@ -4,9 +4,22 @@ from functools import partial
 from itertools import product
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.metrics.cluster import contingency_matrix
 
 import bayesmix as bm
-from benchmarks.harness import Line, MissingPeer, benchmark, best_time, duration, gaussian_clusters, versus
+from benchmarks.harness import (
+    Line,
+    MissingPeer,
+    benchmark,
+    best_time,
+    duration,
+    gaussian_clusters,
+    run_r,
+    shared_table,
+    versus,
+)
 from benchmarks.missing import pass_time
 
 
@@ -58,3 +71,72 @@ def student_fit():
             notes += f"with a ν for each component, {n * free.score(X):.1f} in {duration(slower)}"
             work = f"Student fit, {n:,} × {d}, VVV {k}, separation {separation}, {starts}"
             yield versus(work, seconds, "studenttmixture", theirs, 10, notes)
+
+
+_TABLES = "iris diabetes banknote wine athletes olive penguins seeds ecoli cytology satellite kidney"
+
+
+def _labelled_tables():
+    """Each table's name, its complete rows, and their classes as numbers."""
+    for name in _TABLES.split():
+        table = shared_table(f"data/labelled/{name}.csv").dropna()
+        labels = np.unique(table.pop("label"), return_inverse=True)[1]
+        yield name, table.to_numpy(float), labels
+
+
+def _some_of_each(labels, share, seed):
+    """A random share of each class's rows, and at least two."""
+    random, chosen = np.random.default_rng(seed), np.zeros(len(labels), bool)
+    for label in np.unique(labels):
+        rows = np.flatnonzero(labels == label)
+        chosen[random.permutation(rows)[: max(2, round(share * len(rows)))]] = True
+    return chosen
+
+
+def _matched_accuracy(labels, clusters):
+    table = contingency_matrix(labels, clusters)
+    return table[linear_sum_assignment(table, maximize=True)].sum() / len(labels)
+
+
+@benchmark
+def few_labels():
+    found = []
+    for name, X, labels in _labelled_tables():
+        n_classes, lines = labels.max() + 1, []
+        unsupervised = [bm.GaussianMixture(k).fit(X).labels_ for k in (None, n_classes)]
+        for seed in range(3):
+            given = _some_of_each(labels, 0.1, seed)
+            guesses = [
+                bm.GaussianMixture().fit(X, known=np.where(given, labels, -1)).labels_[~given],
+                bm.GaussianMixture().fit(X[given], known=labels[given]).predict(X[~given]),
+                LinearDiscriminantAnalysis().fit(X[given], labels[given]).predict(X[~given]),
+            ]
+            lines.append([(guess == labels[~given]).mean() for guess in guesses])
+            lines[-1] += [_matched_accuracy(labels[~given], each[~given]) for each in unsupervised]
+        found.append((name, np.mean(lines, axis=0)))
+    for name, (ours, alone, linear, free, told) in (
+        *found,
+        ("mean", np.mean([line for _, line in found], axis=0)),
+    ):
+        peers = f"labelled rows alone {alone:.3f}, LDA {linear:.3f}; no labels {free:.3f}, told K {told:.3f}"
+        yield Line(f"Accuracy with 10% of labels, {name}", f"{ours:.3f}", peers)
+
+
+@benchmark
+def all_labels():
+    found = []
+    for name, X, labels in _labelled_tables():
+        given = _some_of_each(labels, 0.5, 0)
+        theirs = run_r(
+            """library(mclust); fit <- MclustDA(X, y[, 1], modelType = "EDDA", verbose = FALSE)
+            as.numeric(as.character(predict(fit, new)$classification))""",
+            X=X[given],
+            y=labels[given, None],
+            new=X[~given],
+        )
+        fits = (bm.GaussianMixture(k).fit(X[given], known=labels[given]) for k in (None, labels.max() + 1))
+        guesses = [*(fit.predict(X[~given]) for fit in fits), np.array(theirs)]
+        found.append((name, [(guess == labels[~given]).mean() for guess in guesses]))
+    for name, (ours, single, edda) in *found, ("mean", np.mean([line for _, line in found], axis=0)):
+        notes = f"{single:.3f} with one component for each class"
+        yield Line(f"Accuracy on the other half, {name}", f"{ours:.3f}", f"EDDA {edda:.3f}", notes=notes)

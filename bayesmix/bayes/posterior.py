@@ -316,7 +316,9 @@ class Posterior:
         membership = self.predict_proba(table)
         uncertainty = 1 - membership.max(axis=1)
         return membership_frame(
-            Memberships(self._labels(membership), uncertainty, membership), self.n_components_, table.index
+            Memberships(self._labels(membership), uncertainty, membership),
+            range(self.n_components_),
+            table.index,
         )
 
     def co_clustering(self, X: Any = None) -> Floats:

@@ -47,6 +47,8 @@ def separating_probes(fit: Any, X: Any, a: Any, b: Any = None, *, sample_weight:
     if not pd.api.types.is_list_like(fit):
         (membership, counts), samples = fitted_samples(fit, sample_weight), fit.row_names_
         find = partial(_classes, n_classes=membership.shape[1], leaves=list(getattr(fit, "leaves_", ())))
+        if hasattr(fit, "classes_"):
+            find = partial(_levels, levels=pd.Index(fit.classes_))
     else:
         if np.ndim(fit) != 1:
             raise ValueError("Pass a fitted estimator, or one label for each sample, before X.")

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from itertools import chain
 from typing import Any
@@ -167,6 +167,9 @@ class Space:
 
     def model(self, family: str, n_components: int) -> Any:
         return self.specification(family, n_components).model
+
+    def without_noise(self) -> "Space":
+        return replace(self, box=NO_BOX)
 
     @cached_property
     def n_parameters(self) -> Callable[[str, int], int]:

@@ -188,8 +188,12 @@ class BetaMixture(CrossChecked, Mixture):
         layout_notes = methylation.check_layout(table)
         super()._fit(request, table, weights)
         result = self.result_ = replace(self.result_, notes=self.result_.notes + layout_notes)
-        model, rows = result.specification.model, rows_for(request.distribution, table, weights, False)
         self._coverage, self._reach = coverage_in(table), None
+        if result.classes is not None:  # The cross-checks are for classes that the rows themselves made.
+            for name in "loo_membership_", "stability_":
+                self.__dict__.pop(name, None)
+            return
+        model, rows = result.specification.model, rows_for(request.distribution, table, weights, False)
         if result.memberships is not None and holds_beta_values(table.values, table.columns):
             kept = weights > 0
             self._reach = reach_of(table.values[kept], result.memberships.labels[kept])

@@ -88,6 +88,7 @@ class CrossChecked:
     random_state: Any
     _features: Callable[..., Table]
     _classified: Callable[[Any], tuple[Ints, Floats]]
+    _class_table: Callable[[Any], Any]
     predict_proba: Callable[[Any], Floats]
 
     @takes_coverage
@@ -110,6 +111,8 @@ class CrossChecked:
         import pandas as pd
 
         check_is_fitted(self)
+        if hasattr(self, "classes_"):
+            return self._class_table(X)
         table = None if X is None and has_row_results(self) else self._features(X)
         fitted = table is None or (has_row_results(self) and self.training_.has_values(table))
         labels, membership = (self.labels_, self.membership_) if fitted else self._classified(table)
@@ -151,6 +154,8 @@ class CrossChecked:
 
         n_resamples = checks.whole_number("n_resamples", n_resamples)
         table = self._features(X)
+        if hasattr(self, "result_"):
+            self.result_.refuse_classes("refit_stability")
         weights, d = checks.weights_for(self, table, sample_weight), table.values.shape[1]
         labels, overlaps = self.predict_proba(table).argmax(axis=1), np.zeros(len(weights))
         random = np.random.default_rng(checks.as_seed(self.random_state))

@@ -17,8 +17,8 @@ from bayesmix.distributions.base import Distribution, distribution_class
 from bayesmix.distributions.mixed.distribution import distribution_for
 from bayesmix.estimators import checks
 from bayesmix.estimators.fitted import all_or_nothing, cannot_set
-from bayesmix.estimators.labels import coded_labels
-from bayesmix.estimators.lazy import lazily, per_row
+from bayesmix.estimators.labels import coded_labels, known_labels
+from bayesmix.estimators.lazy import has_row_results, lazily, per_row
 from bayesmix.estimators.mixture_summary import membership_frame, summarize
 from bayesmix.estimators.result import SELECTION_COLUMNS, Evaluation, FitResult, Memberships
 from bayesmix.estimators.selection import Request, select
@@ -27,6 +27,7 @@ from bayesmix.estimators.transformed import select_transformed
 from bayesmix.fitting.candidates import Settings
 from bayesmix.fitting.criteria import Criteria
 from bayesmix.fitting.rows import Classified
+from bayesmix.fitting.supervised import Known
 from bayesmix.runtime.arrays import Floats, Ints
 from bayesmix.runtime.notices import warn
 
@@ -109,6 +110,9 @@ class Mixture(DensityMixin, BaseEstimator):
         Each row's likeliest component, and 1 minus its probability.
     membership_ : array of shape (n, K), or (n, K + 1) with noise
         Each row's probability of each component.
+    classes_, component_classes_ : arrays of shape (C,) and (K,)
+        With `known`, the labels in sorted order followed by any new classes, and each component's label.
+        `labels_` and `predict` then give those labels, and memberships have a column for each class.
     noise_box_, noise_volume_ : array of shape (2, d) and float, or None
         The noise's lowest and highest corner, and its volume.
     n_rows_, n_missing_, n_parameters_, n_iter_ : int
@@ -220,7 +224,7 @@ class Mixture(DensityMixin, BaseEstimator):
         return other
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, known: Any = None) -> Self:
         """Fit every candidate, and keep the best.
 
         Parameters
@@ -231,6 +235,10 @@ class Mixture(DensityMixin, BaseEstimator):
             Pipelines pass it.
         sample_weight : array of shape (n,), optional
             A row counts as that many copies of itself. Pass a survey's weights through `survey_weights`.
+        known : array of shape (n,), optional
+            The classes of some rows or all, as numbers or names, with -1, None or NaN for the rest. A class
+            may get several components, and rows apart from the labelled ones may form a new class.
+            Labels and probabilities are then by class.
 
         Returns
         -------
@@ -239,14 +247,19 @@ class Mixture(DensityMixin, BaseEstimator):
         """
         table, weights = checks.training_rows(X, y, sample_weight, True, True, self._kinds(X))
         checks.require_two_rows(weights)
-        self._fit(self._request(table), table, weights)
+        request = self._request(table)
+        self._fit(
+            request if known is None else self._with_known(request, known, table, weights), table, weights
+        )
         if table.source is not None:
             lazy = (
                 lazily(self, name, X, table.source) for name in ("predict", "_uncertainty", "predict_proba")
             )
             training = self.result_.training
             training = training if sample_weight is not None else replace(training, sample_weight=None)
-            self.result_ = replace(self.result_, memberships=Memberships(*lazy), training=training)
+            self.result_ = replace(
+                self.result_, memberships=self.result_.memberships or Memberships(*lazy), training=training
+            )
         return self
 
     def _fit(self, request: Request, table: Table, weights: Floats) -> None:
@@ -262,6 +275,29 @@ class Mixture(DensityMixin, BaseEstimator):
         if isinstance(wanted, str) and wanted.lower() in ("auto", "mixed", *DISCRETE):
             return settle_kinds(X, wanted.lower().replace("mixed", "auto"))
         return settle_kinds(X, wanted) if isinstance(wanted, Mapping) else None
+
+    def _with_known(self, request: Request, known: Any, table: Table, weights: Floats) -> Request:
+        names, codes = known_labels(known, table, weights)
+        if not len(names):
+            return request
+        if request.settings.labels is not None:
+            raise ValueError("Known labels give the starts, so init has no use. Leave it out.")
+        n_classes = checks.whole_number("The number of classes in known", len(names), 1, MAX_COMPONENTS)
+        counts: Any = request.settings.counts
+        if self.n_components is None:
+            counts = range(1, n_classes + len(DEFAULT_COUNTS))
+        elif max(counts) < n_classes:
+            raise ValueError(
+                f"known has {n_classes} classes, and each needs a component, but "
+                f"n_components={self.n_components!r}. Raise it, or leave it out."
+            )
+        elif len(counts) > 1 and counts[0] == n_classes:  # There are no fewer to advise trying.
+            counts = [*range(1, n_classes), *counts]
+        settings, given = (
+            replace(request.settings, counts=counts),
+            Known(codes, n_classes, self.n_components is None),
+        )
+        return replace(request, settings=settings, known=given, class_names=names)
 
     def _distribution(self) -> Distribution:
         if isinstance(self.distribution, Distribution):
@@ -364,7 +400,7 @@ class Mixture(DensityMixin, BaseEstimator):
         table = self._features(X)
         return self.result_.classify(table, *wanted)
 
-    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Ints:
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None, *, known: Any = None) -> Ints:
         """Fit the mixture, and label the rows.
 
         Parameters
@@ -375,13 +411,15 @@ class Mixture(DensityMixin, BaseEstimator):
             Pipelines pass it.
         sample_weight : array of shape (n,), optional
             A row counts as that many copies of itself.
+        known : array of shape (n,), optional
+            The classes of some rows or all, as in `fit`.
 
         Returns
         -------
         ndarray of shape (n,)
             The fitted `labels_`.
         """
-        return self.fit(X, y, sample_weight).labels_
+        return self.fit(X, y, sample_weight, known=known).labels_
 
     @per_row
     def predict(self, X: Any) -> Ints:
@@ -523,11 +561,21 @@ class Mixture(DensityMixin, BaseEstimator):
         DataFrame
             `cluster`, `uncertainty`, and the probabilities `p0`, `p1`, ... With noise, `p_noise` follows.
         """
-        table = self._features(X)
-        labels, _, uncertainty, membership = self.result_.classify(
-            table, "labels", "uncertainty", "membership"
-        )
-        return membership_frame(Memberships(labels, uncertainty, membership), self.n_components_, table.index)
+        return self._class_table(X)
+
+    def _class_table(self, X: Any) -> "pd.DataFrame":
+        """The `membership_table` of `X` or, for None, of the fitted rows."""
+        check_is_fitted(self)
+        if X is None and has_row_results(self):
+            rows, index = (
+                Memberships(self.labels_, self.uncertainty_, self.membership_.copy()),
+                self.row_names_,
+            )
+        else:
+            found = self.result_.classify(table := self._features(X), "labels", "uncertainty", "membership")
+            rows, index = Memberships(found.labels, found.uncertainty, found.membership), table.index
+        named = [f"_{name}" for name in getattr(self, "classes_", ())]
+        return membership_frame(rows, named or range(self.n_components_), index)
 
     @per_row
     def impute(self, X: Any, return_std: bool = False) -> Any:
@@ -585,6 +633,10 @@ class Mixture(DensityMixin, BaseEstimator):
         values, labels = result.specification.sample(
             result.parameters, n_samples, np.random.default_rng(seed)
         )
+        if (classes := result.classes) is not None:
+            labels = classes.labels(
+                np.append(classes.of_components, -1)[labels], result.specification.n_noise > 0
+            )
         return (result.transform.inverse(values) if result.transform else values), labels
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """A mixture's results as tables."""
 
+from collections.abc import Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -16,11 +17,11 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def membership_frame(rows: Memberships, n_clusters: int, index: Any) -> "pd.DataFrame":
+def membership_frame(rows: Memberships, clusters: Iterable[Any], index: Any) -> "pd.DataFrame":
     """`cluster`, `uncertainty`, the probabilities `p0`, `p1`, ... and any `p_noise`."""
     import pandas as pd
 
-    names = [*(f"p{k}" for k in range(n_clusters)), "p_noise"][: rows.membership.shape[1]]
+    names = [*(f"p{k}" for k in clusters), "p_noise"][: rows.membership.shape[1]]
     frame = pd.DataFrame(rows.membership, index, names, copy=False)
     frame.insert(0, "cluster", rows.labels)
     frame.insert(1, "uncertainty", rows.uncertainty)
@@ -43,10 +44,19 @@ def summarize(result: FitResult, criterion: str) -> Summary:
         return Summary(result.title, {"parameters": str(specification.n_parameters)}, tables)
 
     n, unsure = scores.n_rows, {}
-    if result.memberships is not None:  # A fit to Dask's rows is saved without them.
-        sizes, uncertainty, doubtful = summed(partial(_counts, len(names)), *result.memberships[:2])
-        components["rows"] = sizes.astype(np.int64)
-        components["mean uncertainty"] = (uncertainty / np.maximum(sizes, 1)).round(4)
+    groups = components
+    if (classes := result.classes) is not None:
+        named = [*classes.names.tolist(), *["noise"] * specification.n_noise]
+        components.insert(
+            0, "class", [named[place] for place in classes.of_components] + named[len(classes.names) :]
+        )
+        groups = pd.DataFrame({"weight": classes.summed(variables["weights"])}, named).rename_axis("class")
+        tables = {"Classes": groups, **tables}
+    if (rows := result.memberships) is not None:  # A fit to Dask's rows is saved without them.
+        places = rows.labels if classes is None else rows.membership.argmax(axis=1)
+        sizes, uncertainty, doubtful = summed(partial(_counts, len(groups)), places, rows.uncertainty)
+        groups["rows"] = sizes.astype(np.int64)
+        groups["mean uncertainty"] = (uncertainty / np.maximum(sizes, 1)).round(4)
         unsure = {"rows under 90% sure": f"{doubtful.sum():,.0f}"}
     facts = {
         "rows": f"{n:,}"

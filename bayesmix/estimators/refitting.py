@@ -32,6 +32,7 @@ def fitted_to(fit: Mixture, table: Table, weights: Floats) -> Mixture:
     rescaled ones, also get the usual starts, whose result must be clearly better to be taken.
     """
     result = fit.result_
+    result.refuse_classes("a posterior, a PyMC model or a bootstrap")
     if _is_fitted_to(result, table, weights):
         return fit
     best, reached = None, result.evaluate(table, weights).log_likelihood

@@ -11,11 +11,13 @@ from bayesmix.data.power import PowerTransform
 from bayesmix.data.table import Table
 from bayesmix.distributions.base import Variables
 from bayesmix.distributions.specification import Specification, corners_of
+from bayesmix.estimators.classes import Classes
 from bayesmix.estimators.fitted import read_only
 from bayesmix.estimators.training import Training
 from bayesmix.fitting.criteria import Criteria, criteria
 from bayesmix.fitting.model import LOG_WIDTH
 from bayesmix.fitting.rows import Classified
+from bayesmix.fitting.supervised import allowed_components
 from bayesmix.runtime.arrays import Floats, Ints
 
 SELECTION_COLUMNS = (
@@ -68,6 +70,7 @@ class FitResult:
     scores: Scores | None = None
     memberships: Memberships | None = None
     notes: tuple[str, ...] = ()
+    classes: Classes | None = None  # If it was fitted with known labels.
     transform: PowerTransform | None = None  # If there is one, the parameters describe the columns' images.
 
     def refuse_transformed(self) -> None:
@@ -106,6 +109,9 @@ class FitResult:
             **({} if self.memberships is None else self.memberships._asdict()),
         }
         values.pop("candidates", None)
+        if (classes := self.classes) is not None:
+            values["classes"] = read_only(classes.names)
+            values["component_classes"] = read_only(classes.names[classes.of_components])
         values |= {name.removesuffix("_"): value for name, value in self.training.attributes().items()}
         made: dict[str, Any] = {
             name: lambda make=make: read_only(make())
@@ -126,17 +132,33 @@ class FitResult:
             )
         return self.scores
 
-    def classify(self, table: Table, *wanted: str) -> Classified:
-        """The `wanted` results for rows of the model's features. The noise's label is -1."""
+    def refuse_classes(self, what: str) -> None:
+        """For work that would refit or resample the rows as if none had a label."""
+        if self.classes is not None:
+            raise ValueError(
+                f"This mixture was fitted with known labels, which {what} would ignore. "
+                "Fit it without known=, if need be from init=fit.labels_."
+            )
+
+    def classify(self, table: Table, *wanted: str, known: Ints | None = None) -> Classified:
+        """The `wanted` results for rows of the model's features. The noise's label is -1.
+
+        With `classes` they are by class, and rows whose place among those is `known` keep it.
+        """
         rows, model = (
             self.specification.rows(images(self.transform, table)),
             self.specification.model_for(table),
         )
+        classes = None if wanted == ("log_density",) else self.classes
+        if classes is not None:
+            wanted = (*wanted, "membership")
+            if known is not None:
+                rows = replace(rows, labels=allowed_components(classes.of_components.tolist(), known))
         found = rows.classify(model, self.parameters, *wanted)
         if self.transform and "log_density" in wanted:
             found.log_density[:] += self.transform.log_jacobian(table.values)
         self.specification.as_labels(found.labels)
-        return found
+        return found if classes is None else classes.classified(found)
 
     def evaluate(self, table: Table, weights: Any = None) -> Evaluation:
         """The log-likelihood and the criteria on these rows."""

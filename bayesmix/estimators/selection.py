@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -17,12 +18,14 @@ from bayesmix.data.table import ALL_EQUAL, Table
 from bayesmix.distributions.base import Clusters, Data, Distribution, FirstFit
 from bayesmix.distributions.specification import Space, box_between, rows_for
 from bayesmix.estimators import checks
+from bayesmix.estimators.classes import Classes
 from bayesmix.estimators.result import FitResult, Memberships, Scores
 from bayesmix.estimators.training import Training
 from bayesmix.fitting.candidates import Candidate, Settings, best_of
 from bayesmix.fitting.criteria import Criteria
 from bayesmix.fitting.model import REASONS, WEIGHT
 from bayesmix.fitting.search import search
+from bayesmix.fitting.supervised import Classifier, Known, search_classes
 from bayesmix.runtime.ahead import Job, compiling_ahead
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.compiled import Interpreted
@@ -46,6 +49,8 @@ class Request:
     equal_weights: bool = False
     noise_volume: float | None = None
     keep_order: bool = False  # Of the labels, in place of sorting the components by weight.
+    known: Known | None = None
+    class_names: Any = None
 
 
 def select(request: Request, table: Table, weights: Floats) -> tuple[FitResult, Warnings]:
@@ -61,7 +66,10 @@ def select(request: Request, table: Table, weights: Floats) -> tuple[FitResult, 
     for plain, prior in _attempts(space, data, asked):
         with compiling_ahead(partial(_needed_later, plain)):
             space = _with_prior(plain, prior, used, len(names), data, settings)
-            candidates = search(space, rows, data.sample, replace(settings, nested=prior is None))
+            if request.known is not None:
+                candidates = search_classes(space, rows, request.known, settings)
+            else:
+                candidates = search(space, rows, data.sample, replace(settings, nested=prior is None))
         if any(c.fit is not None for c in candidates) or not any(c.status in REASONS for c in candidates):
             break
     winner = best_of(candidates, settings.criterion)
@@ -73,7 +81,10 @@ def select(request: Request, table: Table, weights: Floats) -> tuple[FitResult, 
         winner.fit.parameters,
     )
     order = np.arange(len(parameters))
-    if not request.keep_order:
+    classes = Classes.of(request.class_names, winner.classes) if isinstance(winner, Classifier) else None
+    if classes is not None:
+        order[:k] = np.lexsort([-parameters[:k, WEIGHT, 0], classes.of_components])
+    elif not request.keep_order:
         order[:k] = np.argsort(-parameters[:k, WEIGHT, 0], kind="stable")
     # By way of the variables, so that a saved fit comes back to the last digit.
     parameters = specification.pack(specification.unpack(parameters[order]))
@@ -87,8 +98,10 @@ def select(request: Request, table: Table, weights: Floats) -> tuple[FitResult, 
         table.n_missing,
         [_selection_row(candidate) for candidate in candidates],
     )
-    result = FitResult(specification, parameters, Training.of(table, used, weights), scores)
-    if in_memory(rows.values):
+    result = FitResult(specification, parameters, Training.of(table, used, weights), scores, classes=classes)
+    if request.known is not None:
+        result = replace(result, memberships=_by_class(result, data.table, request.known.codes))
+    elif in_memory(rows.values):
         labels, _, uncertainty, membership = result.classify(
             data.table, "labels", "uncertainty", "membership"
         )
@@ -108,7 +121,22 @@ def select(request: Request, table: Table, weights: Floats) -> tuple[FitResult, 
             (Message(f"EM had not converged after {scores.n_iter} passes. ", remedy), ConvergenceWarning)
         )
     notes = (*(message for message, _ in warnings), *[note] * (bool(note) and not suspect))
-    return replace(result, notes=notes), warnings
+    return replace(result, notes=notes + (classes.notes() if classes else ())), warnings
+
+
+def _by_class(result: FitResult, table: Table, codes: Any) -> Memberships:
+    """The fitted rows' results, in which a known label stands. Those of Dask's rows are lazy."""
+    task = partial(_given_labels, replace(result, training=result.training.without_rows()))
+    if in_memory(codes):
+        return task(table.values, codes)
+    values: Any = table.values
+    found, like = values.map(task, codes), task(np.full((1, values.shape[1]), np.nan), np.zeros(1, np.int64))
+    return Memberships._make(found.map(itemgetter(i)).lazy(item) for i, item in enumerate(like))
+
+
+def _given_labels(result: FitResult, values: Floats, codes: Any) -> Memberships:
+    labels, _, uncertainty, membership = result.classify(Table(values), "labels", known=codes)
+    return Memberships(labels, uncertainty, membership)
 
 
 def _needed_later(space: Space) -> list[Job]:

@@ -37,8 +37,8 @@ def _best_transform(request: Request, sample: Sample, fixed: list[int]) -> Power
     """Alternate between the clusters and the transform. None at all wins if its criterion is best."""
     values, weights, table = sample.values, sample.weights, Table(sample.values)
     rough = replace(request.settings, labels=None, tol=1e-4, max_iter=200)
-    families = request.family or request.distribution.pilot_families()
-    pilot = replace(request, settings=rough, family=families, prior=None)
+    families = request.family or request.distribution.replace(n_features=values.shape[1]).pilot_families()
+    pilot = replace(request, settings=rough, family=families, prior=None, known=None)
 
     def scored(transform: PowerTransform) -> tuple[float, Floats]:
         result = _select(pilot, table, weights, transform)[0]

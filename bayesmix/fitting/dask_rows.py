@@ -1,15 +1,16 @@
 """Rows in Dask's blocks. Each block is read as `Rows`, and the statistics merge."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayesmix.fitting.e_step import NO_LABELS
 from bayesmix.fitting.model import Model
 from bayesmix.fitting.rows import Rows, merged_copies
-from bayesmix.runtime.arrays import Floats
+from bayesmix.runtime.arrays import Floats, Ints
 from bayesmix.runtime.batches import ask, in_step
 
 type Swept = tuple[Floats, float, float]
@@ -47,7 +48,8 @@ class DaskRows(Rows):
 
     def e_step(self, model: Model, parameters: Floats, hard: bool, statistics: Floats) -> tuple[float, float]:
         task = partial(_e_step, model, parameters.copy(), hard)
-        statistics[:], log_likelihood, icl_penalty = self.fold(task, partial(_merged_e_steps, model))
+        beside = [self.labels] if len(self.labels) else []
+        statistics[:], log_likelihood, icl_penalty = self.fold(task, partial(_merged_e_steps, model), *beside)
         return log_likelihood, icl_penalty
 
     def _read(self, requests: list[_Request]) -> list[Any]:
@@ -72,7 +74,8 @@ def _each_merge(merges: list[Callable[..., Any]], *blocks: list[Any]) -> list[An
     return [merge(*parts) for merge, *parts in zip(merges, *blocks, strict=True)]
 
 
-def _e_step(model: Model, parameters: Floats, hard: bool, rows: Rows) -> Swept:
+def _e_step(model: Model, parameters: Floats, hard: bool, rows: Rows, labels: Ints = NO_LABELS) -> Swept:
+    rows = replace(rows, labels=labels)
     statistics = model.new_statistics(len(parameters))
     return statistics, *rows.e_step(model, np.array(parameters), hard, statistics)
 

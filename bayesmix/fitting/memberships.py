@@ -16,6 +16,8 @@ from bayesmix.runtime.random import RandomState, binomial, uniform
 
 # The lines of `row_buffers`. A row's log density is TOP + EXCESS, and its largest membership exp(-EXCESS).
 ROW_WEIGHT, TOP, EXCESS = range(3)
+# A known label is the first component that its row may be in, plus this for each one more after that.
+FURTHER = 2**32
 
 
 class PerRow(NamedTuple):
@@ -137,12 +139,13 @@ def from_log_densities(
 ) -> tuple[float, float]:
     """As `normalize_memberships`, for `size` rows from `start`, with their results written to `out`.
 
-    A row with a known label can be in that component alone; -1 is unknown. The memberships are then soft
+    A row with a known label can be in those components alone; -1 is unknown. The memberships are then soft
     for EM, `hard` for classification EM, or drawn for the Gibbs sampler if `random` is not empty.
     """
     for row in range(size if len(labels) else 0):
-        for k in range(len(membership) if labels[start + row] >= 0 else 0):
-            if k != labels[start + row]:
+        label = labels[start + row]
+        for k in range(len(membership) if label >= 0 else 0):
+            if not 0 <= k - label % FURTHER <= label // FURTHER:
                 membership[k, row] = -math.inf
     sums = normalize_memberships(membership, size, row_buffers)
     for row in range(size if len(out.log_density) else 0):

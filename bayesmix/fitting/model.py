@@ -193,6 +193,9 @@ class ModelSpace(Protocol):
     def model(self, family: str, n_components: int) -> Any:
         """The `Model` of one candidate."""
 
+    def without_noise(self) -> "ModelSpace":
+        """The same models, less any noise component."""
+
     def n_parameters(self, family: str, n_components: int) -> int:
         """Its free parameters, the mixing weights included."""
 

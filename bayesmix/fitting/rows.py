@@ -1,7 +1,7 @@
 """Rows in memory, read in blocks on threads."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, ClassVar, NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from bayesmix.data.sample import drawn_rows
 from bayesmix.fitting.bounds import check_arrays, check_labels
-from bayesmix.fitting.e_step import TILE, Block
+from bayesmix.fitting.e_step import NO_LABELS, TILE, Block
 from bayesmix.fitting.memberships import NO_RESULTS, PerRow
 from bayesmix.fitting.model import Model
 from bayesmix.runtime.arrays import Floats, Ints
@@ -42,6 +42,7 @@ class Rows:
     values: Floats
     weights: Floats
     on_pass: Callable[[], object] = _nothing
+    labels: Ints = field(default_factory=NO_LABELS.copy)  # Any known labels, which restrict the memberships.
 
     block: ClassVar[Any] = Block
     grain: ClassVar[int] = TILE  # Blocks hold a multiple of this many rows.
@@ -50,10 +51,12 @@ class Rows:
     def __post_init__(self) -> None:
         if len(self.weights) != len(self.values):
             raise ValueError(f"There are {len(self.weights):,} weights for {len(self.values):,} rows.")
+        if len(self.labels) not in (0, len(self.values)):
+            raise ValueError(f"There are {len(self.labels):,} labels for {len(self.values):,} rows.")
 
     @cached_property
     def whole(self) -> Block:
-        return self.block(self.values, self.weights)
+        return self.block(self.values, self.weights, self.labels)
 
     @property
     def kind(self) -> "type[Rows]":
@@ -96,7 +99,7 @@ class Rows:
 
         def run(place: slice) -> R:
             check_cancelled()
-            return task(self.block(self.values[place], self.weights[place]), place)
+            return task(self.block(self.values[place], self.weights[place], self.labels[place]), place)
 
         return parallel_map(run, places)
 

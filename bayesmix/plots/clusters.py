@@ -91,7 +91,7 @@ def classification(
         _components(ax, points, *_in_view(model, view), [0, 1], prob)
         ax.set_title(marks.heading("Classification", len(rows), scene.total))
     view.label(ax)
-    style.legend(ax, scene.clusters(model))
+    style.legend(ax, scene.clusters(model), names=scenes.component_names(model))
     return ax
 
 
@@ -148,7 +148,7 @@ def uncertainty(
         ax.legend_ = None
     view.label(ax)
     ax.set_title(marks.heading("Uncertainty", len(rows), scene.total))
-    style.legend(ax, scene.clusters(model))
+    style.legend(ax, scene.clusters(model), names=scenes.component_names(model))
     return ax
 
 
@@ -217,5 +217,5 @@ def _pairs(model: Any, scene: PlotData, view: View, prob: float) -> Figure:
             ax.label_outer()
     figure.align_labels()
     figure.suptitle(marks.heading("Classification", len(rows), scene.total))
-    style.legend(figure, scene.clusters(model))
+    style.legend(figure, scene.clusters(model), names=scenes.component_names(model))
     return figure

@@ -174,7 +174,7 @@ def _noise_level(model: Any, view: View) -> float:
 
 def _scored(model: Any, rows: Any, mass: float = 1) -> tuple[Floats, Floats]:
     total = mass * np.exp(np.asarray(model.score_samples(rows)))
-    return total, total[:, None] * scenes.shares(model.membership_table(rows))
+    return total, total[:, None] * scenes.shares(scenes.by_component(model).membership_table(rows))
 
 
 def _ticks(values: Floats, count: int, margin: float) -> Floats:

@@ -65,7 +65,7 @@ def heatmap(fit: Any, X: Any, covariates: Any = None, *, n_probes: int = 1000) -
     """
     n_probes = checks.whole_number("n_probes", n_probes, 1, MAX_PROBES)
     table = scenes.features_of(fit, X)
-    found = fit.membership_table(table)
+    found = scenes.by_component(fit).membership_table(table)
     bars = pd.DataFrame(index=range(len(found))) if covariates is None else _aligned(covariates, table)
     order = _sample_order(fit, found)
     labels, values = found["cluster"].to_numpy()[order], table.values[order]

@@ -12,6 +12,7 @@ from bayesmix.data.table import Table, as_weights
 from bayesmix.estimators import checks
 from bayesmix.estimators.hierarchy import ModelHierarchy
 from bayesmix.estimators.kmeans import KMeans
+from bayesmix.estimators.mixture import Mixture
 from bayesmix.estimators.rpmm import RPMM
 from bayesmix.runtime.arrays import Floats, Ints
 from bayesmix.runtime.notices import warn
@@ -64,6 +65,19 @@ def fit_of(model: Any) -> Any:
     return model.fit if isinstance(model, Posterior) else model
 
 
+def by_component(model: Any) -> Any:
+    """The model, or for one with known labels a copy that tells its components apart."""
+    if not hasattr(model, "classes_"):
+        return model
+    return Mixture().with_result(replace(model.result_, classes=None, memberships=None))
+
+
+def component_names(model: Any) -> dict[int, str]:
+    """With known labels, what a legend calls each component: its class, and its number if need be."""
+    names = [str(name) for name in getattr(model, "component_classes_", ())]
+    return {k: name if names.count(name) == 1 else f"{name} ({k})" for k, name in enumerate(names)}
+
+
 def features_of(model: Any, X: Any) -> Table:
     """The columns of `X` that a model with memberships describes. A posterior takes None for its own."""
     if isinstance(model, Posterior):
@@ -96,7 +110,7 @@ def scene_of(model: Any, X: Any, sample_weight: Any = None) -> PlotData:
     rows = _sampled(table, weights)
     if len(rows) < len(weights):
         table = part(table, rows)
-    found = model.membership_table(table)
+    found = by_component(model).membership_table(table)
     labels, doubt = found["cluster"].to_numpy(), found["uncertainty"].to_numpy()
     return PlotData(table, weights[rows], labels, doubt, shares(found), int(np.count_nonzero(weights)))
 

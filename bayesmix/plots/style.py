@@ -86,14 +86,17 @@ def tidy(ax: Axes) -> Axes:
     return ax
 
 
-def legend(on: Axes | Figure, labels: Iterable[int], title: str = "cluster") -> None:
+def legend(
+    on: Axes | Figure, labels: Iterable[int], title: str = "cluster", names: dict[int, str] | None = None
+) -> None:
     """A key to the components, beside the data. Past 20, a key would help nobody and is left out."""
+    named = {-1: "noise"} | (names or {})
     handles = [
-        Line2D([], [], color=color(k), marker=marker(k), linestyle="", label="noise" if k < 0 else str(k))
+        Line2D([], [], color=color(k), marker=marker(k), linestyle="", label=plain(named.get(k, str(k))))
         for k in sorted(labels, key=lambda k: (k < 0, k))
     ]
     if len(handles) <= MAX_LEGEND_ENTRIES:
-        side_legend(on, handles, title)
+        side_legend(on, handles, "class" if names else title)
 
 
 def side_legend(on: Axes | Figure, handles: list[Any], title: str | None = None) -> None:

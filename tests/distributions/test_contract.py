@@ -264,6 +264,13 @@ def test_dask_gives_the_fit_in_memory(case, X):
     np.testing.assert_array_equal(lazy.labels_.compute(), fit.labels_)
 
 
+def test_a_few_known_labels_name_the_groups(case, X):
+    names = np.array(["b", "a"], object)[GROUPS]
+    fit = mixture(case, None).fit(X, known=np.where(np.arange(300) % 15, None, names))
+    assert fit.component_classes_.tolist() == ["a", "b"]
+    assert (fit.labels_ == names).mean() > 0.94
+
+
 def test_the_plots_draw_it(case, X):
     import matplotlib.pyplot as plt
 

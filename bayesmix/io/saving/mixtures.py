@@ -8,6 +8,8 @@ import numpy as np
 
 from bayesmix.distributions.specification import Specification
 from bayesmix.estimators import checks
+from bayesmix.estimators.classes import Classes
+from bayesmix.estimators.labels import as_names
 from bayesmix.estimators.lazy import has_row_results
 from bayesmix.estimators.mixture import Mixture
 from bayesmix.estimators.result import SELECTION_COLUMNS, FitResult, Memberships, Scores
@@ -65,6 +67,11 @@ def write_mixture(record: Record, fit: Mixture, data: bool) -> None:
     record.put_json("notes", result.notes)
     if result.transform:
         write_transform(record, result.transform)
+    if (classes := result.classes) is not None:
+        record.put_json(
+            "classes",
+            {"known": classes.names[: classes.n_known].tolist(), "of": classes.of_components.tolist()},
+        )
     if (scores := result.scores) is None:
         return
     record.facts.update(
@@ -77,7 +84,10 @@ def write_mixture(record: Record, fit: Mixture, data: bool) -> None:
             "candidate",
             **{f"selection_{name}": np.array(column, {str: object, bool: np.int8}.get(kind, kind))},
         )
-    if has_row_results(fit):
+    if has_row_results(fit) and classes is not None:
+        record.put("row", uncertainty=fit.uncertainty_)
+        record.put("row class", class_membership=fit.membership_)
+    elif has_row_results(fit):
         record.put("row", labels=fit.labels_, uncertainty=fit.uncertainty_)
         record.put("row component", membership=fit.membership_)
         for name, dims in _FURTHER.items():
@@ -112,7 +122,9 @@ def read_mixture(kind: type[Mixture], record: Record) -> Mixture:
     result = FitResult(specification, checked(specification.pack(variables)), training, notes=notes)
     if "transform_power" in record:
         result = replace(result, transform=read_transform(record))
-    if "labels" in record:
+    if "classes" in facts:
+        result = _with_classes(result, record)
+    elif "labels" in record:
         rows = record.get("row", "labels", np.int64), record.get("row", "uncertainty")
         result = replace(result, memberships=Memberships(*rows, record.get("row component", "membership")))
     fit.result_ = replace(result, scores=_read_scores(record)) if "total_weight" in facts else result
@@ -121,6 +133,27 @@ def read_mixture(kind: type[Mixture], record: Record) -> Mixture:
         {f"{name}_": record.get(dims, name) for name, dims in _FURTHER.items() if name in record}
     )
     return fit
+
+
+def _with_classes(result: FitResult, record: Record) -> FitResult:
+    saved, specification = record.get_json("classes"), result.specification
+    classes = Classes.of(as_names(saved["known"]), np.array(saved["of"], np.int64))
+    places, n_classes = classes.of_components.tolist(), len(classes.names)
+    if (
+        len(places) != specification.n_components
+        or places != sorted(places)
+        or set(places) != set(range(n_classes))
+    ):
+        raise ValueError("its classes do not match its components")
+    if "class_membership" not in record:
+        return replace(result, classes=classes)
+    membership = record.get("row class", "class_membership")
+    if membership.shape[1] != n_classes + specification.n_noise:
+        raise ValueError("its memberships do not match its classes")
+    labels = classes.labels(membership.argmax(axis=1), specification.n_noise > 0)
+    return replace(
+        result, classes=classes, memberships=Memberships(labels, record.get("row", "uncertainty"), membership)
+    )
 
 
 def _read_scores(record: Record) -> Scores:
