@@ -138,7 +138,7 @@ def rare_cluster_coverage(share, n, replicates, groups=_gaussian_groups, gap=8, 
         target = target_of(fit, X, None, None)
         with progress("Calibrating") as bar:
             found = Chains(target, 1, len(covered)).advance(draws + 20, 2, bar)[:, 20:]
-        Matcher(target).relabel(found, target.start)
+        Matcher(target.specification, target.rows, target.start).relabel(found, target.start)
         drawn = target.specification.unpack(found[0, :, [fit.means_[:, 0].argmax()]].swapaxes(0, 1))
         if "alpha" in drawn:
             spreads = drawn["means"] * (1 - drawn["means"]) / (drawn["alpha"] + drawn["beta"] + 1)

@@ -10,7 +10,7 @@ from bayesmix.bayes.rhat import rhats
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.messages import Field, Message
 
-MOST_RHAT = 1.01
+MOST_RHAT, GRAVE_RHAT = 1.01, 1.05
 LEAST_ESS = 400
 # An effective sample size takes a millisecond, so it is found for the quantities that look worst.
 _EXAMINED = 16
@@ -32,7 +32,7 @@ def mixing(variables: dict[str, Floats], labels: dict[str, list[Any]] | None = N
     def place(name: str, at: int) -> str:
         shape = variables[name].shape[2:]
         axes = zip(labels[name] if labels else map(range, shape), np.unravel_index(at, shape), strict=True)
-        return f"{name}[{', '.join(str(axis[i]) for axis, i in axes)}]"
+        return f"{name}[{', '.join(str(axis[i]) for axis, i in axes)}]".removesuffix("[]")
 
     suspects, worst = [], []
     for name, values in variables.items():
@@ -55,19 +55,25 @@ def mixing(variables: dict[str, Floats], labels: dict[str, list[Any]] | None = N
     return Mixing(*max(worst), float(ess.min()), names[ess.argmin()])
 
 
-def mixing_notes(found: Mixing, capped: bool = False) -> list[str]:
-    """`capped` says that memory held fewer draws than were asked for."""
-    notes = []
-    remedy = "Memory holds no more: raise thin, or use fewer features." if capped else "Raise draws or thin."
-    if not found.rhat <= MOST_RHAT:
+def mixing_notes(found: Mixing, longer: str = "a longer run") -> list[str]:
+    """`longer` says how to get a run that is long enough."""
+    notes, figure = [], f"R-hat is {found.rhat:.3f} for {found.rhat_at}, and should be at most {MOST_RHAT}"
+    if not found.rhat <= GRAVE_RHAT:
         notes.append(
-            f"The chains disagree: R-hat is {found.rhat:.3f} for {found.rhat_at}, and should be at most "
-            f"{MOST_RHAT}. The data may not identify this many components. Try fewer, or more draws."
+            f"The chains disagree: {figure}. They have not covered the same ground, so the estimates and the "
+            f"modes' shares may be far off. Try {longer}. If R-hat stays as high, the chains are held in "
+            "separate modes, of which fewer components or a simpler family usually have fewer."
+        )
+    elif found.rhat > MOST_RHAT:
+        notes.append(
+            f"The chains differ slightly: {figure}. That puts them about {np.sqrt(found.rhat**2 - 1):.1f} "
+            f"posterior standard deviations apart, so the estimates are rough but usable. For more digits, "
+            f"try {longer}."
         )
     if not found.ess >= LEAST_ESS:
         notes.append(
             f"The draws are too few or too alike: the effective sample size is {found.ess:.0f} for "
-            f"{found.ess_at}, and should be at least {LEAST_ESS}. {remedy}"
+            f"{found.ess_at}, and should be at least {LEAST_ESS}. Try {longer}."
         )
     return notes
 
@@ -82,12 +88,22 @@ def emptying_notes(counts: Floats) -> list[str]:
     ]
 
 
-def divergence_notes(divergences: int) -> list[str]:
+def count_notes(at_limit: float, most: int, has_moves: bool) -> list[str]:
+    """For an inferred count, given the share of the draws that have the `most` clusters allowed."""
+    limit = f"{at_limit:.0%} of the draws have {most} clusters, the most allowed. Pass a longer count_prior."
+    slow = (
+        "This model or this many rows allow no moves that split and merge clusters, so the chains began at "
+        "BIC's count and change it slowly. They may understate the doubt about it."
+    )
+    return [limit] * bool(at_limit > 0.05) + [slow] * (not has_moves)
+
+
+def divergence_notes(divergences: int, remedy: str = "sampler='gibbs'") -> list[str]:
     if not divergences:
         return []
     return [
         f"NUTS diverged {divergences} time{'s' * (divergences > 1)}, so it may have missed "
-        "part of the posterior. Try sampler='gibbs'."
+        f"part of the posterior. Try {remedy}."
     ]
 
 

@@ -9,8 +9,7 @@ from arviz_stats.utils import ELPDDataLOO
 from scipy.special import logsumexp
 
 from bayesmix.bayes.convergence import good_pareto_k
-from bayesmix.bayes.pointwise import log_densities, over_draws
-from bayesmix.fitting.model import Model
+from bayesmix.bayes.pointwise import Pointwise
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.threads import one_thread
 
@@ -29,13 +28,11 @@ def _smoothed(log_density: Floats) -> Floats:
     return np.stack([logsumexp(by_row + log_weights, axis=1), fitted, pareto_k])
 
 
-def worst_pareto_k(model: Model, draws: Floats, values: Floats) -> Floats:
+def worst_pareto_k(pointwise: Pointwise) -> Floats:
     """Pareto k for the rows whose log density varies most over the draws."""
-    few = draws[:: max(1, len(draws) // 100)]
-    spreads = np.concatenate(
-        over_draws(model, few, values, lambda _, found, __: found.var(axis=0), membership=False)
-    )
-    return _smoothed(log_densities(model, draws, values[np.argsort(spreads)[-_SUSPECTS:]]))[2]
+    few = pointwise.take(slice(None, None, max(1, pointwise.n_draws // 100)))
+    spreads = np.concatenate(few.over(lambda _, found, __: found.var(axis=0), membership=False))
+    return _smoothed(pointwise.take(rows=np.argsort(spreads)[-_SUSPECTS:]).log_densities())[2]
 
 
 def error_of_sum(pointwise: Floats, weights: Floats) -> Floats:
@@ -56,19 +53,17 @@ def _per_copy(elpd: Floats, weights: Floats, names: Any) -> Any:
     return xr.DataArray(elpd[rows], {"row": ("copy", names[rows])}, ["copy"])
 
 
-def loo(
-    model: Model, draws: Floats, values: Floats, weights: Floats, names: Any
-) -> tuple[ELPDDataLOO, Floats]:
+def loo(pointwise: Pointwise, weights: Floats, names: Any) -> tuple[ELPDDataLOO, Floats]:
     """ArviZ's result, and the elpd of one copy of each row, which counts as often as the row's weight."""
     with one_thread():  # The smoothing holds the GIL.
-        blocks = over_draws(model, draws, values, lambda _, found, __: _smoothed(found), membership=False)
+        blocks = pointwise.over(lambda _, found, __: _smoothed(found), membership=False)
     elpd, fitted, pareto_k = np.concatenate(blocks, axis=1)
-    limit = good_pareto_k(len(draws))
+    limit = good_pareto_k(pointwise.n_draws)
     result = ELPDDataLOO(
         elpd=float(weights @ elpd),
         se=float(error_of_sum(elpd, weights)),
         p=float(weights @ (fitted - elpd)),
-        n_samples=len(draws),
+        n_samples=pointwise.n_draws,
         n_data_points=round(weights.sum()),
         scale="log",
         warning=bool((pareto_k[weights > 0] > limit).any()),

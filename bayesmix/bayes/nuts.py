@@ -17,6 +17,7 @@ class Runs:
     """Runs of NUTS on one compiled model. Each tunes afresh."""
 
     MARGIN = 2  # Less than that of the Gibbs chains, since another run costs more.
+    least_sweeps = 0
 
     def __init__(self, target: Target, n_chains: int, tune: int, seed: int) -> None:
         self._target, self._n_chains, self._tune, self._seed = target, n_chains, max(tune, 1), seed

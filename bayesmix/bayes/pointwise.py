@@ -1,8 +1,11 @@
 """Densities and memberships of rows under every draw, a block of rows at a time."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from scipy.special import logsumexp
 
 from bayesmix.fitting.bounds import check_arrays
 from bayesmix.fitting.e_step import TILE, Block, fill_tile, joint_log_densities, new_tile
@@ -74,15 +77,49 @@ def over_draws[R](
         return parallel_map(run, range(0, len(values), size))
 
 
-def log_densities(model: Model, draws: Floats, values: Floats) -> Floats:
-    """(draws, rows)."""
-    out = np.empty((len(draws), len(values)))
-    over_draws(
-        model, draws, values, lambda place, found, _: np.copyto(out[:, place], found), membership=False
-    )
-    return out
+@dataclass(frozen=True)
+class Pointwise:
+    """Some rows under some draws."""
+
+    model: Any
+    draws: Floats
+    values: Floats
+
+    @property
+    def n_draws(self) -> int:
+        return len(self.draws)
+
+    def take(self, draws: Any = slice(None), rows: Any = slice(None)) -> "Pointwise":
+        return Pointwise(self.model, self.draws[draws], self.values[rows])
+
+    def over[R](self, task: Callable[[slice, Floats, Floats], R], membership: bool = True) -> list[R]:
+        """As `over_draws`."""
+        return over_draws(self.model, self.draws, self.values, task, membership)
+
+    def log_densities(self) -> Floats:
+        """(draws, rows)."""
+        out = np.empty((self.n_draws, len(self.values)))
+        self.over(lambda place, found, _: np.copyto(out[:, place], found), membership=False)
+        return out
+
+    def memberships(self) -> Floats:
+        """(draws, components, rows), for few draws or few rows."""
+        return np.concatenate(self.over(lambda _, __, shares: shares), axis=2)
+
+    def average(self) -> Floats:
+        """The memberships' mean over the draws, (components, rows)."""
+        return np.concatenate(self.over(lambda _, __, shares: shares.mean(axis=0)), axis=1)
 
 
-def memberships(model: Model, draws: Floats, values: Floats) -> Floats:
-    """(draws, components, rows), for few draws or few rows."""
-    return np.concatenate(over_draws(model, draws, values, lambda _, __, shares: shares), axis=2)
+class Tabulated(Pointwise):
+    """Rows with parameters of their own. Its `draws` are their log(weight x density), (S, K, rows)."""
+
+    def take(self, draws: Any = slice(None), rows: Any = slice(None)) -> Pointwise:
+        return Tabulated(None, self.draws[draws][:, :, rows], self.values[rows])
+
+    def over[R](self, task: Callable[[slice, Floats, Floats], R], membership: bool = True) -> list[R]:
+        size, results = max(1, _BLOCK_NUMBERS // self.draws[:, :, :1].size), []
+        for place in (slice(start, start + size) for start in range(0, len(self.values), size)):
+            log_density = logsumexp(joint := self.draws[:, :, place], axis=1)
+            results.append(task(place, log_density, np.exp(joint - log_density[:, None])))
+        return results

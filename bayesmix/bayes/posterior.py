@@ -1,6 +1,7 @@
 """The posterior of a mixture, and what it says about each row."""
 
 import zlib
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -10,9 +11,14 @@ import xarray as xr
 from scipy.special import logsumexp
 
 from bayesmix.bayes import loo
+from bayesmix.bayes.alignment import with_count
 from bayesmix.bayes.convergence import pareto_notes
 from bayesmix.bayes.draws import Draws, checksums, row_names
-from bayesmix.bayes.pointwise import memberships, over_draws
+from bayesmix.bayes.modes import modes_of
+from bayesmix.bayes.optimum import better_optimum, paired
+from bayesmix.bayes.pointwise import Pointwise
+from bayesmix.bayes.relabel import Matcher
+from bayesmix.bayes.traces import read_trace
 from bayesmix.data.table import Table
 from bayesmix.distributions.base import Data
 from bayesmix.estimators import checks
@@ -25,7 +31,7 @@ from bayesmix.runtime.notices import warn
 from bayesmix.runtime.progress import progress
 
 MAX_CO_CLUSTERED = 10_000
-_CO_CLUSTERING_DRAWS = 1000
+_CO_CLUSTERING_DRAWS, _DRAWS_PER_MODE = 1000, 100
 
 
 class Interval(NamedTuple):
@@ -88,6 +94,67 @@ class Posterior:
         self._means = {name: v.mean(axis=0) for name, v in draws.specification.unpack(draws.flat).items()}
         vars(self).update({f"{name}_": value for name, value in self._means.items()})
 
+    @classmethod
+    def from_trace(
+        cls, trace: Any, X: Any, fit: Any = None, var_names: Any = None, *, sample_weight: Any = None
+    ) -> "Posterior":
+        """Relabel and diagnose the draws of your own mixture model, from any sampler.
+
+        Parameters
+        ----------
+        trace : xarray.DataTree
+            As ``pm.sample`` returns it. It needs `weights`, `means` and one of `covariances`, `variances`
+            and `standard_deviations`, or another distribution's variables, such as `alpha` and `beta`.
+            Each has an axis for the components, unless they share it. Weights and means may have an axis
+            for the rows before that. The trace is left as it is.
+        X : (n, d) array or frame
+            The rows that the model observed.
+        fit : fitted mixture, optional
+            Gives the distribution and the components' numbers. By default EM starts from the best draw.
+        var_names : dict, optional
+            The trace's name for each variable, as in ``{"weights": "w", "means": "mu"}``.
+        sample_weight : (n,) array, optional
+            By default, the weights of the fit.
+
+        Returns
+        -------
+        Posterior
+            Its `trace` is a copy of yours, relabelled along the components' dim, with log-likelihoods.
+
+        Examples
+        --------
+        >>> X = np.random.default_rng(0).normal(np.repeat([[0, 0], [8, 0]], [60, 40], axis=0))
+        >>> trace = bm.sample_posterior(bm.GaussianMixture(2, family="VVI").fit(X), X).trace
+        >>> bm.Posterior.from_trace(trace, X).weights_.round(1)
+        array([0.6, 0.4])
+        """
+        return cls.announced(*read_trace(trace, X, fit, var_names, sample_weight))
+
+    @classmethod
+    def announced(cls, draws: Draws, data: Data) -> "Posterior":
+        """Make a posterior of new draws, and warn of what their notes say.
+
+        Parameters
+        ----------
+        draws : Draws
+            A sampler's relabelled draws.
+        data : Data
+            The rows that it sampled on.
+
+        Returns
+        -------
+        Posterior
+            Its notes also say if LOO would be unreliable.
+        """
+        for note in draws.notes:
+            warn(note)
+        counted = cls(draws, data)._pointwise(None, labelled=False)
+        if not data.rows.weights.all():
+            counted = counted.take(rows=data.rows.weights > 0)
+        # This does not bear on the draws, so it waits in the summary until LOO is asked for.
+        doubts = pareto_notes(loo.worst_pareto_k(counted), counted.n_draws, False)
+        return cls(replace(draws, notes=(*draws.notes, *doubts)), data)
+
     def __getattr__(self, name: str) -> Any:
         """What follows from the posterior means, such as a diagonal family's `covariances_`."""
         if name.endswith("_") and not name.startswith("_"):
@@ -97,12 +164,51 @@ class Posterior:
         raise AttributeError(f"'Posterior' object has no attribute {name!r}")
 
     def __repr__(self) -> str:
-        return f"<Posterior: {self.n_draws:,} draws of a {self.fit.result_.title}>"
+        return f"<Posterior: {self.n_draws:,} draws of {self._subject}>"
+
+    @property
+    def _subject(self) -> str:
+        specification = self.draws.specification
+        if self.prior is None:
+            return f"your own {specification.distribution.name} mixture with {self.n_components_} components"
+        if self.draws.unlabelled is None:
+            return f"a {specification.title}"
+        kind = specification.distribution.describe(specification.family)
+        return f"a {kind} with an inferred number of components"
+
+    @property
+    def n_clusters_probability(self) -> pd.Series | None:
+        """The probability of each number of occupied components. None unless `n_components` was "infer"."""
+        if self.draws.unlabelled is None:
+            return None
+        counts = np.bincount(self.draws.unlabelled.statistics["n_clusters"].ravel())
+        index = pd.RangeIndex(first := int(not counts[0]), len(counts), name="n_clusters")
+        return pd.Series(counts[first:] / counts.sum(), index, name="probability")
+
+    def given(self, n_clusters: int) -> "Posterior":
+        """Keep the draws of an inferred count that have so many clusters, and relabel them.
+
+        Parameters
+        ----------
+        n_clusters : int
+            A count that at least 20 draws have.
+
+        Returns
+        -------
+        Posterior
+            With a `fit` of that size, and weights and components in its `trace`.
+        """
+        if self.draws.unlabelled is None:
+            raise ValueError("This posterior has one number of components. Sample with n_components='infer'.")
+        n_clusters, data = checks.whole_number("n_clusters", n_clusters), self.required_data()
+        return type(self).announced(
+            with_count(replace(self.draws.unlabelled, fit=self.fit), data, n_clusters), data
+        )
 
     @property
     def n_draws(self) -> int:
         """The number of draws in all chains together."""
-        return len(self.draws.flat)
+        return len((self.draws.unlabelled or self.draws).flat)
 
     @cached_property
     def trace(self) -> xr.DataTree:
@@ -193,7 +299,9 @@ class Posterior:
         list of Mixture
             Each has a seed taken from its draw, so their samples are independent and reproducible.
         """
-        picks = np.linspace(0, self.n_draws - 1, checks.whole_number("count", count, 1, self.n_draws)).round()
+        picks = np.linspace(
+            0, len(self.draws.flat) - 1, checks.whole_number("count", count, 1, self.n_draws)
+        ).round()
         mixtures = []
         for index in picks.astype(int).tolist():
             mixtures.append(self.fit.with_result(self.fit.result_.with_parameters(self.draws.flat[index])))
@@ -203,12 +311,22 @@ class Posterior:
     def _labels(self, membership: Floats) -> Ints:
         return self.draws.specification.as_labels(membership.argmax(axis=1))
 
-    def _over_draws(self, X: Any, task: Any, membership: bool = True) -> Floats:
-        """Join the (rows, ...) results of a task on each block's log densities and memberships."""
-        table = self.features(X)
-        model = self.draws.specification.model_for(table)
-        blocks = over_draws(model, self.draws.flat, table.values, lambda _, *found: task(*found), membership)
-        return np.concatenate(blocks)
+    def _places(self, table: Table) -> Any:
+        """Where the rows are among the sampled ones, by their names and values. None if they are new."""
+        if self.has_rows(table):
+            return np.s_[:]
+        if self.data is None or table.index is None:
+            return None
+        own = self.data.table
+        names = pd.RangeIndex(len(own.values)) if own.index is None else own.index
+        places = names.get_indexer(table.index) if names.is_unique else np.array([-1])
+        same = (places >= 0).all() and np.array_equal(own.values[places], table.values, equal_nan=True)
+        return places if same else None
+
+    def _pointwise(self, X: Any, labelled: bool = True) -> Pointwise:
+        """The draws on these rows. What needs no labels also takes the draws of other counts."""
+        table, draws = self.features(X), self.draws if labelled else self.draws.unlabelled or self.draws
+        return draws.on(table, None if draws.joint is None else self._places(table))
 
     @cached_property
     def membership(self) -> Floats:
@@ -216,7 +334,7 @@ class Posterior:
         return self._mean_membership(None)
 
     def _mean_membership(self, X: Any) -> Floats:
-        return self._over_draws(X, lambda _, shares: shares.mean(axis=0).T)
+        return np.ascontiguousarray(self._pointwise(X).average().T)
 
     @property
     def labels(self) -> Ints:
@@ -272,7 +390,10 @@ class Posterior:
         (n,) ndarray
             The log of the density averaged over the draws.
         """
-        return self._over_draws(X, lambda found, _: logsumexp(found, axis=0) - np.log(len(found)), False)
+        sums = self._pointwise(X, labelled=False).over(
+            lambda _, found, __: logsumexp(found, axis=0), membership=False
+        )
+        return np.concatenate(sums) - np.log(self.n_draws)
 
     def membership_interval(self, prob: float = 0.9, X: Any = None) -> Interval:
         """Find the equal-tailed credible interval of each row's membership of each component.
@@ -292,12 +413,12 @@ class Posterior:
         places = np.array(checks.tails(prob)) * (len(self.draws.flat) - 1)
         below, step = places.astype(np.int64), places % 1
 
-        def ends(_: Floats, shares: Floats) -> Floats:
+        def ends(_: slice, __: Floats, shares: Floats) -> Floats:
             ordered = np.ascontiguousarray(shares.T)
             ordered.sort()  # NumPy sorts in a third of the time that its quantile takes.
             return ordered[..., below] * (1 - step) + ordered[..., below + 1] * step
 
-        return Interval(*np.moveaxis(self._over_draws(X, ends), 2, 0))
+        return Interval(*np.moveaxis(np.concatenate(self._pointwise(X).over(ends)), 2, 0))
 
     def membership_table(self, X: Any = None) -> pd.DataFrame:
         """Tabulate each row's cluster and probabilities.
@@ -334,19 +455,21 @@ class Posterior:
         (n, n) ndarray
             A symmetric matrix of probabilities.
         """
-        table = self.features(X)
-        model, values = self.draws.specification.model_for(table), table.values
-        if (n := len(values)) > MAX_CO_CLUSTERED:
+        pointwise, k = (
+            self._pointwise(X, labelled=False),
+            (self.draws.unlabelled or self.draws).specification.n_components,
+        )
+        if (n := len(pointwise.values)) > MAX_CO_CLUSTERED:
             raise ValueError(
                 f"A table of all pairs is limited to {MAX_CO_CLUSTERED:,} rows, and there are {n:,}. "
                 "Pass the rows of interest as X."
             )
-        draws = self.draws.flat[:: -(-self.n_draws // _CO_CLUSTERING_DRAWS)]
-        together, step = np.zeros((n, n)), max(1, 10_000_000 // (n * self.n_components_))
+        draws = np.arange(0, self.n_draws, -(-self.n_draws // _CO_CLUSTERING_DRAWS))
+        together, step = np.zeros((n, n)), max(1, 10_000_000 // (n * k))
         with progress("Pairing rows", len(draws), "draws") as bar:
             for start in range(0, len(draws), step):
                 part = draws[start : start + step]
-                shares = memberships(model, part, values)[:, : self.n_components_].reshape(-1, n)
+                shares = pointwise.take(part).memberships()[:, :k].reshape(-1, n)
                 together += shares.T @ shares
                 bar.update(len(part))
         together /= len(draws)
@@ -354,10 +477,33 @@ class Posterior:
         return together
 
     @cached_property
+    def mode_of_draws(self) -> Ints:
+        """The line of `modes` that each draw belongs to, (chains, draws)."""
+        data, draws = self.required_data(), self.draws
+        matcher = Matcher(draws.specification, data.rows, self.fit.result_.parameters)
+        return modes_of(matcher, self._pointwise(None)).reshape(draws.parameters.shape[:2])
+
+    @cached_property
+    def modes(self) -> pd.DataFrame:
+        """The distinct clusterings that the chains visited, from the likeliest.
+
+        Each has its `share` of the draws, the `lowest` and `highest` share in any one chain, and the number
+        of `rows_unlike_em`, which it puts in another cluster than the fit does.
+        """
+        numbers, weights = self.mode_of_draws, self.required_data().rows.weights
+        em, lines = self.fit.predict_proba(self.features()), []
+        for mode in range(numbers.max() + 1):
+            shares, members = (numbers == mode).mean(axis=1), np.flatnonzero(numbers == mode)
+            own = self._pointwise(None).take(members[:: -(-len(members) // _DRAWS_PER_MODE)]).average().T
+            unlike = own[:, paired(em, own, self.n_components_)].argmax(axis=1) != em.argmax(axis=1)
+            lines.append([shares.mean(), shares.min(), shares.max(), round(weights @ unlike)])
+        columns = ["share", "lowest", "highest", "rows_unlike_em"]
+        return pd.DataFrame(lines, columns=columns).rename_axis("mode")
+
+    @cached_property
     def _loo(self) -> tuple[Any, Floats]:
         data = self.required_data()
-        model, rows = self.draws.specification.model, data.rows
-        return loo.loo(model, self.draws.flat, rows.values, rows.weights, row_names(data))
+        return loo.loo(self._pointwise(None, labelled=False), data.rows.weights, row_names(data))
 
     @property
     def pointwise_elpd(self) -> Floats:
@@ -384,7 +530,9 @@ class Posterior:
             warn(note)
         return result
 
-    def against(self, membership: Floats, table: Table, prob: float, rows: Any = slice(None)) -> pd.DataFrame:
+    def against(
+        self, membership: Floats, table: Table, prob: float, better: Floats | None, rows: Any = slice(None)
+    ) -> pd.DataFrame:
         """Set a point estimate's memberships beside the posterior's, as `compare_membership` does.
 
         Parameters
@@ -395,6 +543,8 @@ class Posterior:
             Its rows, from `features`.
         prob : float
             The probability of the credible intervals.
+        better : (n, K) array or None
+            The memberships at a better optimum than the point estimate's, if there is one.
         rows : slice or array of int
             The rows to report.
 
@@ -405,7 +555,9 @@ class Posterior:
         """
         theirs, ours = membership[rows], self.predict_proba(table)[rows]
         cluster, each = theirs.argmax(axis=1), np.arange(len(theirs))
-        lower, upper = self.membership_interval(prob, Table(table.values[rows]))
+        index = (pd.RangeIndex(len(membership)) if table.index is None else table.index)[rows]
+        lower, upper = self.membership_interval(prob, replace(table, values=table.values[rows], index=index))
+        best = (theirs if better is None else better[rows])[each, cluster]
         columns = {
             "em_cluster": self._labels(theirs),
             "em_certainty": theirs[each, cluster],
@@ -413,12 +565,11 @@ class Posterior:
             "posterior_certainty": ours[each, cluster],
             "lower": lower[each, cluster],
             "upper": upper[each, cluster],
-            "overstatement": theirs[each, cluster] - ours[each, cluster],
+            "overstatement": best - ours[each, cluster],
+            "missed_optimum": theirs[each, cluster] - best,
             "disagree": cluster != ours.argmax(axis=1),
         }
-        return pd.DataFrame(
-            columns, index=(pd.RangeIndex(len(membership)) if table.index is None else table.index)[rows]
-        )
+        return pd.DataFrame(columns, index)
 
     def estimates(self, prob: float = 0.9) -> pd.DataFrame:
         """Tabulate EM's estimate of each variable beside the posterior's. Of a matrix, it is the diagonal.
@@ -452,7 +603,10 @@ class Posterior:
             ]
             names = ["EM", "mean", "sd", *(f"{100 * tail:g}%" for tail in checks.tails(prob))]
             parts.append(pd.DataFrame(np.reshape(columns, (5, -1)).T, index, names))
-        return pd.concat(parts)
+        found = pd.concat(parts)
+        # With levels in the order of their appearance, pandas takes the index as sorted.
+        codes, levels = zip(*(pd.factorize(found.index.get_level_values(i)) for i in range(3)), strict=True)
+        return found.set_axis(pd.MultiIndex(levels, codes, names=found.index.names))
 
     def summary(self, prob: float = 0.9, X: Any = None, sample_weight: Any = None) -> Summary:
         """Report EM's estimates beside credible intervals, and the rows whose certainty EM overstates most.
@@ -471,15 +625,19 @@ class Posterior:
         """
         if X is not None:
             return self.with_data(X, sample_weight).summary(prob)
-        table, (chains, draws) = self.features(), self.draws.parameters.shape[:2]
+        table, (chains, draws) = self.features(), (self.draws.unlabelled or self.draws).parameters.shape[:2]
         estimates, em = self.estimates(prob), self.fit.predict_proba(table)
-        cluster = em.argmax(axis=1)
-        overstatement = em.max(axis=1) - self.membership[np.arange(len(em)), cluster]
-        most = self.against(em, table, prob, np.argsort(-overstatement)[:10])
+        optimum = better_optimum(self.fit.result_, self.required_data(), self.membership)
+        better = optimum and optimum.result.classify(table, "membership").membership
+        overstatement = ((em if better is None else better) - self.membership)[
+            np.arange(len(em)), em.argmax(axis=1)
+        ]
+        most = self.against(em, table, prob, better, np.argsort(-overstatement)[:10])
+        most = most.drop(columns=["disagree", *["missed_optimum"] * (optimum is None)])
         thin = int(self.draws.attributes["thin"])
         facts = {
             "draws": f"{chains} chains of {draws:,}, by "
-            + ("NUTS" if self.draws.attributes["sampler"] == "nuts" else "Gibbs")
+            + {"nuts": "NUTS", "gibbs": "Gibbs"}.get(sampler := self.draws.attributes["sampler"], sampler)
             + f", {thin} steps apart" * (thin > 1),
             "largest R-hat": f"{self.mixing.rhat:.3f}",
             "least effective draws": f"{self.mixing.ess:,.0f}",
@@ -488,13 +646,21 @@ class Posterior:
             "rows in another cluster than EM's": f"{np.count_nonzero(self.labels != self._labels(em)):,}",
             **conditions(self.fit.result_),
         }
-        tables = {"Rows whose certainty EM overstates most": most.drop(columns="disagree").round(3)} | {
+        tables = {"Rows whose certainty EM overstates most": most.round(3)} | {
             name.capitalize(): part.droplevel(0) for name, part in estimates.groupby(level=0, sort=False)
         }
+        if len(self.modes) > 1:
+            facts["modes"] = ", ".join(f"{share:.1%}" for share in self.modes["share"]) + " of the draws"
+            tables = {"Modes": self.modes.round(3)} | tables
+        if (counts := self.n_clusters_probability) is not None:
+            facts["clusters"] = (
+                f"{self.n_components_}, with probability {counts.max():.2f}; the rest assumes so"
+            )
+            tables = {"Number of clusters": counts[counts > 0].round(3).to_frame()} | tables
         tables["Weights"] = tables["Weights"].droplevel(1)
         return Summary(
-            f"Posterior of a {self.draws.specification.title}",
+            f"Posterior of {self._subject}",
             facts,
             tables,
-            refit_notes(self.fit) + self.notes,
+            refit_notes(self.fit) + (() if optimum is None else (optimum.note,)) + self.notes,
         )

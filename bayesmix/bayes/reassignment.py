@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayesmix.bayes.pointwise import over_draws
+from bayesmix.bayes.pointwise import Pointwise
 from bayesmix.bayes.target import Target
 from bayesmix.fitting.independent.model import Independent
 from bayesmix.fitting.leave_out import cross_check
@@ -18,9 +18,7 @@ def reassignment_notes(target: Target, draws: Floats) -> list[str]:
     if len(target.start) < 2 or rows.values.shape[1] < WIDE_FEATURES:
         return []
     few = draws[:: max(1, len(draws) // _DRAWS_EXAMINED)]
-    membership = np.concatenate(
-        over_draws(model, few, rows.values, lambda _, __, shares: shares.mean(axis=0).T)
-    )
+    membership = Pointwise(model, few, rows.values).average().T
     counted = rows.weights > 0
     # A row is stuck if it is not expected to have left its component in any of the draws.
     stuck = counted & ((1 - membership.max(axis=1)) * len(draws) < 1)

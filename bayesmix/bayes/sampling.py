@@ -2,31 +2,37 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from bayesmix.bayes import convergence
-from bayesmix.bayes.draws import Draws
+from bayesmix.bayes.alignment import with_count
+from bayesmix.bayes.counts import CountingChains, checked_count_prior, roomy_target, sorted_draws
+from bayesmix.bayes.draws import Draws, mixing_of
 from bayesmix.bayes.gibbs import Chains
-from bayesmix.bayes.loo import worst_pareto_k
+from bayesmix.bayes.jumps import Explorer
+from bayesmix.bayes.modes import rival_modes
+from bayesmix.bayes.pointwise import Pointwise
 from bayesmix.bayes.posterior import Posterior
 from bayesmix.bayes.reassignment import reassignment_notes
-from bayesmix.bayes.relabel import Matcher, Matches, unvisited_rival
+from bayesmix.bayes.relabel import Matcher, Matches
 from bayesmix.bayes.target import Target, target_of
 from bayesmix.data.coverage import with_coverage
 from bayesmix.distributions.base import Data
 from bayesmix.estimators import checks
 from bayesmix.runtime.arrays import Floats
-from bayesmix.runtime.notices import warn
 from bayesmix.runtime.progress import progress
 
 DRAWS_BYTES = 512 * 2**20
 _LEAST_DRAWS = 25
+_COUNTING_THIN = 10  # The count changes too seldom for fewer sweeps to show whether it has settled.
 _TUNE = {"gibbs": 250, "nuts": 500}
-# The multiplications that automatic thinning may spend: two or three seconds' worth, and for NUTS
-# about as long as its model takes to compile.
-_GIBBS_WORK, _NUTS_WORK = 5e10, 2e11
+# Chains that mix badly may run on for this many sweeps in all, within bounds on their multiplications that
+# come to ten seconds and two minutes of one core. NUTS may run for about as long as it takes to compile.
+_GIBBS_SWEEPS, _LEAST_GIBBS_WORK, _MOST_GIBBS_WORK, _NUTS_WORK = 300_000, 2e11, 2e12, 2e11
 
 
 def sample_posterior(
@@ -34,6 +40,8 @@ def sample_posterior(
     X: Any,
     sampler: str = "auto",
     *,
+    n_components: str | None = None,
+    count_prior: Any = None,
     prior: Any = None,
     draws: int = 1000,
     tune: int | None = None,
@@ -55,6 +63,11 @@ def sample_posterior(
         The rows to condition on, usually those of the fit.
     sampler : "auto", "gibbs" or "nuts"
         Both aim at the same posterior. "auto" is Gibbs, unless a row's weight is fractional.
+    n_components : {None, "infer"}
+        "infer" puts a prior on the number of components, in place of the fit's. The result then has
+        `n_clusters_probability`.
+    count_prior : array of float, optional
+        With "infer", the prior odds of 1, 2, ... components. By default they fall steadily up to 20.
     prior : None, "auto", "fraley-raftery" or Prior
         None is the fit's own prior if it has one, and "auto" otherwise.
     draws, tune, chains : int
@@ -95,6 +108,19 @@ def sample_posterior(
         )
     tune = _TUNE[sampler] if tune is None else checks.whole_number("tune", tune, 0)
 
+    if n_components is not None:
+        checks.one_of("n_components", n_components, ["infer"])
+        if sampler != "gibbs":
+            raise ValueError(
+                "Only the Gibbs sampler infers the number of components, and it needs whole weights."
+            )
+        count_prior = checked_count_prior(count_prior, target.n_clusters)
+        target = roomy_target(target, prior, len(count_prior))
+    elif count_prior is not None:
+        raise ValueError(
+            "count_prior is for an inferred number of components. Pass n_components='infer' too."
+        )
+
     # The trace holds the variables, and up to half as much again in those that are derived from them.
     size = target.start.nbytes + sum(
         3 * value.nbytes // 2 for value in target.specification.unpack(target.start).values()
@@ -105,77 +131,161 @@ def sample_posterior(
             f"One draw takes {size / 2**20:.0f} MB, so too few fit in {DRAWS_BYTES // 2**20} MB. "
             "Use fewer features, components or chains."
         )
-    given, matcher, statistics = thin is not None, Matcher(target), dict[str, Any]()
+    if n_components is not None:
+        run = _Run(chains, kept, draws // kept * (thin or _COUNTING_THIN), thin is not None)
+        return _with_inferred_count(CountingChains(target, chains, seed, count_prior), target, run, tune)
+    matcher, statistics = Matcher(target.specification, target.rows, target.start), dict[str, Any]()
     tune *= (thin or 1) if sampler == "gibbs" else 1
-    thin = draws // kept * (thin or 1)
-    with progress("Sampling", chains * kept * thin, "sweeps" if sampler == "gibbs" else "draws") as bar:
+    run = _Run(chains, kept, draws // kept * (thin or 1), thin is not None)
+    with progress("Sampling", chains * kept * run.thin, "sweeps" if sampler == "gibbs" else "draws") as bar:
+        digest = partial(_digest, target, matcher)
         if sampler == "gibbs":
-            gibbs = Chains(target, chains, seed)
-            bar.total += chains * tune
-            if tune:
-                gibbs.advance(1, tune, bar)
-            most = 0 if given else _GIBBS_WORK / (gibbs.sweep_work * chains * kept)
-            found, matches, mixing, thin = _until_mixed(target, matcher, gibbs, kept, thin, lambda: most, bar)
+            gibbs = _warmed(Chains(target, chains, seed), tune, bar)
+            explorer = Explorer(target, matcher, gibbs, seed)
+            found, matches, mixing = run.until_mixed(gibbs, digest, _gibbs_sweeps(gibbs), bar, explorer.learn)
+            rivals = explorer.rivals
         else:
             from bayesmix.bayes.nuts import Runs
 
             runs = Runs(target, chains, tune, seed)
 
             def affordable() -> float:  # nutpie holds every draw until it has finished.
-                return 0 if given else min(_NUTS_WORK / runs.draw_work, DRAWS_BYTES / size) / (chains * kept)
+                return min(_NUTS_WORK / runs.draw_work, DRAWS_BYTES / size)
 
-            found, matches, mixing, thin = _until_mixed(target, matcher, runs, kept, thin, affordable, bar)
-            statistics = runs.statistics
+            found, matches, mixing = run.until_mixed(runs, digest, affordable, bar)
+            statistics, rivals = runs.statistics, rival_modes(target, matcher, seed)
 
     # By way of the variables, so that a saved posterior comes back to the last digit.
     for chain in found:
         chain[:] = target.specification.pack(target.specification.unpack(chain))
     flat = found.reshape(-1, *target.start.shape)
     notes = [
-        *convergence.mixing_notes(mixing, kept < draws),
+        *convergence.mixing_notes(mixing, run.longer(mixing, kept < draws)),
         *convergence.divergence_notes(int(np.sum(statistics.get("diverging", 0)))),
         *convergence.emptying_notes(matches.counts[:, : target.n_clusters]),
-        *convergence.rival_notes(unvisited_rival(target, matcher, flat, seed)),
+        *convergence.rival_notes(rivals.worst_missed(flat)),
         *reassignment_notes(target, flat),
     ]
-    for note in notes:
-        warn(note)
-    # This does not bear on the draws, so it waits in the summary until LOO is asked for.
-    notes += convergence.pareto_notes(worst_pareto_k(target.model, flat, _counted(target)), len(flat), False)
-    attributes = {"inference_library": "bayesmix", "sampler": sampler, "thin": thin}
+    attributes = _attributes(sampler, run)
     drawn = Draws(target.fit, target.specification, found, mixing, tuple(notes), attributes, statistics)
-    return Posterior(drawn, Data(target.table, target.rows))
+    return Posterior.announced(drawn, Data(target.table, target.rows))
 
 
-def _counted(target: Target) -> Floats:
-    rows = target.rows
-    return rows.values if rows.weights.all() else rows.values[rows.weights > 0]
+def _with_inferred_count(chains: CountingChains, target: Target, run: "_Run", tune: int) -> Posterior:
+    data = Data(target.table, target.rows)
+
+    def digest(found: Floats) -> tuple[Draws, convergence.Mixing]:
+        _check_finite(found)
+        found, n_clusters, n_used = sorted_draws(found, target.n_clusters)
+        specification = replace(target.specification, n_components=int(n_used.max()))
+        for chain in found:
+            chain[:] = specification.pack(specification.unpack(chain))
+        pointwise = Pointwise(specification.model, found.reshape(-1, *found.shape[2:]), data.rows.values)
+        parts = pointwise.over(lambda place, own, _: own @ data.rows.weights[place], membership=False)
+        # Only what does not depend on the components' order can be diagnosed.
+        watched = {
+            "n_clusters": n_clusters.astype(np.float64),
+            "the log-likelihood": np.sum(parts, axis=0).reshape(n_used.shape),
+        }
+        mixing, statistics = convergence.mixing(watched), {"n_clusters": n_clusters, "n_components": n_used}
+        return Draws(
+            target.fit, specification, found, mixing, (), _attributes("gibbs", run), statistics
+        ), mixing
+
+    with progress("Sampling", run.chains * run.draws * run.thin, "sweeps") as bar:
+        _warmed(chains, 2 * tune * run.thin, bar)
+        _, every, mixing = run.until_mixed(chains, digest, _gibbs_sweeps(chains), bar)
+    counts = every.statistics["n_clusters"]
+    notes = convergence.mixing_notes(mixing, run.longer(mixing, False))
+    notes += convergence.count_notes(
+        np.mean(counts == target.n_clusters), target.n_clusters, chains.move is not None
+    )
+    if not (likeliest := int(np.bincount(counts.ravel()).argmax())):
+        raise ValueError("The noise takes every row in most draws, so there are no clusters to describe.")
+    labelled = with_count(every, data, likeliest, least=1)
+    return Posterior.announced(replace(labelled, mixing=mixing, notes=tuple(notes), unlabelled=every), data)
 
 
-def _digest(target: Target, matcher: Matcher, found: Floats) -> tuple[Matches, convergence.Mixing]:
+def _attributes(sampler: str, run: "_Run") -> dict[str, Any]:
+    return {"inference_library": "bayesmix", "sampler": sampler, "thin": run.thin}
+
+
+def _warmed[C: Chains](chains: C, tune: int, bar: Any) -> C:
+    bar.total += len(chains.states) * tune
+    if tune:
+        chains.advance(1, tune, bar)
+    return chains
+
+
+def _gibbs_sweeps(chains: Chains) -> Callable[[], float]:
+    work = float(np.clip(_GIBBS_SWEEPS * chains.sweep_work, _LEAST_GIBBS_WORK, _MOST_GIBBS_WORK))
+    return lambda: work / chains.step_work
+
+
+def _check_finite(found: Floats) -> None:
     if not np.isfinite(found).all():
         raise ValueError(
             "The draws overflowed, since the prior is too vague. Raise its dof or its shrinkage."
         )
-    matches, coords = matcher.relabel(found, target.start), target.coords
-    labels = {name: [coords[dim] for dim in dims] for name, dims in target.specification.dims.items()}
-    return matches, convergence.mixing(target.specification.unpack(found), labels)
 
 
-def _until_mixed(
-    target: Target, matcher: Matcher, sampler: Any, draws: int, thin: int, most: Callable[[], float], bar: Any
-) -> tuple[Floats, Matches, convergence.Mixing, int]:
-    """Draw, further apart each time, until the chains mix or the thinnings would add up to `most()`."""
-    spent = 0
-    while True:
-        found = sampler.advance(draws, thin, bar)
-        matches, mixing = _digest(target, matcher, found)
+def _digest(target: Target, matcher: Matcher, found: Floats) -> tuple[Matches, convergence.Mixing]:
+    _check_finite(found)
+    matches = matcher.relabel(found, target.start)
+    return matches, mixing_of(target.specification, target.fit, found)
+
+
+@dataclass
+class _Run:
+    """How many draws are kept, and how far apart."""
+
+    chains: int
+    draws: int
+    thin: int
+    fixed: bool  # Whether the user chose `thin`.
+
+    def until_mixed[R](
+        self,
+        sampler: Any,
+        digest: Callable[[Floats], tuple[R, convergence.Mixing]],
+        most_steps: Callable[[], float],
+        bar: Any,
+        learn: Callable[[Floats, bool], bool] = lambda draws, mixed: False,
+    ) -> tuple[Floats, R, convergence.Mixing]:
+        """Draw, further apart each time, until the chains mix or all runs would exceed `most_steps()`.
+
+        `learn` sees each run's draws, and says whether it has given the sampler new moves.
+        """
+        count, spent, earlier = self.chains * self.draws, 0.0, 0
         # Well clear of the limits, since only some effective sizes are examined. Few draws cannot reach that.
-        wanted = min(sampler.MARGIN * convergence.LEAST_ESS, len(found) * draws / 3)
-        spent += thin
-        left = int(most()) - spent
-        if (mixing.ess >= wanted and mixing.rhat <= 1 + 8 / wanted) or 2 * thin > left:
-            return found, matches, mixing, thin
-        thin = min(left, math.ceil(thin * np.clip(1.6 * wanted / mixing.ess, 2, 30)))
-        bar.total += len(found) * draws * thin
-        del found
+        wanted = min(sampler.MARGIN * convergence.LEAST_ESS, count / 3)
+        while True:
+            found = sampler.advance(self.draws, self.thin, bar)
+            digested, mixing = digest(found)
+            spent += count * self.thin / most_steps()
+            mixed = mixing.ess >= wanted and mixing.rhat <= 1 + 8 / wanted
+            # A run that is merely slow is mended by thinning, which costs less than new moves do.
+            grave = not mixing.rhat <= convergence.GRAVE_RHAT
+            slow = not grave and (self.fixed or not earlier or mixing.ess >= convergence.LEAST_ESS)
+            last = self.fixed or 2 * self.thin * count > (1 - spent) * most_steps()
+            if last and earlier > self.fixed:
+                return found, digested, mixing
+            if not learn(found.reshape(count, *found.shape[2:]), mixed or slow) and (mixed or last):
+                return found, digested, mixing
+            if not (last or mixed):
+                # Runs that grow slowly give new moves more chances to learn.
+                thin = math.ceil(self.thin * np.clip(1.6 * wanted / mixing.ess, 2, 2.5 if grave else 30))
+                left = int((1 - spent) * most_steps() / count)
+                self.thin = max(self.thin, left if (2.5 if grave else 1) * thin > left else thin)
+            if not self.fixed:
+                self.thin = max(self.thin, int(sampler.least_sweeps / self.draws))
+            bar.total += count * self.thin
+            earlier += 1
+            del found
+
+    def longer(self, mixing: convergence.Mixing, capped: bool) -> str:
+        """The arguments that should give enough effective draws. `capped` says that memory holds no more."""
+        if self.chains * self.draws < 2 * convergence.LEAST_ESS and not capped:
+            return "more draws"
+        factor = np.clip(np.nan_to_num(2 * convergence.LEAST_ESS / mixing.ess, nan=2), 2, 100)
+        return f"thin={math.ceil(self.thin * factor)}, which runs {factor:.0f} times as long"

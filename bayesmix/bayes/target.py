@@ -67,8 +67,7 @@ def weighted_rows(fit: Mixture, X: Any, sample_weight: Any) -> tuple[Table, Rows
     return table, fit.result_.specification.rows(table, checks.weights_for(fit, table, sample_weight))
 
 
-def target_of(fit: Any, X: Any, prior: Any, sample_weight: Any) -> Target:
-    """The posterior of the fit's model on `X`. Other rows than its own are fitted first."""
+def as_mixture(fit: Any) -> Mixture:
     fit = fit.as_mixture() if hasattr(fit, "as_mixture") else fit
     if not isinstance(fit, Mixture):
         raise TypeError(
@@ -76,18 +75,32 @@ def target_of(fit: Any, X: Any, prior: Any, sample_weight: Any) -> Target:
             f"first argument, not {type(fit)}."
         )
     check_is_fitted(fit)
-    table, rows = weighted_rows(fit, X, sample_weight)
-    fit = copy.copy(fitted_to(fit, table, rows.weights))
-    result, data = fit.result_, Data(table, rows)
-    specification, training, k = result.specification, result.training, fit.n_components_
-    distribution = specification.distribution
+    return fit
+
+
+def prior_of(fit: Mixture, data: Data, prior: Any, n_components: int) -> Any:
+    """The prior for so many components of the fit's family, with its defaults set from the fit's clusters."""
+    result = fit.result_
+    specification, training, distribution = (
+        result.specification,
+        result.training,
+        result.specification.distribution,
+    )
     prior = checks.prior_by_name(prior, training.columns, training.used)
     given = next(choice for choice in (prior, specification.prior, "auto") if choice is not None)
-    own = Clusters(rows.total * result.parameters[:k, WEIGHT, 0], specification.clusters(result.parameters))
+    counts = data.rows.total * result.parameters[: fit.n_components_, WEIGHT, 0]
+    own = Clusters(counts, specification.clusters(result.parameters))
     rule = distribution.prior_rule(
         distribution.checked_prior(given, training.used, training.n_columns), data, lambda _: own
     )
-    specification = replace(specification, prior=rule(specification.family, k), missing=table.n_missing > 0)
-    return Target(
-        fit, table, rows, specification, *distribution.sampler(specification, result.parameters.copy(), data)
-    )
+    return rule(specification.family, n_components)
+
+
+def target_of(fit: Any, X: Any, prior: Any, sample_weight: Any) -> Target:
+    """The posterior of the fit's model on `X`. Other rows than its own are fitted first."""
+    table, rows = weighted_rows(fit := as_mixture(fit), X, sample_weight)
+    fit, data = copy.copy(fitted_to(fit, table, rows.weights)), Data(table, rows)
+    filled, result = prior_of(fit, data, prior, fit.n_components_), fit.result_
+    specification = replace(result.specification, prior=filled, missing=table.n_missing > 0)
+    sampler = specification.distribution.sampler(specification, result.parameters.copy(), data)
+    return Target(fit, table, rows, specification, *sampler)

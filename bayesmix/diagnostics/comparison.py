@@ -1,18 +1,21 @@
 """Point estimates beside posteriors: model by model, and row by row."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import LinearConstraint, linear_sum_assignment, minimize
+from scipy.optimize import LinearConstraint, minimize
 from scipy.special import entr, softmax
 from sklearn.utils.validation import check_is_fitted
 
 from bayesmix.bayes.loo import error_of_sum
+from bayesmix.bayes.optimum import better_optimum, paired
 from bayesmix.bayes.posterior import Posterior
 from bayesmix.clustering.agreement import translation
 from bayesmix.clustering.estimator import Clustering
+from bayesmix.distributions.base import Data
 from bayesmix.estimators import checks
 from bayesmix.estimators.mixture import Mixture
 
@@ -182,9 +185,11 @@ def compare_membership(fit: Any, posterior: Any, X: Any = None, *, prob: float =
     -------
     DataFrame
         In the order of the rows, with `em_cluster`, `em_certainty`, `posterior_cluster`,
-        `posterior_certainty`, its credible interval from `lower` to `upper`, `overstatement` (EM's
-        certainty less the posterior's) and `disagree`. Clusters are numbered as in the posterior.
-        ``posterior.summary()`` lists the most overstated rows first.
+        `posterior_certainty`, its credible interval from `lower` to `upper`, `disagree`, and
+        `overstatement` and `missed_optimum`, which add up to EM's certainty less the posterior's.
+        The second is 0 unless EM, started from the posterior's labels, climbs to a better optimum than the
+        fit's: it is then the part that the better fit would remove. Clusters are numbered as in the
+        posterior. ``posterior.summary()`` lists the most overstated rows first.
 
     Examples
     --------
@@ -212,6 +217,14 @@ def compare_membership(fit: Any, posterior: Any, X: Any = None, *, prob: float =
             f"The fit has {membership.shape[1] - noise} components and the posterior {k}. "
             "Sample the posterior of this fit."
         )
-    order, shared = np.arange(k + noise), posterior.fit.predict_proba(table).T @ membership
-    order[:k] = linear_sum_assignment(shared[:k, :k], maximize=True)[1]
-    return posterior.against(membership[:, order], table, prob)
+    order, optimum = paired(posterior.fit.predict_proba(table), membership, k), None
+    if posterior.data is None:
+        with suppress(ValueError):  # Only its own rows can show that EM missed an optimum.
+            posterior = posterior.with_data(table)
+    if posterior.data is not None and isinstance(fit, Mixture):
+        with suppress(ValueError):  # The fit may have columns that the posterior lacks.
+            own = posterior.data.table.select(places := _places(fit, posterior.fit))
+            data = Data(own, fit.result_.specification.rows(own, posterior.data.rows.weights))
+            optimum = better_optimum(fit.result_, data, posterior.membership)
+    better = optimum and optimum.result.classify(table.select(places), "membership").membership
+    return posterior.against(membership[:, order], table, prob, better)

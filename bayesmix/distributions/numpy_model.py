@@ -116,6 +116,9 @@ class NumPyModel(Interpreted, Model):
         drawn = self.distribution.draw(self._sums(statistics), self.prior, self.unpack(parameters), generator)
         parameters[:, _OWN] = self.pack(drawn)[:, _OWN]
 
+    def for_annealing(self) -> Any:
+        return None if hasattr(self, "prepare") else self
+
     def _simulated(self, parameters: Floats, random: np.random.Generator) -> Floats:
         """Rows from one component."""
         return np.asarray(self.distribution.sample(self.unpack(parameters), _SIMULATED_ROWS, random), float)

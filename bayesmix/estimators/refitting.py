@@ -37,12 +37,12 @@ def fitted_to(fit: Mixture, table: Table, weights: Floats) -> Mixture:
         return fit
     best, reached = None, result.evaluate(table, weights).log_likelihood
     margin = fit.n_parameters_ * np.log(max(weights.sum(), 2)) / 2
-    warm = _fitted_from(fit.predict(table) % len(result.parameters), fit, table, weights)
+    warm = refitted(fit, table, weights, fit.n_components_, fit.predict(table) % len(result.parameters))
     close = warm is not None and warm.log_likelihood_ < reached + margin
     if warm is not None:
         best, reached = warm, warm.log_likelihood_
     if not close:
-        cold = _fitted_from(None, fit, table, weights)
+        cold = refitted(fit, table, weights, fit.n_components_)
         best = cold if cold is not None and cold.log_likelihood_ > reached + margin else best
     note = _NOT_REFITTED if best is None else _REFITTED
     best = copy.copy(fit) if best is None else best
@@ -58,10 +58,12 @@ def _is_fitted_to(result: FitResult, table: Table, weights: Floats) -> bool:
     return same and bool((weights == (1 if own is None else own)).all())
 
 
-def _fitted_from(labels: Ints | None, fit: Mixture, table: Table, weights: Floats) -> Mixture | None:
+def refitted(
+    fit: Mixture, table: Table, weights: Floats, n_components: int | range, labels: Ints | None = None
+) -> Mixture | None:
     """The fit's model on these rows, or None if they cannot support all its components and columns."""
     old, again = fit.result_.training, fit.with_result(fit.result_)
-    request = again.set_params(n_components=fit.n_components_, init="auto")._request(table)
+    request = again.set_params(n_components=n_components, init="auto")._request(table)
     if (prior := checks.prior_by_name(fit.prior, old.columns, old.used)) is not None:
         prior = request.distribution.checked_prior(prior, old.used, old.n_columns)
     settings = replace(request.settings, labels=labels)

@@ -155,6 +155,17 @@ class Model:
         """The same model, for rows that may hold NaN."""
         return self
 
+    def for_annealing(self) -> Any:
+        """The model with a reversible `draw` that takes any share of any rows' statistics, if it has one.
+
+        Moves between modes and between numbers of components need it. A compiled one also needs `score`.
+        """
+        return None
+
+    def log_marginal(self, statistics: Floats, /) -> float | None:
+        """The log of the integral of `score`'s likelihood over the prior, if that has a closed form."""
+        return None
+
     def rescaled(self, statistics: Floats, factor: float, /) -> Floats:
         """The statistics of the same rows with `factor` times the weight."""
         return statistics * factor

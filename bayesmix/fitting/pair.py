@@ -254,6 +254,10 @@ class Pair(_Fields, Model):
     def exact(self) -> "Pair":
         return self._with(self.first.model.exact(), self.second.model.exact())
 
+    def for_annealing(self) -> "Pair | None":
+        first, second = (part.model.for_annealing() for part in self.parts)
+        return None if first is None or second is None else self._with(first, second)
+
     def allowing_missing(self) -> "Pair":
         return self._with(self.first.model.allowing_missing(), self.second.model.allowing_missing())
 

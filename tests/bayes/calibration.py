@@ -3,12 +3,15 @@
 The true parameters come from the prior by a plain random walk, never by the sampler's moves.
 """
 
+from types import SimpleNamespace
+
 import numpy as np
 from scipy import stats
 from scipy.spatial.transform import Rotation
 
 import bayesmix as bm
 from bayesmix.bayes.gibbs import Chains
+from bayesmix.bayes.jumps import Jumps
 from bayesmix.bayes.target import target_of
 from bayesmix.distributions.gaussian.layout import as_square
 from bayesmix.runtime.progress import progress
@@ -81,7 +84,7 @@ def features(weights, means, covariances):
     )
 
 
-def least_p_value(family, replicates, seed=0, n=10, draws=19, thin=30):
+def least_p_value(family, replicates, seed=0, n=10, draws=19, thin=30, jumps=False):
     """The least p-value, over the features, of the hypothesis that the truth's rank is uniform."""
     random, ranks = np.random.default_rng(seed), []
     for index, covariances in enumerate(prior_covariances(family, replicates, random)):
@@ -90,7 +93,11 @@ def least_p_value(family, replicates, seed=0, n=10, draws=19, thin=30):
         truth = bm.GaussianMixture.from_parameters(weights, means, covariances, family=family)
         target = target_of(truth, truth.sample(n, random)[0], PRIOR, None)
         with progress("Calibrating") as bar:
-            drawn = target.specification.unpack(Chains(target, 1, index).advance(draws + 1, thin, bar)[0, 1:])
+            chains = Chains(target, 1, index)
+            if jumps:  # Any landmarks must do, so these are single draws.
+                move = Jumps(target, list(chains.advance(4, thin)[0, :, None]), [1] * 4)
+                chains.move = SimpleNamespace(propose=move.propose, work=chains.sweep_work * thin / 3)
+            drawn = target.specification.unpack(chains.advance(draws + 1, thin, bar)[0, 1:])
         matrices = (
             as_square(drawn["variances"][..., None, :]) if "variances" in drawn else drawn["covariances"]
         )

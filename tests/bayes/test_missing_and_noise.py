@@ -92,7 +92,11 @@ def test_relabelling_never_swaps_noise_for_a_cluster(posterior):
     target = target_of(posterior.fit, posterior.features(), None, None)
     swapped, drowned = target.start[[1, 0, 2]], target.start.copy()
     drowned[0, 1] += 100  # Its rows fall to the noise.
-    order = Matcher(target).match(np.stack([swapped, drowned]), target.start).order
+    order = (
+        Matcher(target.specification, target.rows, target.start)
+        .match(np.stack([swapped, drowned]), target.start)
+        .order
+    )
     assert order.tolist() == [[1, 0, 2], [0, 1, 2]]
 
 

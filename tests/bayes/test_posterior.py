@@ -130,13 +130,15 @@ def square():
     return (corners[:, None] + np.vstack([noise, noise[:, ::-1]])).reshape(-1, 2)
 
 
-def test_a_rival_mode_that_no_chain_visits_is_announced():
+def test_a_rival_mode_that_no_chain_visits_is_announced(monkeypatch):
+    monkeypatch.setattr("bayesmix.bayes.reallocation.MOST_LABELS", 0)
     fit = bm.GaussianMixture(2, family="EEE").fit(square())
     with pytest.warns(UserWarning, match="rival clustering, which differs on about 50%"):
         bm.sample_posterior(fit, square(), prior=bm.Prior(scale=1, shrinkage=0.1))
 
 
 def test_chains_in_different_modes_are_still_flagged(monkeypatch):
+    monkeypatch.setattr("bayesmix.bayes.reallocation.MOST_LABELS", 0)
     fit = bm.GaussianMixture(2, family="EEE").fit(square())
     mirrored = bm.GaussianMixture.from_parameters(
         fit.weights_, fit.means_[:, ::-1], fit.covariances_[:, ::-1, ::-1]

@@ -36,6 +36,9 @@ class Beta(Independent):
     def free_lines(self) -> Ints:
         return np.array([FIRST, SECOND])
 
+    def for_annealing(self) -> "Beta":
+        return self
+
     def shapes(self, parameters: Floats) -> tuple[Floats, Floats]:
         """α and β, each (..., features)."""
         real = parameters[..., : self.n_features]

@@ -50,3 +50,6 @@ class Categorical(Levels):
 
     maximize = maximize
     draw = draw
+
+    def for_annealing(self) -> "Categorical":
+        return self

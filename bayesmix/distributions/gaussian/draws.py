@@ -149,10 +149,33 @@ def _volumes_and_shapes(
 
 
 @inner
-def _draw_axes(random: RandomState, scatters: Floats, precisions: Floats, axes: Floats) -> None:
+def _volumes(
+    random: RandomState, family: Family, counts: Floats, scatters: Floats, volumes: Floats, matrices: Floats
+) -> None:
+    """Update the volumes alone. Done before `_volumes_and_shapes`, it makes that scan a palindrome."""
+    factor, traces, d = scratch(scatters[0].shape), scratch((len(counts),)), scatters.shape[2]
+    count = pooled_trace = 0.0
+    for k in range(len(counts)):
+        factorize(matrices[k], factor)
+        traces[k] = whitened_trace(scatters[k], factor)
+        count, pooled_trace = count + counts[k], pooled_trace + traces[k]
+    growth = pooled_trace / _chi_squared(random, count * d)
+    for k in range(len(counts)):
+        if family.volume == VARYING:
+            growth = traces[k] / _chi_squared(random, counts[k] * d)
+        assign(matrices[k], growth, matrices[k])
+        volumes[k] *= growth
+
+
+@inner
+def _draw_axes(
+    random: RandomState, scatters: Floats, precisions: Floats, axes: Floats, backward: bool
+) -> None:
     """Turn each pair of axes by an angle from its exact conditional: twice it is von Mises."""
-    for p in range(len(axes)):
-        for q in range(p + 1, len(axes)):
+    last = len(axes) - 1
+    for first in range(last):
+        for second in range(first + 1 if backward else last - first):
+            p, q = (last - 1 - first, last - second) if backward else (first, first + 1 + second)
             a, b = turning_cost(scatters, precisions, p, q)
             double = von_mises(random, 0.5 * math.sqrt(a * a + b * b))
             angle = 0.5 * (math.atan2(b, a) + double)
@@ -161,7 +184,12 @@ def _draw_axes(random: RandomState, scatters: Floats, precisions: Floats, axes: 
 
 @inner
 def _draw_covariances(
-    random: RandomState, family: Family, counts: Floats, scatters: Floats, parameters: Floats
+    random: RandomState,
+    family: Family,
+    counts: Floats,
+    scatters: Floats,
+    parameters: Floats,
+    reversible: bool,
 ) -> None:
     n_components, lines, d = scatters.shape
     direct = family.orientation == IDENTITY or family.orientation == family.shape
@@ -171,6 +199,8 @@ def _draw_covariances(
         current = matrix_of(parameters, k, COVARIANCE) if direct else parameters[k, VARIANCES : VARIANCES + 1]
         assign(matrices[k], 1.0, current)
     if direct:
+        if reversible:
+            _volumes(random, family, counts, scatters, volumes, matrices)
         _volumes_and_shapes(random, family, counts, scatters, volumes, matrices)
         for k in range(n_components):
             assign(matrix_of(parameters, k, COVARIANCE), 1.0, matrices[k])
@@ -180,15 +210,22 @@ def _draw_covariances(
     precisions, along, work = scratch((n_components, d)), scratch((n_components, 1, d)), scratch((d, d))
     for k in range(n_components):
         change_basis(scatters[k], matrix_of(parameters, 0 if common else k, AXES), work)
-        for j in range(d):
-            precisions[k, j] = 1.0 / matrices[k, 0, j]
-    for k in range(1 if common else n_components):
-        stop = n_components if common else k + 1
-        _draw_axes(random, scatters[k:stop], precisions[k:stop], matrix_of(parameters, k, AXES))
-    for k in range(n_components):
-        for j in range(d):
-            along[k, 0, j] = scatters[k, j, j]
-    _volumes_and_shapes(random, family, counts, along, volumes, matrices)
+    # The axes come first and then the variances. A reversible scan runs backward half of the time.
+    backward = reversible and uniform(random) < 0.5
+    for stage in range(2):
+        for k in range(n_components):
+            for j in range(d):
+                precisions[k, j], along[k, 0, j] = 1.0 / matrices[k, 0, j], scatters[k, j, j]
+        if stage == backward:
+            for k in range(1 if common else n_components):
+                stop = n_components if common else k + 1
+                _draw_axes(
+                    random, scatters[k:stop], precisions[k:stop], matrix_of(parameters, k, AXES), backward
+                )
+            continue
+        if reversible:
+            _volumes(random, family, counts, along, volumes, matrices)
+        _volumes_and_shapes(random, family, counts, along, volumes, matrices)
     for k in range(n_components):
         assign(parameters[k, VARIANCES : VARIANCES + 1], 1.0, matrices[k])
         axes = matrix_of(parameters, 0 if common else k, AXES)
@@ -197,18 +234,29 @@ def _draw_covariances(
 
 @kernel
 def draw(model: "Gaussian", statistics: Floats, parameters: Floats, random: RandomState) -> None:
-    draw_scaled(model, statistics, statistics, parameters, random)
+    draw_scaled(model, statistics, statistics, parameters, random, False)
+
+
+@kernel
+def draw_reversibly(model: "Gaussian", statistics: Floats, parameters: Floats, random: RandomState) -> None:
+    """As `draw`, by a scan that satisfies detailed balance."""
+    draw_scaled(model, statistics, statistics, parameters, random, True)
 
 
 @inner
 def draw_scaled(
-    model: "Gaussian", rows: Floats, statistics: Floats, parameters: Floats, random: RandomState
+    model: "Gaussian",
+    rows: Floats,
+    statistics: Floats,
+    parameters: Floats,
+    random: RandomState,
+    reversible: bool,
 ) -> None:
     """The draw for the statistics that `maximize_scaled` takes."""
     n_components, lines, d = statistics.shape
     counts, scatters = scratch((n_components,)), scratch((n_components, lines - SCATTER, d))
     add_prior(model, rows, statistics, counts, scatters, parameters)
-    _draw_covariances(random, model.family, counts, scatters, parameters)
+    _draw_covariances(random, model.family, counts, scatters, parameters, reversible)
     noise = scratch((d,))
     for k in range(n_components):
         complete_component(parameters, k)

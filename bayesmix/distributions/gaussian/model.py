@@ -11,6 +11,7 @@ from bayesmix.distributions.gaussian import (
     estimates,
     incomplete,
     kernels,
+    marginal,
     moves,
     observed,
     scores,
@@ -64,6 +65,7 @@ class Gaussian(_Fields, Model):
     halves = moves.halves
     seeds = moves.seeds
     separations = moves.separations
+    log_marginal = marginal.log_marginal
 
     @property
     def lines(self) -> int:
@@ -84,6 +86,9 @@ class Gaussian(_Fields, Model):
     def allowing_missing(self) -> "Incomplete":
         return Incomplete(*self)._replace(most_inflation=conditional.MOST_INFLATION)
 
+    def for_annealing(self) -> Any:
+        return Reversible(*self) if type(self).draw is draws.draw else None
+
     def new_statistics(self, *leading: int) -> Floats:
         return np.zeros((*leading, SCATTER + self.lines, len(self.scales)))
 
@@ -92,6 +97,14 @@ class Gaussian(_Fields, Model):
 
     def pass_cost(self) -> float:
         return 20.0 + len(self.scales) * (5.0 + self.lines)
+
+
+class Reversible(Gaussian):
+    """A `Gaussian` whose `draw` satisfies detailed balance, at some cost in speed."""
+
+    __slots__ = ()
+
+    draw = draws.draw_reversibly
 
 
 class Incomplete(Gaussian):

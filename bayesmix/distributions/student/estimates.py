@@ -131,7 +131,7 @@ def draw(model: Any, statistics: Floats, parameters: Floats, random: RandomState
     n_rows, d = _pooled(statistics, COUNT), parameters.shape[2]
     width = _proposal_width(dof, n_rows, d)
     if proposal == 0.0:
-        draw_scaled(model, statistics, _scaled_part(statistics), parameters, random)
+        draw_scaled(model, statistics, _scaled_part(statistics), parameters, random, False)
         _set_line(parameters, PROPOSAL, dof * math.exp(width * normal(random)))
         return
     _set_line(parameters, PROPOSAL, 0.0)

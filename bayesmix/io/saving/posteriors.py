@@ -9,7 +9,9 @@ from bayesmix.bayes.convergence import Mixing
 from bayesmix.bayes.draws import SAMPLE, Draws, checksums
 from bayesmix.bayes.posterior import Posterior
 from bayesmix.data.table import Table
+from bayesmix.distributions.specification import Specification
 from bayesmix.io.saving.record import Record, checked
+from bayesmix.runtime.arrays import Floats
 
 
 def write_posterior(posterior: Posterior, data: bool) -> dict[str, xr.Dataset]:
@@ -28,35 +30,57 @@ def write_posterior(posterior: Posterior, data: bool) -> dict[str, xr.Dataset]:
         record.put("row", row_weights=own.rows.weights)
         if own.table.index is not None:
             record.put_labels("row", "row_names", own.table.index)
+    if draws.joint is not None:
+        if not data:
+            raise ValueError(
+                "This posterior's parameters differ by row, and reveal the rows. Pass data=True."
+            )
+        record.put("sample component row", joint=draws.joint)
     # Not `posterior.trace`, to which a user may have added quantities that hold the data.
-    groups = {name: node.to_dataset() for name, node in draws.as_trace(None).children.items()}
-    groups["posterior"] = groups["posterior"][list(draws.specification.dims)]
-    return groups | {"sampling": record.dataset}
+    groups = {"posterior": draws.variables(), "sampling": record.dataset}
+    if draws.statistics:
+        groups["sample_stats"] = draws.sample_stats()
+    if draws.unlabelled is not None:
+        groups["unlabelled"] = draws.unlabelled.variables().merge(draws.unlabelled.sample_stats())
+    return groups
 
 
-def read_posterior(groups: dict[str, xr.Dataset], fit: Any) -> Posterior:
-    record, sampled = Record(groups["sampling"]), Record(groups["posterior"])
-    facts, specification = record.facts, fit.result_.specification
-    prior = record.get_prior("prior", specification.distribution.priors)
-    specification = replace(specification, prior=prior, missing="incomplete" in facts)
+def _parameters(group: xr.Dataset, specification: Specification) -> Floats:
+    sampled = Record(group)
     if "variances" in specification.dims and "variances" not in sampled:  # Format 1 held whole matrices.
         matrices = sampled.get("chain draw component feature feature_bis", "covariances")
         sampled.put("chain draw component feature", variances=matrices.diagonal(0, -2, -1))
-    parameters = specification.pack(
-        {name: sampled.get(" ".join(SAMPLE + dims), name) for name, dims in specification.dims.items()}
-    )
-    if parameters.shape[2:] != fit.result_.parameters.shape:
+    variables = {
+        name: sampled.get(" ".join(SAMPLE + dims), name) for name, dims in specification.dims.items()
+    }
+    parameters = specification.pack(variables)
+    if parameters.shape[2:] != specification.model.new_parameters(variables["weights"].shape[-1]).shape:
         raise ValueError("its draws do not match its fit")
+    return checked(parameters)
+
+
+def read_posterior(groups: dict[str, xr.Dataset], fit: Any) -> Posterior:
+    record, specification = Record(groups["sampling"]), fit.result_.specification
+    facts, prior = record.facts, record.get_prior("prior", specification.distribution.priors)
+    specification = replace(specification, prior=prior, missing="incomplete" in facts)
     draws = Draws(
         fit,
         specification,
-        checked(parameters),
+        _parameters(groups["posterior"], specification),
         Mixing(float(facts["rhat"]), str(facts["rhat_at"]), float(facts["ess"]), str(facts["ess_at"])),
         tuple(record.get_json("notes")),
         groups["posterior"].attrs,
         {str(name): values.to_numpy() for name, values in groups.get("sample_stats", xr.Dataset()).items()},
         (int(facts["values_checksum"]), int(facts["weights_checksum"])),
+        joint=record.get("sample component row", "joint") if "joint" in record else None,
     )
+    if (every := groups.get("unlabelled")) is not None:
+        roomy = replace(specification, n_components=every.sizes["component"])
+        counts = {name: every[name].to_numpy() for name in ("n_clusters", "n_components")}
+        unlabelled = replace(
+            draws, specification=roomy, parameters=_parameters(every, roomy), statistics=counts
+        )
+        draws = replace(draws, unlabelled=unlabelled)
     if "values" not in record:
         return Posterior(draws)
     names, training = record.get_labels("row", "row_names") if "row_names" in record else None, fit.training_

@@ -1,0 +1,170 @@
+"""A Metropolis move that gives many rows other labels at once, with the parameters following them.
+
+Its odds need the ratio of the two partitions' marginal likelihoods. A conjugate model knows that ratio.
+For any other it is estimated by annealing: the rows' weight passes in small steps from their old
+components to their new ones, and the parameters are drawn afresh at each step. Accepting by that
+estimate leaves the posterior exactly as it is (Neal 1996; Karagiannis and Andrieu 2013).
+"""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from bayesmix.bayes.target import Target
+from bayesmix.fitting.e_step import Block
+from bayesmix.fitting.memberships import NO_RESULTS
+from bayesmix.fitting.model import COUNT, WEIGHT, Model
+from bayesmix.runtime.arrays import Floats, Ints
+from bayesmix.runtime.compiled import Interpreted, inner, kernel
+from bayesmix.runtime.random import NO_RANDOM, RandomState
+from bayesmix.runtime.scratch import scratch
+
+# Each copy of a row has a label, and a move holds several arrays of copies x components.
+MOST_LABELS = 2_000_000
+# The steps of annealing: so many for each cell that moves, within bounds. A step in NumPy is slow.
+_STEPS_PER_CELL, _LEAST_STEPS, _MOST_STEPS, _MOST_NUMPY_STEPS = 3, 6, 3000, 30
+# In multiplications: the interpreter's part of a move, and in rows: a step of annealing.
+_PYTHON_WORK, _STEP_ROWS = 6e6, 300
+# The statistics along a path: of the rows that stay, and of the movers under their old and new labels.
+# Each of the latter is followed by the same with no weight, from which any share of it is interpolated.
+_STAYING, _OLD, _NEW = 0, 1, 3
+
+
+@inner
+def _interpolate(none: Floats, whole: Floats, share: float, out: Floats) -> None:
+    for k in range(len(out)):
+        for line in range(out.shape[1]):
+            for j in range(out.shape[2]):
+                out[k, line, j] = none[k, line, j] + share * (whole[k, line, j] - none[k, line, j])
+
+
+@kernel
+def _draw_between(model: Model, path: Floats, share: float, parameters: Floats, random: RandomState) -> None:
+    """Update the parameters, with `share` of the movers' weight in their new components."""
+    statistics, part = scratch(path[_STAYING].shape), scratch(path[_STAYING].shape)
+    _interpolate(path[_STAYING], path[_STAYING], 0.0, statistics)
+    _interpolate(path[_OLD + 1], path[_OLD], 1.0 - share, part)
+    model.merge(statistics, part)
+    _interpolate(path[_NEW + 1], path[_NEW], share, part)
+    model.merge(statistics, part)
+    model.draw(statistics, parameters, random)
+
+
+@kernel
+def _log_likelihood(model: Model, statistics: Floats, parameters: Floats) -> float:
+    value, gradient, total = scratch((1,)), scratch(parameters[:1].shape), 0.0
+    for k in range(len(statistics)):
+        if statistics[k, COUNT, 0] > 0.0:
+            model.score(statistics[k : k + 1], parameters[k : k + 1], value, gradient)
+            total += value[0]
+    return total
+
+
+@kernel
+def _anneal(model: Model, path: Floats, shares: Floats, parameters: Floats, random: RandomState) -> float:
+    """The logarithm of an unbiased estimate of the new partition's marginal likelihood over the old one's."""
+    log_ratio = 0.0
+    for step in range(1, len(shares)):
+        gain = _log_likelihood(model, path[_NEW], parameters) - _log_likelihood(model, path[_OLD], parameters)
+        log_ratio += (shares[step] - shares[step - 1]) * gain
+        if step + 1 < len(shares):
+            _draw_between(model, path, shares[step], parameters, random)
+    return log_ratio
+
+
+def _schedule(steps: int) -> Floats:
+    """From 0 to 1, symmetrically. The steps are small at the ends, where a little weight changes much."""
+    rising = np.linspace(0, 1, steps + 1) ** 2.5
+    return rising / (rising + rising[::-1])
+
+
+def draw_categories(odds: Floats, generator: np.random.Generator) -> Ints:
+    """A column for each row of (n, K) odds."""
+    sums = odds.cumsum(axis=1)
+    return (sums[:, :-1] < generator.random((len(odds), 1)) * sums[:, -1:]).sum(axis=1)
+
+
+class Reallocator:
+    """Makes such moves on the rows of one target. `values` has a line for each copy of a row."""
+
+    def __init__(self, target: Target) -> None:
+        rows, self.model, self._k = target.rows, target.model, target.n_clusters
+        self.values = rows.values.repeat(rows.weights.astype(np.int64), 0) if target.weighted else rows.values
+        self._annealed, self._ones = self.model.for_annealing(), np.ones(len(self.values))
+        self.conjugate = self.model.log_marginal(self.model.new_statistics(self._k)) is not None
+        self.effort = 1.0  # A factor on the steps of annealing.
+        self._pass_work = len(self.values) * len(target.start) * self.model.pass_cost()
+
+    @staticmethod
+    def serves(target: Target) -> bool:
+        """Whether the model allows these moves, and the rows are neither too many nor labelled."""
+        return (
+            target.model.for_annealing() is not None
+            and not target.rows.wide
+            and not len(target.swept.labels)
+            and target.rows.total * len(target.start) <= MOST_LABELS
+        )
+
+    def memberships(self, parameters: Floats) -> Floats:
+        """(copies, K)."""
+        out = NO_RESULTS._replace(membership=np.empty((len(self.values), len(parameters))))
+        nothing = self.model.new_statistics(0)
+        Block(self.values, self._ones).reduce(self.model, parameters, False, NO_RANDOM, nothing, out)
+        return out.membership
+
+    def counted(self, labels: Ints, n_components: int) -> Floats:
+        """Statistics that hold only the labels' counts, which is all that a draw of the weights reads."""
+        statistics = self.model.new_statistics(n_components)
+        statistics[:, COUNT, 0] = np.bincount(labels, minlength=n_components)
+        return statistics
+
+    def _steps(self, n_moved: float) -> int:
+        most = _MOST_NUMPY_STEPS if isinstance(self.model, Interpreted) else _MOST_STEPS
+        return int(min(_LEAST_STEPS + self.effort * _STEPS_PER_CELL * n_moved * self.values.shape[1], most))
+
+    def work(self, n_moved: float) -> float:
+        """Roughly the multiplications that it takes to propose and judge a move of this many rows."""
+        draws = 1 if self.conjugate else self._steps(n_moved)
+        return _PYTHON_WORK + 15 * self._pass_work + draws * _STEP_ROWS * self._k * self.model.pass_cost()
+
+    def log_odds(self, parameters: Floats, old: Ints, new: Ints, random: RandomState) -> tuple[float, Floats]:
+        """The log odds of `new` labels against `old` ones, less their priors, and parameters to go with them.
+
+        The old labels must have been drawn given `parameters`. The weights are integrated out, so they
+        must be drawn again if the move is made.
+        """
+        model, k, moved = self.model, self._k, old != new
+        state = parameters.copy()
+        state[:, WEIGHT, 0] = 1
+
+        def read(block: Block, random: RandomState = NO_RANDOM) -> tuple[float, Floats]:
+            statistics = model.new_statistics(len(state))
+            return block.reduce(model, state, False, random, statistics, NO_RESULTS)[0], statistics[:k]
+
+        leaving, joining = (Block(self.values[moved], self._ones[moved], own[moved]) for own in (old, new))
+        _, staying = read(Block(self.values, 1.0 - moved, old), random)
+        (_, before), (start, after) = read(leaving, random), read(joining, random)
+        path = np.stack([staying, before, model.rescaled(before, 0.0), after, model.rescaled(after, 0.0)])
+        shares, own, annealed = _schedule(self._steps(moved.sum())), state[:k], self._annealed
+        if isinstance(model, Interpreted):  # It cannot score statistics, so it reads the movers at each step.
+            log_ratio = 0.0
+            for share, following in pairwise(shares):
+                log_ratio += (following - share) * (read(joining)[0] - read(leaving)[0])
+                if following < 1:
+                    _draw_between(annealed, path, following, own, random)
+            return log_ratio, state
+
+        # The statistics hold drawn missing cells, whose proposal densities are these differences.
+        log_ratio = start - _log_likelihood(annealed, after, own)
+        if (evidence := model.log_marginal(_merged(model, staying, after))) is None:
+            log_ratio += _anneal(annealed, path, shares, own, random)
+        else:
+            log_ratio += evidence - model.log_marginal(_merged(model, staying, before))
+            _draw_between(annealed, path, 1.0, own, random)
+        return log_ratio + _log_likelihood(annealed, before, own) - read(leaving)[0], state
+
+
+def _merged(model: Any, statistics: Floats, other: Floats) -> Floats:
+    model.merge(merged := statistics.copy(), other)
+    return merged

@@ -1,0 +1,78 @@
+"""Chains that cross between modes, and what is said of the modes."""
+
+import numpy as np
+import pytest
+from scipy.optimize import brentq
+from scipy.special import expit
+
+import bayesmix as bm
+from bayesmix.bayes import convergence
+from tests.bayes import calibration
+from tests.bayes.exact import PRIOR, marginal_of
+from tests.bayes.support import SLOW, sample
+
+CORNERS = np.repeat([[-1, -1], [-1, 1], [1, -1], [1, 1]], 15, axis=0)
+SIDES = (CORNERS.T > 0).astype(int)
+
+
+def rectangle(stretch):
+    """Four tight groups, which two components pair off by the first column or by the second."""
+    return CORNERS * [6 * stretch, 6] + np.random.default_rng(0).normal(0, 0.7, CORNERS.shape)
+
+
+def with_mass(share, family):
+    """The rectangle on which pairing by the first column has this share of the two pairings' mass."""
+
+    def gap(stretch):
+        marginal = marginal_of(rectangle(stretch), family, 2)
+        return expit(marginal(SIDES[0]) - marginal(SIDES[1])) - share
+
+    return rectangle(brentq(gap, 0.7, 1.4, xtol=1e-5))
+
+
+@pytest.mark.parametrize("family", ["VVV", pytest.param("VEI", marks=SLOW)])
+def test_modes_of_known_mass_get_their_shares(family):
+    X = with_mass(0.7, family)
+    fit = bm.GaussianMixture(2, family=family, init=SIDES[1]).fit(X)
+    posterior = sample(fit, X, prior=PRIOR)
+    assert posterior.mixing.rhat < 1.01
+    assert not [note for note in posterior.notes if "LOO" not in note]
+    np.testing.assert_allclose(posterior.modes["share"][:2], [0.7, 0.3], atol=0.05)
+    assert posterior.modes["rows_unlike_em"][:2].tolist() == [30, 0]
+    assert posterior.co_clustering(X[[0, 15]])[0, 1] == pytest.approx(0.7, abs=0.05)
+    assert "Modes" in posterior.summary().tables
+
+
+@SLOW
+@pytest.mark.parametrize("family", ["EVE", "VVV"])
+def test_calibration_holds_with_jumps(family):
+    assert calibration.least_p_value(family, 150, thin=6, jumps=True) > 0.002
+
+
+def test_a_missed_optimum_is_not_called_overstatement():
+    X = rectangle(1.5)
+    lesser, best = (bm.GaussianMixture(2, family="VVV", init=labels).fit(X) for labels in SIDES[::-1])
+    posterior = sample(lesser, X, prior=PRIOR)
+    table = bm.compare_membership(lesser, posterior)
+    assert table["disagree"].sum() == (table["missed_optimum"] > 0.99).sum() == 30
+    assert table["overstatement"].abs().max() < 0.02
+    explained = table["overstatement"] + table["missed_optimum"]
+    np.testing.assert_allclose(explained, table["em_certainty"] - table["posterior_certainty"], atol=1e-12)
+    assert not bm.compare_membership(best, posterior)["missed_optimum"].any()
+    gain = best.log_likelihood_ - lesser.log_likelihood_
+    assert f"ends {gain:.1f} higher" in " ".join(posterior.summary().notes)
+    again = bm.GaussianMixture(2, family="VVV", init=posterior.labels).fit(X)
+    assert again.log_likelihood_ == pytest.approx(best.log_likelihood_)
+
+
+def test_a_slight_disagreement_is_told_from_a_grave_one():
+    slight, grave = (convergence.mixing_notes(convergence.Mixing(r, "w", 500, "w")) for r in (1.02, 1.7))
+    assert "rough but usable" in slight[0]
+    assert "may be far off" in grave[0]
+
+
+def test_the_thinning_that_a_warning_advises_removes_it():
+    X = np.random.default_rng(0).normal(np.repeat([0, 2], 300))
+    fit = bm.GaussianMixture(2, family="E").fit(X)
+    advice = next(note for note in sample(fit, X, thin=1).notes if "too alike" in note)
+    assert not sample(fit, X, thin=int(advice.split("thin=")[1].split(",")[0])).notes
