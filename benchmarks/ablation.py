@@ -31,6 +31,14 @@ def _with_rare_clusters(n, seed):
     return random.permutation(X)
 
 
+def _with_a_far_copy(seed):
+    """Three round clusters, of whose rows 45 are moved far away together."""
+    random = np.random.default_rng(seed)
+    X = random.standard_normal((200_000, 5)) + random.normal(0, 3, (3, 5))[random.integers(3, size=200_000)]
+    X[:45] += 20
+    return random.permutation(X)
+
+
 def _with_outliers(seed):
     X = gaussian_clusters(900, 3, 15, seed, separation=14)[0]
     return np.vstack([X, np.random.default_rng(seed).uniform(X.min(0) - 10, X.max(0) + 10, (600, 3))])
@@ -50,7 +58,8 @@ def suites():
         "many components": [(partial(one, 20), gaussian_clusters(3000, 4, 20, seed, 8)[0]) for seed in seeds],
         "noise": _searches(map(_with_outliers, seeds), partial(one, 15, noise=True)),
         "medium": _searches(_with_rare_clusters(20_000, seed) for seed in seeds[:5]),
-        "large": _searches(_with_rare_clusters(200_000, seed) for seed in seeds[:4]),
+        "large": _searches(_with_rare_clusters(200_000, seed) for seed in seeds[:3])
+        + _searches(_with_a_far_copy(seed) for seed in seeds[:3]),
         "wide": _searches((methylation(80, 4000, 5, seed)[0] for seed in seeds[:4]), bm.BetaMixture),
     }
 
@@ -83,6 +92,7 @@ SWITCHES = {
     },
     "large": {
         "pruning": {"prune": False},
+        "sharing": {"share": False},
         "the worst rows": {"worst_rows": 0},
         "tightening in steps": {"tightening": np.inf},
     },

@@ -9,6 +9,7 @@ from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
+from sklearn.datasets import make_blobs
 
 import bayesmix as bm
 from bayesmix.fitting import subsets
@@ -65,6 +66,18 @@ def large_search():
 def _all_may_win(*arguments, judge=subsets.standings):
     """No candidate leaves the race, so each is fitted to all the rows."""
     return {cell: standing._replace(may_win=True) for cell, standing in judge(*arguments).items()}
+
+
+@benchmark
+def large_search_with_ties():
+    """Round clusters, which every family with three or more components fits about equally well."""
+    X = make_blobs(2_000_000, 5, random_state=0)[0]
+    bm.GaussianMixture().fit(X[:60_000])
+    start, fit = time.process_time(), bm.GaussianMixture().fit(X)
+    notes = f"{_winner(fit)}; {fit.selection_.final.sum()} candidates saw all rows"
+    yield Line(
+        "Search, make_blobs, 2,000,000 × 5", f"{duration(time.process_time() - start)} of CPU", notes=notes
+    )
 
 
 @benchmark

@@ -76,10 +76,12 @@ class Budget:
     idle_hops: int = 6  # The walk ends after this many hops without a gain,
     idle_hops_per_optimum: int = 12  # and so many more for each other optimum that it has met.
     hidden_optima: int = 4  # These are assumed besides, until a random partition leads to the best fit too.
-    hops_per_parameter: float = 3.0  # The most hops. Models with few parameters have few optima.
+    hops_per_parameter: int = 3  # The most hops. Models with few parameters have few optima.
     hop_work: float = 6e8  # The most hops times the multiplications in a pass: a second or two.
-    least_hops: int = 12  # Neither of those limits is ever below this.
-    rugged_optima: int = 4  # A leader that met this many optima in the sample hops on all the rows too.
+    least_hops: int = 12  # Neither of those limits falls below this on a sample.
+    rugged_hops: int = (
+        36  # If hops paid on the sample, they go on with all the rows where so many are affordable.
+    )
     rescue: Plan = _RESCUE  # For a fit that degenerates late, and would be lost.
 
     # The early exit, for a single candidate.
@@ -94,9 +96,10 @@ class Budget:
     # More rows than the sample.
     rare_insertions: int = 4  # New components for the leaders, which find clusters that the sample missed.
     prune: bool = True  # Whether a leader that has just found one tries one component fewer.
+    share: bool = True  # Whether a cluster that is found only on all the rows goes to the other families.
     growth: int = 8  # Each subset of large data is this many times the last, so all cost a seventh of a pass.
-    standard_errors: float = 3.0  # A candidate leaves the race if it trails by the margin, by these,
-    cycles: float = 10.0  # and by so many times its last gain.
+    standard_errors: float = 3.0  # A candidate leaves the race if it trails by the margin and these,
+    cycles: float = 10.0  # or, among the best few, by the margin and so many times its last gain.
     worst_rows: int = 5000  # The worst fitted of all the rows, among which new components are tried.
     unseen_rows: int = 30  # A cluster with more rows than this in a subset would have been found there.
     tightening: float = 10.0  # On all the rows, the tolerance falls by this factor at a time,

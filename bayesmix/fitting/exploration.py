@@ -85,41 +85,50 @@ def explore(task: Task) -> Grid:
     return grid
 
 
+def affordable_hops(grid: Grid, cell: Cell) -> int:
+    """The hops that the budget allows on all the rows. More on a sample would only fit its noise."""
+    return int(grid.budget.hop_work / grid.task.rows.work(grid.model(cell), cell.n_components))
+
+
 def deepen(grid: Grid) -> None:
     """Look for better optima of the contenders by basin hopping, and pass them on to their neighbours.
 
-    If one candidate gains much, others may too, so the margin for contenders widens to that gain.
+    If one candidate gains much, others may too, so the margin for contenders widens by that gain.
     """
     task, budget = grid.task, grid.budget
     rules = grid.rules._replace(
         trial_passes=budget.hop_trial_passes, finalists=1, patience=budget.hop_patience
     )
-    optima = {cell: 1 for cell in task.cells if cell.n_components == 1}
+    slack = budget.margin_tolerances * grid.rules.tolerance
 
-    def hop(origins: dict[Cell, Origins], behind: dict[Cell, float], cell: Cell) -> None:
-        model, work = grid.model(cell), grid.rows.work(grid.model(cell), cell.n_components)
-        most = min(budget.hops_per_parameter * grid.space.n_parameters(*cell), budget.hop_work / work)
-        start = origins[cell].fit
+    def hop(origins: dict[Cell, Origins], behind: dict[Cell, float], cell: Cell) -> float:
+        def gain(fit: Fit | str) -> float:
+            start = origins[cell].fit
+            return 2 * (fit.objective - start.objective) if start and isinstance(fit, Fit) else 0.0
 
         def hope(fit: Fit) -> float:
-            gap = behind[cell] - 2 * (fit.objective - start.objective) if start else 0.0
-            return math.exp(-2 * max(0.0, gap) / (budget.margin + slack))
+            return math.exp(2 * min(0.0, gain(fit) - behind.get(cell, 0.0)) / (budget.margin + slack))
 
-        most = max(budget.least_hops, int(most))
-        found, optima[cell] = basin_hopping(model, grid.rows, origins[cell], budget, rules, most, hope)
-        grid.record(cell, found)
+        most = min(affordable_hops(grid, cell), budget.hops_per_parameter * grid.space.n_parameters(*cell))
+        most = max(most, budget.least_hops)
+        grid.record(
+            cell,
+            found := basin_hopping(grid.model(cell), grid.rows, origins[cell], budget, rules, most, hope),
+        )
+        return gain(found)
 
-    slack = budget.margin_tolerances * grid.rules.tolerance
-    while budget.hops:
-        leaders = grid.contenders(slack) or task.cells[: budget.contenders]
-        if not (waiting := [cell for cell in leaders if cell not in optima]):
-            break
-        before = {cell: grid.fits[cell].objective for cell in waiting if cell in grid.fits}
-        grid.together(waiting, partial(hop, {cell: grid.origins(cell) for cell in waiting}, grid.behind()))
-        slack = max([slack, *(2 * (grid.fits[cell].objective - before[cell]) for cell in before)])
+    done = {cell for cell in task.cells if cell.n_components == 1 or not budget.hops}
+    while waiting := [
+        cell for cell in grid.contenders(slack) or task.cells[: budget.contenders] if cell not in done
+    ]:
+        done.update(waiting)
+        gains = grid.together(
+            waiting, partial(hop, {cell: grid.origins(cell) for cell in waiting}, grid.behind())
+        )
+        slack = max(slack, *gains)
+        grid.rugged |= max(gains) > budget.margin
         near = {cell.n_components + more for cell in waiting for more in (-1, 0, 1)}
         sweep(grid, [cell for cell in task.cells if cell.n_components in near], budget.insertions)
-    grid.rugged = any(optima.get(cell, 0) >= budget.rugged_optima for cell in grid.contenders()[:1])
 
 
 def rescue(grid: Grid, cell: Cell, rules: Rules) -> None:

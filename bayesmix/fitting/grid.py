@@ -122,7 +122,7 @@ class Grid:
         self.reasons: dict[Cell, str] = {}
         # For a cell and a neighbour, the neighbour's objective when the cell last started from it.
         self.used: dict[tuple[Cell, Cell], float] = {}
-        self.rugged = False  # Whether the leader has many optima close to its best.
+        self.rugged = False  # Whether basin hopping gained more than the margin here.
         self._models: dict[Cell, Any] = {}
         self._randoms: dict[Cell, np.random.Generator] = {}
 

@@ -11,7 +11,7 @@ import numpy as np
 from bayesmix.data.parts import in_memory
 from bayesmix.data.sample import Sample, standard_sample
 from bayesmix.fitting import lloyd
-from bayesmix.fitting.e_step import Block
+from bayesmix.fitting.e_step import TILE, Block
 from bayesmix.fitting.rows import Rows
 from bayesmix.runtime.arrays import Floats, Ints
 from bayesmix.runtime.lanes import padded
@@ -23,11 +23,13 @@ _START_ROWS_EACH = 128
 # How many of the best starts are polished, and the most sweeps over the rows for each.
 _POLISHED = 4
 _SWEEPS = 20
+# Ctrl-C cannot stop a kernel, so one call makes about this many multiplications at most.
+_KERNEL_WORK = 2e8
 
 
 @dataclass(frozen=True)
 class Clustering:
-    """Distinct centres, none without rows, and each row's nearest."""
+    """The result of a run. The centres are distinct, and each has rows."""
 
     centres: Floats
     labels: Ints
@@ -43,7 +45,7 @@ class Clustering:
 
 
 class _Cost(NamedTuple):
-    """What `Rows` asks of a model in order to cut blocks. Bounds skip most of a pass."""
+    """Stands in for a model when `Rows` cuts blocks. The cost is low, since bounds skip most rows."""
 
     features: int
 
@@ -70,10 +72,10 @@ class _Assignments:
         """As `lloyd.reassign`."""
 
         def task(part: lloyd.Assignment) -> tuple[int, Floats]:
+            check_cancelled()
             own = np.zeros(sums.shape)
             return part.reassign(centres, drift, fresh, own), own
 
-        check_cancelled()
         changes, parts = zip(*parallel_map(task, self.parts), strict=True)
         sums[:] = sum(parts, 0.0 if fresh else sums)
         self.rows.on_pass()
@@ -102,14 +104,14 @@ class _Assignments:
         return self.distances(centres)[0]
 
     def farthest(self) -> tuple[float, Floats]:
-        """After `inertia`: the row of positive weight that is farthest from its centre, after how far."""
+        """The greatest squared distance of a row of positive weight, and that row. Call `inertia` first."""
         self.margins[self.rows.weights == 0] = 0
         row = self.margins.argmax()
         return self.margins[row], self.rows.values[row].copy()
 
 
 class _Reading(NamedTuple):
-    """What a fresh pass learns from some blocks."""
+    """The results of a fresh pass over some blocks."""
 
     sums: Floats
     checksums: list[int]  # Of each block's labels.
@@ -185,7 +187,7 @@ def distances(rows: Rows, centres: Floats) -> Floats:
 
 
 class Spread(NamedTuple):
-    """The rows about their mean."""
+    """The rows' mean, and their squared distances from it."""
 
     mean: Floats  # (1, features)
     variance: float  # Summed over the features.
@@ -273,7 +275,10 @@ def _drawn_centres(sample: Sample, n_clusters: int, greedy: bool) -> Callable[[F
     def draw(uniforms: Floats) -> Floats:
         if greedy:
             centres = np.empty((n_clusters, d))
-            lloyd.spread_centres(view, weights, uniforms, centres)
+            nearest, step = np.empty(padded(n)), max(1, int(_KERNEL_WORK / (n * (d + 4) * uniforms.shape[1])))
+            for first in range(0, n_clusters, step):
+                check_cancelled()
+                lloyd.spread_centres(view, weights, uniforms, centres[: first + step], first, nearest)
             return centres
         # Waiting times that are exponential at each row's weight put the rows in a weighted order.
         waits = np.random.default_rng(int(uniforms[0, 0] * 2**53)).exponential(size=n) / weights
@@ -285,10 +290,16 @@ def _drawn_centres(sample: Sample, n_clusters: int, greedy: bool) -> Callable[[F
 def _polished(rows: Rows, found: Clustering, max_steps: int) -> Clustering:
     """A converged run after Hartigan's transfers, which leave most of the shallow local minima."""
     centres, sizes, labels = found.centres.copy(), found.sizes.copy(), found.labels.copy()
-    sweeps = 0
-    while found.converged and sweeps < _SWEEPS and lloyd.transfer(rows.whole, centres, sizes, labels):
-        sweeps += 1
+    step = TILE * max(1, int(_KERNEL_WORK / (TILE * centres.size)))
+
+    def transfers(first: int) -> int:
         check_cancelled()
+        at = slice(first, first + step)
+        return lloyd.transfer(Block(rows.values[at], rows.weights[at]), centres, sizes, labels[at])
+
+    sweeps = 0
+    while found.converged and sweeps < _SWEEPS and max(map(transfers, range(0, len(labels), step))) > 0:
+        sweeps += 1
     if sweeps == 0:
         return found
     better = run(rows, centres, 0.0, max_steps)

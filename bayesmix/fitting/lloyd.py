@@ -18,7 +18,7 @@ from bayesmix.runtime.compiled import inner, ir_inline, kernel
 from bayesmix.runtime.lanes import LANES, if_less, load, maximum, padded, repeat, store, total, workspace
 from bayesmix.runtime.scratch import scratch
 
-CONVERGED, UNFINISHED, EMPTY, _WORN = range(4)
+CONVERGED, UNFINISHED, EMPTY, _INEXACT = range(4)
 
 _BATCH = 32
 # Bounds are widened by this much, so that rounding never lets a row keep the wrong centre.
@@ -47,17 +47,20 @@ def _measure(tile: Floats, size: int, centres: Floats, out: Floats) -> None:
 
 
 @kernel
-def spread_centres(view: Floats, weights: Floats, uniforms: Floats, centres: Floats) -> None:
+def spread_centres(
+    view: Floats, weights: Floats, uniforms: Floats, centres: Floats, first: int, nearest: Floats
+) -> None:
     """k-means++ (Arthur and Vassilvitskii 2007), keeping the best of several draws for each centre.
 
-    `view` is (features, padded rows), and `uniforms` is (centres, draws).
+    `view` is (features, padded rows), and `uniforms` is (centres, draws). It writes the centres from
+    `first` on. `nearest`, (padded rows,), keeps each row's least squared distance between calls.
     """
     n, d, draws = len(weights), len(view), uniforms.shape[1]
-    drawn, distances, state = scratch((draws, d)), workspace(draws, n), workspace(3, n)
-    weight, nearest, ends = state[0], state[1], state[2]
+    drawn, distances, state = scratch((draws, d)), workspace(draws, n), workspace(2, n)
+    weight, ends = state[0], state[1]
     for row in range(padded(n)):
-        weight[row], nearest[row] = weights[row] if row < n else 0.0, 1e300
-    for k in range(len(centres)):
+        weight[row], nearest[row] = weights[row] if row < n else 0.0, nearest[row] if first else 1e300
+    for k in range(first, len(centres)):
         mass = 0.0
         for row in range(n):
             mass += weight[row] * (nearest[row] if k else 1.0)
@@ -109,7 +112,7 @@ def reassign(rows: "Assignment", centres: Floats, drift: Floats, fresh: bool, su
     """Give the rows to their nearest centres. Returns how many of positive weight changed cluster.
 
     A `fresh` pass reads every row and writes `sums`. Any other adds the changes to `sums`, and
-    reads only the rows whose margin the centres' `drift` may have used up.
+    reads only the rows that may have changed: those whose centre's `drift` has passed their margin.
     """
     values, weights, labels, margins = rows.block.values, rows.block.weights, rows.labels, rows.margins
     n, d = values.shape
@@ -174,7 +177,7 @@ class _Fields(NamedTuple):
 
 
 class Assignment(_Fields):
-    """A block of rows with their clusters. A row keeps its cluster until the drift passes its margin."""
+    """A block of rows with their clusters. A row's margin is its second-least distance less its least."""
 
     __slots__ = ()
 
@@ -191,7 +194,7 @@ def _review(sums: Floats, fresh: bool, peaks: Floats) -> int:
         if fresh or weight > peaks[k]:
             peaks[k] = weight
         if 8.0 * weight < peaks[k]:
-            return _WORN
+            return _INEXACT
     return UNFINISHED
 
 
@@ -235,7 +238,7 @@ def descend(rows: Any, centres: Floats, sums: Floats, tolerance: float, max_step
     while True:
         changes += rows.reassign(centres, drift, fresh, sums)
         status = _review(sums, fresh, peaks)
-        fresh = status == _WORN
+        fresh = status == _INEXACT
         if fresh:
             continue
         if status == EMPTY:
@@ -255,7 +258,7 @@ def rough_partition(view: Floats, block: Block, uniforms: Floats, steps: int, la
     """k-means++ and a few of Lloyd's steps, in one call. `view` holds `block` as `spread_centres` asks."""
     n_clusters, d = len(uniforms), len(view)
     centres, sums, margins = scratch((n_clusters, d)), scratch((n_clusters, d + 1)), scratch((len(labels),))
-    spread_centres(view, block.weights, uniforms, centres)
+    spread_centres(view, block.weights, uniforms, centres, 0, scratch((view.shape[1],)))
     descend(Assignment(block, labels, margins), centres, sums, 0.0, steps)
 
 
@@ -284,9 +287,9 @@ def transfer(block: Block, centres: Floats, sizes: Floats, labels: Ints) -> int:
                     sizes[k] += change
                     for j in range(len(tile)):
                         centres[k, j] += (tile[j, row] - centres[k, j]) * change / sizes[k]
+                    _measure(tile, size, centres[k : k + 1], distances[k : k + 1])
                 labels[start + row] = new
                 moves += 1
-                _measure(tile, size, centres, distances)
     return moves
 
 

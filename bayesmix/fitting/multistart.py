@@ -95,16 +95,15 @@ def basin_hopping(
     rules: Rules,
     most_hops: int,
     hope: Callable[[Fit], float],
-) -> tuple[Fit | str, int]:
+) -> Fit | str:
     """Walk from one optimum to another by the budget's hops, some of which may lose (Wales and Doye 1997).
 
     The walk is longer the more optima it meets, in proportion to the `hope` that its best fit is worth
     improving. It is shorter each time that a random partition confirms that fit by leading to it.
-    Returns that fit, and the number of optima.
     """
     best = origins.fit or multistart(model, rows, origins, budget.rescue, rules)
     if isinstance(best, str):
-        return best, 0
+        return best
     current, optima, confirmations, idle = best, [best.objective], 0, 0
     distinct = max(budget.least_gain, 2 * rules.tolerance)
     for plan in islice(cycle(budget.hops), most_hops):
@@ -130,4 +129,4 @@ def basin_hopping(
         )
         if idle >= budget.idle_hops + budget.idle_hops_per_optimum * rivals * hope(best):
             break
-    return best, len(optima)
+    return best

@@ -15,7 +15,7 @@ from bayesmix.data.sample import Sample
 from bayesmix.fitting.budget import budget_for
 from bayesmix.fitting.candidates import Candidate, Settings, best_of
 from bayesmix.fitting.early_exit import try_early_exit
-from bayesmix.fitting.exploration import deepen, explore, polish, scale_up
+from bayesmix.fitting.exploration import affordable_hops, deepen, explore, polish, scale_up
 from bayesmix.fitting.grid import Cell, Grid, Task
 from bayesmix.fitting.model import ModelSpace
 from bayesmix.fitting.rows import Rows
@@ -64,6 +64,10 @@ def _from_sample(task: Task) -> Grid:
     if task.first_sample.complete:
         return grid
     whole = scale_up([grid], task.rows if in_memory(task.rows.values) else task.read(task.sample), task.cells)
-    if grid.rugged:
+    if (
+        grid.rugged
+        and task.settings.thorough
+        and all(affordable_hops(whole, cell) >= task.budget.rugged_hops for cell in whole.contenders())
+    ):
         deepen(whole)
     return whole

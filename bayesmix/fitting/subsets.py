@@ -16,6 +16,7 @@ from bayesmix.fitting.criteria import criteria
 from bayesmix.fitting.em import Fit
 from bayesmix.fitting.exploration import carry_on, polish, prune, scale_up
 from bayesmix.fitting.grid import Cell, Grid, Task
+from bayesmix.fitting.model import COUNT, n_noise
 from bayesmix.fitting.rows import Rows
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.threads import parallel_map
@@ -104,11 +105,17 @@ def standings(grid: Grid, fresh: Rows) -> dict[Cell, Standing]:
         gaps = 2 * (unseen[0] - unseen[1] * (criterion == "icl"))
         gaps -= np.average(gaps, weights=fresh.weights)
         error = n_rows * math.sqrt(np.average(gaps * gaps, weights=fresh.weights) / (2 * len(gaps)))
-        pace = min(abs(grid.fits[cell].gain), grid.rules.tolerance) * n_rows / grid.rows.total
-        margin = budget.margin + budget.standard_errors * error + budget.cycles * pace
-        return Standing(scores, score - lead, not score - lead > margin)
+        # Two more components cannot win unless one more does well, so luck is no excuse for them yet.
+        excuse = budget.standard_errors * error * (cell.n_components <= leader.n_components + 1)
+        return Standing(scores, score - lead, not score - lead > budget.margin + excuse)
 
-    return dict(zip(cells, parallel_map(judge, cells), strict=True))
+    table = dict(zip(cells, parallel_map(judge, cells), strict=True))
+    # Needless components creep upwards for ever, so only the best few get credit for not having converged.
+    for cell in sorted(cells, key=lambda cell: table[cell].behind)[: budget.contenders]:
+        pace = min(abs(grid.fits[cell].gain), grid.rules.tolerance) * n_rows / grid.rows.total
+        if table[cell].behind <= budget.margin + budget.cycles * pace:
+            table[cell] = table[cell]._replace(may_win=True)
+    return table
 
 
 def estimates(last: Grid, earlier: list[dict[Cell, Standing]]) -> dict[Cell, Floats]:
@@ -154,7 +161,7 @@ def tighten(grid: Grid) -> None:
 
 
 def seek_rare_clusters(subset: Grid, grid: Grid) -> None:
-    """Try a new component among the worst fitted of all the rows, for as long as that takes the lead."""
+    """Try one more component for rows too rare for the subsets, for as long as that takes the lead."""
     visited: set[Cell] = set()
     while grid.budget.worst_rows and (leaders := grid.contenders()):
         # If the leader has the most components allowed, one of them would have to make way.
@@ -166,12 +173,33 @@ def seek_rare_clusters(subset: Grid, grid: Grid) -> None:
         visited.add(cell)
         ahead = source.fits.get(cell) if cell == leaders[0] else None
         lag = 0.0 if ahead is None else (ahead.objective - source.fits[fewer].objective) / source.rows.total
-        starts = _insertions(source.scaled(fewer, grid.rows), grid, subset.rows, lag)
+        fit = source.scaled(fewer, grid.rows)
+        races = _insertions(fit, grid, subset.rows, lag), _rare_splits(fit, grid, subset.rows)
         if not grid.tried(cell):
             carry_on([subset], grid, [cell])
-        gain = grid.try_starts(cell, starts, grid.rules._replace(finalists=1))
+        # After one pass a split looks better than an insertion that would overtake it, so they race apart.
+        gain = sum(grid.try_starts(cell, starts, grid.rules._replace(finalists=1)) for starts in races)
         if gain > grid.rules.tolerance and grid.contenders()[0] == cell:
             prune(grid)
+            share(grid)
+
+
+def share(grid: Grid) -> None:
+    """Start the other families from the leader's fit, since it has a cluster that they never saw."""
+    leader = grid.contenders()[0]
+    peers = [cell for cell in grid.task.cells if cell != leader and cell.n_components == leader.n_components]
+    peers = [
+        cell for cell in peers if grid.budget.share and grid.space.learns_from(cell.family, leader.family)
+    ]
+    grid.together(peers, lambda cell: grid.try_starts(cell, [grid.fits[leader].statistics[None]]))
+
+
+def _rare_splits(fit: Fit, grid: Grid, subset: Rows) -> list[Floats]:
+    """Starts that split a component which had too few rows in the subset to be split there."""
+    splits = neighbours.splits(fit)
+    halves = splits[:, len(fit.statistics) - n_noise(fit.model), COUNT, 0]
+    rare = 2 * halves / grid.rows.total * len(subset.values) < grid.budget.unseen_rows
+    return [splits[rare]] if rare.any() else []
 
 
 def _insertions(fit: Fit, grid: Grid, subset: Rows, lag: float) -> list[Floats]:

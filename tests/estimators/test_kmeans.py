@@ -10,6 +10,7 @@ from scipy.spatial.distance import cdist
 from sklearn.utils.estimator_checks import check_estimator
 
 import bayesmix as bm
+from bayesmix.fitting import kmeans
 from tests.support import blobs, same_partition
 
 
@@ -226,3 +227,10 @@ def test_columns_are_matched_by_name(frame):
     np.testing.assert_array_equal(again.labels_, fit.labels_)
     with pytest.raises(ValueError, match="lacks the columns"):
         fit.transform(X[["a", "b"]])
+
+
+def test_cutting_the_work_into_short_calls_changes_nothing(monkeypatch):
+    X = np.random.default_rng(0).standard_normal((1500, 4))
+    whole = bm.KMeans(25).fit(X)
+    monkeypatch.setattr(kmeans, "_KERNEL_WORK", 1)
+    np.testing.assert_array_equal(bm.KMeans(25).fit(X).cluster_centers_, whole.cluster_centers_)

@@ -17,7 +17,7 @@ def test_the_second_centre_is_drawn_by_weight_times_squared_distance():
     X, weights = np.array([[0.0], [1.0], [2.0], [4.0]]), np.array([1.0, 6.0, 0.0, 0.25])
     centres, drawn = np.empty((2, 1)), []
     for uniform in (np.arange(100) + 0.5) / 100:
-        lloyd.spread_centres(as_view(X), weights, np.array([[0.0], [uniform]]), centres)
+        lloyd.spread_centres(as_view(X), weights, np.array([[0.0], [uniform]]), centres, 0, as_view(X)[0])
         drawn.append(centres[1, 0])
     assert (drawn.count(1.0), drawn.count(4.0)) == (60, 40)
 

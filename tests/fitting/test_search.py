@@ -4,13 +4,13 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.datasets import load_wine
+from sklearn.datasets import load_wine, make_blobs
 
 import bayesmix as bm
 from bayesmix.distributions.gaussian.family import Family
 from bayesmix.fitting import early_exit, grid, multistart
 from bayesmix.fitting.em import Rules
-from tests.support import blobs
+from tests.support import blobs, same_partition
 
 NAMES = "acidity", "banknote", "diabetes", "faithful", "iris", "lecture"
 
@@ -137,3 +137,21 @@ def test_one_count_alone_is_fitted_as_well_as_in_the_full_search():
     X = load_wine().data
     alone = bm.GaussianMixture(3).fit(X)
     assert alone.bic_ <= bm.GaussianMixture().fit(X).criterion_table().loc[3].min() + 1
+
+
+def test_needless_components_do_not_reach_all_of_many_rows():
+    X, _ = make_blobs(400_000, 3, random_state=0)
+    fit = bm.GaussianMixture(family=["EII", "VII", "EEE", "VVV"]).fit(X)
+    assert (fit.family_, fit.n_components_) == ("EII", 3)
+    assert fit.selection_.query("final").n_components.max() <= 4
+
+
+def test_rare_clusters_that_lie_together_in_many_rows_are_told_apart():
+    random = np.random.default_rng(0)
+    labels = random.integers(3, size=300_000)
+    X = random.standard_normal((len(labels), 5)) + 7 * np.eye(5)[labels]
+    X[:60] += 20
+    labels[:60] += 3
+    fit = bm.GaussianMixture(family=["EII", "VII", "VVI"]).fit(X)
+    assert (fit.family_, fit.n_components_) == ("EII", 6)
+    assert same_partition(fit.labels_[:60], labels[:60])
