@@ -120,9 +120,20 @@ class Ladder:
         """The winner by BIC of a full search, over every family."""
         sample = Sample(self.rows.values, self.rows.weights, True)
         space = replace(self._space, families=resolve_families(None, self.rows.values.shape[1]))
-        settings = Settings(range(1, most + 1), "bic", False, 1e-5, 200, seed)
+        settings = Settings(range(1, most + 1), "bic", False, 1e-5, 200, seed, thorough=False)
         winner = best_of(search(space, self.rows, sample, settings), "bic")
         return self._rung(winner.family, winner.fit) if winner and winner.fit else None
+
+    def far_ahead(self, k: int, random: np.random.Generator) -> Rung | None:
+        """A rough fit of the simplest family with `k` components."""
+        family, rows = self._space.families[0], self.rows
+        partitions = Partitions(Sample(rows.values, rows.weights, True), k, Rows, 20 * k)
+        if k > len(partitions.rows.values):
+            return None
+        labels = partitions.drawn(k, 3, random, _LLOYD_STEPS)
+        starts = partitions.statistics(self._space.model(family, k), labels, k, rows.total)
+        fit = self._fit(family, k, rows, [starts], Rules(1e-3 * rows.total, 15))
+        return self._rung(family, fit) if fit else None
 
     def refitted(self, rung: Rung, weights: Floats) -> list[Rung]:
         """The same model on a subsample, started where it stands, unless it degenerates there."""

@@ -38,7 +38,8 @@ class Geometry:
         """The distance between each pair's means, (K, K), with infinity on the diagonal.
 
         It is measured along Fisher's discriminant, in the mean of the two standard deviations there,
-        less what chance alone would give in so many columns.
+        less what chance alone would give in so many columns. It is at most the smaller group's number of
+        rows, so that one or two stray rows are no cluster.
         """
         table = np.full((len(sums), len(sums)), np.inf)
         if len(sums) > 1:
@@ -100,7 +101,7 @@ class Geometry:
         spreads = np.sqrt((axes.mT @ both @ axes)[..., 0, 0].clip(1e-300)).mean(axis=0)
         squares, together = ((axes[..., 0] * gaps).sum(axis=1) / spreads) ** 2, sizes.sum(axis=0)
         unbiased = squares * (together - d).clip(1) / together - (d / sizes).sum(axis=0)
-        return axes[..., 0], np.sqrt(unbiased.clip(0))
+        return axes[..., 0], np.minimum(np.sqrt(unbiased.clip(0)), sizes.min(axis=0))
 
 
 @cache

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayesmix.clustering.ladder import Ladder, Rung, as_mixture, best_by_bic
-from bayesmix.clustering.merging import TWO_MODES, Geometry, clusters_of
+from bayesmix.clustering.merging import LEAST_SEPARATION, TWO_MODES, Geometry, clusters_of
 from bayesmix.clustering.views import View
 from bayesmix.data.sample import Sample
 from bayesmix.data.table import has_missing
@@ -15,8 +15,10 @@ from bayesmix.runtime.arrays import Floats, Ints
 from bayesmix.runtime.threads import parallel_map
 
 N_SUBSAMPLES, SUBSAMPLE_SHARE = 8, 0.7
-# The ladder has this many rungs at least, and goes on to the most while each adds a cluster.
-LEAST_COMPONENTS, MOST_COMPONENTS = 9, 30
+# The ladder ends once BIC has passed its best, or at the usual height unless each rung adds a cluster.
+LEAST_COMPONENTS, USUAL_COMPONENTS, MOST_COMPONENTS = 6, 9, 30
+_ROWS_PER_COMPONENT = 5
+_TESTED_ROWS = 15  # With fewer rows a component, any clusters would pass for normal.
 SPARE_COMPONENTS = 2
 
 
@@ -52,19 +54,21 @@ def run_trials(
     """Every trial, with a count of clusters among those `allowed`. `tick` is called as the work goes on."""
     weights = sample.weights
     ladders = [Ladder(view(sample.values), weights) for view in views]
-    least = max(LEAST_COMPONENTS, allowed[-1] + 2 * SPARE_COMPONENTS if allowed else 0)
+    least, usual, most = _heights(ladders[0], allowed, seed)
 
     def on_all_rows(view: int) -> tuple[list[Rung], Geometry]:
         ladder, rungs = ladders[view], []
-        for step in ladder.climb(max(least, MOST_COMPONENTS), np.random.default_rng([seed, view])):
+        for k, step in enumerate(ladder.climb(most, np.random.default_rng([seed, view])), 1):
             rungs += step
             tick()
-            if not step or (step[0].n_components >= least and (allowed or not _is_cramped(ladder, rungs))):
+            if k >= least and k > best_by_bic(rungs).n_components + SPARE_COMPONENTS:
+                break
+            if k >= max(least, usual) and not _is_cramped(ladder, rungs):
                 break
         return rungs, _geometry(ladder, rungs)
 
     whole = parallel_map(on_all_rows, range(len(views)))
-    most = max(rung.n_components for rungs, _ in whole for rung in rungs)
+    tops = [rungs[-1].n_components for rungs, _ in whole]
     penalties = [view.penalty(sample) for view in views]
 
     def trials(view: int, subsample: int | None, rungs: list[Rung]) -> list[Trial]:
@@ -74,7 +78,7 @@ def run_trials(
     def on_subsample(subsample: int) -> list[Trial]:
         view, random, found = subsample % len(views), np.random.default_rng([seed, 1, subsample + 1]), []
         if np.count_nonzero(thinned := _thinned(weights, random)) > 1:
-            for step in ladders[view].climb(most, random, thinned):
+            for step in ladders[view].climb(tops[view], random, thinned):
                 found += trials(view, subsample, step)
                 tick()
         return found
@@ -89,6 +93,22 @@ def run_trials(
     return found
 
 
+def _heights(ladder: Ladder, allowed: Sequence[int] | None, seed: int) -> tuple[int, int, int]:
+    """The least, the usual and the greatest number of rungs."""
+    if allowed:
+        least = allowed[-1] + 2 * SPARE_COMPONENTS
+        return least, least, least
+    most = int(np.clip(ladder.rows.total // _ROWS_PER_COMPONENT, 1, MOST_COMPONENTS))
+    least = LEAST_COMPONENTS
+    if ladder.rows.total >= 10 * MOST_COMPONENTS:
+        # With many clusters in a regular pattern, the first rungs gain nothing. A look far ahead finds them.
+        far = ladder.far_ahead(most, np.random.default_rng([seed, 3]))
+        trial = far and _trial(0, 0, far, _geometry(ladder, [far]), 0.0, None)
+        if trial and np.count_nonzero(trial.separations > 2 * LEAST_SEPARATION) >= USUAL_COMPONENTS:
+            least = trial.n_clusters
+    return least, USUAL_COMPONENTS, most
+
+
 def _exact_trials(
     ladder: Ladder, geometry: Geometry, most: int, allowed: Sequence[int] | None, seed: int
 ) -> list[Trial]:
@@ -96,7 +116,8 @@ def _exact_trials(
     winner, random = ladder.best_by_search(most, seed), np.random.default_rng([seed, 2])
     if winner is None or (allowed and winner.n_components not in allowed):
         return []
-    if not geometry.look_normal(winner.membership):
+    testable = ladder.rows.total >= _TESTED_ROWS * winner.n_components
+    if not (testable and geometry.look_normal(winner.membership)):
         return []
     rungs: list[tuple[int | None, Rung]] = [(None, winner)]
     for subsample in range(N_SUBSAMPLES // 2):

@@ -8,7 +8,7 @@ from scipy.special import entr, softmax
 
 from bayesmix.clustering.agreement import jaccard, overlaps
 from bayesmix.clustering.merging import LEAST_SEPARATION
-from bayesmix.clustering.trials import SPARE_COMPONENTS, Trial
+from bayesmix.clustering.trials import SPARE_COMPONENTS, USUAL_COMPONENTS, Trial
 from bayesmix.runtime.arrays import Floats, Ints
 
 # A difference in AIC counts for little until it exceeds this for each row, plus what the last rungs gain.
@@ -48,7 +48,9 @@ def evidence(trials: list[Trial], weights: Floats) -> dict[Trial, Evidence]:
             trial.labels for trial in trials if trial.subsample is not None and trial.n_clusters == count
         ]
         for fit, recurrence in zip(peers, _recurrence(peers, refits, weights), strict=True):
-            prominence = fit.shares * (fit.separations / LEAST_SEPARATION) ** 2
+            prominence = (
+                fit.shares * (fit.separations / LEAST_SEPARATION) ** 2 * max(1, count / USUAL_COMPONENTS)
+            )
             faintness = np.log1p(_FAINT / (prominence + 1e-5)).sum()
             misfit = np.log1p((fit.aic - best) / tolerance)
             information = entr(fit.shares) @ (1 - fit.fills**2)

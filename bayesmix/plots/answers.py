@@ -105,7 +105,7 @@ def alternatives(fit: Any, X: Any = None, *, sample_weight: Any = None, ax: Axes
         f"{name}\n{_counted(answers[p][0])}\nweight {answers[p][1]:.0%}"
         for name, p in zip(names, order, strict=True)
     ]
-    ax.set_xticks(range(len(order)), labels)
+    ax.set_xticks(range(len(order)), labels, fontsize="small")
     ax.get_xticklabels()[order.index(0)].set_fontweight("bold")
     ax.set(yticks=[], xlim=(-0.35, len(order) - 0.65), title="The partitions that the data support")
     ax.yaxis.set_inverted(True)

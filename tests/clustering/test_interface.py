@@ -6,6 +6,7 @@ from sklearn.datasets import load_iris
 from sklearn.metrics import adjusted_rand_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
 
 import bayesmix as bm
 
@@ -180,3 +181,9 @@ def test_em_is_set_beside_it_whatever_its_count(fit, n_components):
     assert both["disagree"].mean() < 0.15
     assert (both["lower"] <= both["upper"]).all()
     assert (both["posterior_certainty"] >= 1 - fit.uncertainty_ - 1e-9)[~both["disagree"]].all()
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore")
+def test_scikit_learns_checks():
+    check_estimator(bm.Clustering())
