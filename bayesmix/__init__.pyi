@@ -14,6 +14,7 @@ from .diagnostics.cluster_counts import choose_k as choose_k
 from .diagnostics.comparison import compare as compare
 from .diagnostics.comparison import compare_membership as compare_membership
 from .diagnostics.likelihood_ratio import bootstrap_lrt as bootstrap_lrt
+from .diagnostics.profiles import profile as profile
 from .diagnostics.resampling import bootstrap as bootstrap
 from .diagnostics.separation import separating_probes as separating_probes
 from .dissimilarities import dissimilarity as dissimilarity

@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.special import betaln, gammaln, logsumexp
+from scipy.special import gammaln, logsumexp
 
 from bayesmix.bayes.gibbs import Chains
 from bayesmix.bayes.reallocation import Reallocator
@@ -28,6 +28,9 @@ from bayesmix.runtime.random import RandomState, gamma, uniform
 from bayesmix.runtime.scratch import scratch
 
 MOST_COMPONENTS, _USUAL_MOST, _PILOT_COUNT = 100, 20, 12
+# Under the usual concentration of 4 a spare cluster can hardly shrink away, and the count mixes many times
+# more slowly. Under 1 stray rows often make clusters, which a low mean for the added components offsets.
+_CONCENTRATION, _MEAN_ADDED = 1.0, 0.5
 # The weight of a component that is out of use, and the least weight of one in use.
 _UNUSED, _LEAST_WEIGHT = 1e-300, 1e-250
 # However slow a move is, a chain makes one in this many sweeps, since sweeps alone seldom add a cluster.
@@ -35,9 +38,10 @@ _MOST_SWEEPS_PER_MOVE = 100
 
 
 def checked_count_prior(given: Any, n_components: int) -> Floats:
-    """The probabilities of K = 1, 2, ... By default, K - 1 is beta negative binomial (1, 4, 3)."""
+    """The probabilities of K = 1, 2, ... By default, K - 1 is Poisson."""
     if given is None:
-        given = np.exp(betaln(5, np.arange(min(max(_USUAL_MOST, 2 * n_components), MOST_COMPONENTS)) + 3))
+        added = np.arange(min(max(_USUAL_MOST, 2 * n_components), MOST_COMPONENTS))
+        given = np.exp(added * np.log(_MEAN_ADDED) - gammaln(added + 1))
     odds = np.asarray(given, float)
     if odds.ndim != 1 or not 2 <= len(odds) <= MOST_COMPONENTS or not ((odds > 0) & (odds < np.inf)).all():
         raise ValueError(
@@ -61,10 +65,9 @@ def roomy_target(target: Target, prior: Any, most: int) -> Target:
     counts = range(1, max(_PILOT_COUNT, target.n_clusters) + 1)
     pilot = refitted(fit, data.table, data.rows.weights, counts[:most]) or fit
     filled = prior_of(pilot, data, prior, most)
-    # The usual default keeps every component occupied, which here would keep copies of a cluster alive.
     if (prior if isinstance(prior, Mapping) else getattr(prior, "__dict__", {})).get("concentration") is None:
-        flat = {"concentration": 1.0}
-        filled = {**filled, **flat} if isinstance(filled, Mapping) else replace(filled, **flat)
+        own = {"concentration": _CONCENTRATION}
+        filled = {**filled, **own} if isinstance(filled, Mapping) else replace(filled, **own)
     specification = replace(specification, n_components=most, prior=filled)
     first = (fit if Reallocator.serves(target) else pilot).result_.parameters
     k = len(first) - specification.n_noise

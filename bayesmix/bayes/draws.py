@@ -35,6 +35,7 @@ class Draws:
     joint: Floats | None = None  # Where rows have parameters of their own: log(weight x density), (S, K, n).
     # Where the count was inferred: all draws, in no order of components. Those above are of one count.
     unlabelled: "Draws | None" = None
+    steps: tuple[Any, ...] = ()  # Those of a pipeline, which rows pass before the fit sees them.
 
     @property
     def flat(self) -> Floats:

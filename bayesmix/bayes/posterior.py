@@ -23,6 +23,7 @@ from bayesmix.data.table import Table
 from bayesmix.distributions.base import Data
 from bayesmix.estimators import checks
 from bayesmix.estimators.mixture_summary import conditions, membership_frame
+from bayesmix.estimators.pipelines import prepared_rows, split_pipeline
 from bayesmix.estimators.refitting import refit_notes
 from bayesmix.estimators.result import Memberships
 from bayesmix.estimators.summary import Summary
@@ -128,7 +129,9 @@ class Posterior:
         >>> bm.Posterior.from_trace(trace, X).weights_.round(1)
         array([0.6, 0.4])
         """
-        return cls.announced(*read_trace(trace, X, fit, var_names, sample_weight))
+        fit, steps = split_pipeline(fit)
+        draws, data = read_trace(trace, prepared_rows(steps, X), fit, var_names, sample_weight)
+        return cls.announced(replace(draws, steps=steps), data)
 
     @classmethod
     def announced(cls, draws: Draws, data: Data) -> "Posterior":
@@ -201,14 +204,18 @@ class Posterior:
         if self.draws.unlabelled is None:
             raise ValueError("This posterior has one number of components. Sample with n_components='infer'.")
         n_clusters, data = checks.whole_number("n_clusters", n_clusters), self.required_data()
-        return type(self).announced(
-            with_count(replace(self.draws.unlabelled, fit=self.fit), data, n_clusters), data
-        )
+        draws = with_count(replace(self.draws.unlabelled, fit=self.fit), data, n_clusters)
+        return type(self).announced(replace(draws, steps=self.draws.steps), data)
 
     @property
     def n_draws(self) -> int:
         """The number of draws in all chains together."""
         return len((self.draws.unlabelled or self.draws).flat)
+
+    @property
+    def row_names_(self) -> Any:
+        """The names of the rows that the posterior was sampled on, or None if they had none."""
+        return self.features().index
 
     @cached_property
     def trace(self) -> xr.DataTree:
@@ -269,7 +276,11 @@ class Posterior:
         Table
             The values of those columns, with the rows' names.
         """
-        return self.required_data().table if X is None else self.fit._features(X)
+        return (
+            self.required_data().table
+            if X is None
+            else self.fit._features(prepared_rows(self.draws.steps, X))
+        )
 
     def has_rows(self, table: Table) -> bool:
         """Tell whether some rows are those that the posterior was sampled on.
@@ -286,25 +297,28 @@ class Posterior:
         """
         return self.data is not None and np.array_equal(table.values, self.data.table.values, equal_nan=True)
 
-    def mixtures(self, count: int) -> list[Any]:
+    def mixtures(self, count: int, any_size: bool = False) -> list[Any]:
         """Make mixtures of evenly spaced draws, each with `sample`, `score_samples` and the rest.
 
         Parameters
         ----------
         count : int
             How many.
+        any_size : bool
+            Where the number of components was inferred, take draws of every number and not the likeliest.
 
         Returns
         -------
         list of Mixture
             Each has a seed taken from its draw, so their samples are independent and reproducible.
         """
-        picks = np.linspace(
-            0, len(self.draws.flat) - 1, checks.whole_number("count", count, 1, self.n_draws)
-        ).round()
+        draws, result = (any_size and self.draws.unlabelled) or self.draws, self.fit.result_
+        sized = replace(result.specification, n_components=draws.specification.n_components)
+        picks = np.linspace(0, len(draws.flat) - 1, checks.whole_number("count", count, 1, self.n_draws))
         mixtures = []
-        for index in picks.astype(int).tolist():
-            mixtures.append(self.fit.with_result(self.fit.result_.with_parameters(self.draws.flat[index])))
+        for index in picks.round().astype(int).tolist():
+            drawn = replace(result.with_parameters(draws.flat[index]), specification=sized)
+            mixtures.append(self.fit.with_result(drawn))
             mixtures[-1].random_state = zlib.crc32(mixtures[-1].means_.tobytes(), index)
         return mixtures
 
@@ -394,6 +408,24 @@ class Posterior:
             lambda _, found, __: logsumexp(found, axis=0), membership=False
         )
         return np.concatenate(sums) - np.log(self.n_draws)
+
+    def membership_draws(self, count: int, rows: Any = slice(None)) -> Floats:
+        """Compute the sampled rows' memberships under each of some evenly spaced draws.
+
+        Parameters
+        ----------
+        count : int
+            The most draws.
+        rows : slice or array of int
+            The rows' positions. By default, all.
+
+        Returns
+        -------
+        (draws, rows, K) ndarray
+            Each draw's probabilities of the components.
+        """
+        step = -(-len(self.draws.flat) // checks.whole_number("count", count))
+        return self._pointwise(None).take(slice(None, None, step), rows).memberships().mT
 
     def membership_interval(self, prob: float = 0.9, X: Any = None) -> Interval:
         """Find the equal-tailed credible interval of each row's membership of each component.
@@ -644,7 +676,7 @@ class Posterior:
             "rows under 90% sure": f"{np.count_nonzero(self.uncertainty > 0.1):,} "
             f"(EM: {np.count_nonzero(em.max(axis=1) < 0.9):,})",
             "rows in another cluster than EM's": f"{np.count_nonzero(self.labels != self._labels(em)):,}",
-            **conditions(self.fit.result_),
+            **(conditions(self.fit.result_) if self.draws.unlabelled is None else {}),
         }
         tables = {"Rows whose certainty EM overstates most": most.round(3)} | {
             name.capitalize(): part.droplevel(0) for name, part in estimates.groupby(level=0, sort=False)

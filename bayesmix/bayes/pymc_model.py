@@ -9,10 +9,12 @@ import pytensor.tensor as pt
 
 from bayesmix.bayes.target import Target, target_of
 from bayesmix.data.coverage import with_coverage
+from bayesmix.estimators.pipelines import takes_pipeline
 from bayesmix.fitting.model import WEIGHT
 from bayesmix.runtime.arrays import Floats
 
 
+@takes_pipeline
 def to_pymc(
     fit: Any, X: Any, prior: Any = None, *, sample_weight: Any = None, coverage: Any = None
 ) -> pm.Model:
@@ -49,6 +51,7 @@ def to_pymc(
     return build_model(target_of(fit, with_coverage(X, coverage), prior, sample_weight))
 
 
+@takes_pipeline
 def components(fit: Any, X: Any, prior: Any = None, *, sample_weight: Any = None) -> Sequence[Any]:
     """Declare a fit's components and their prior in the current PyMC model, for a model of your own.
 

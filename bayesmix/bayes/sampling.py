@@ -23,6 +23,7 @@ from bayesmix.bayes.target import Target, target_of
 from bayesmix.data.coverage import with_coverage
 from bayesmix.distributions.base import Data
 from bayesmix.estimators import checks
+from bayesmix.estimators.pipelines import prepared_rows, split_pipeline
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.progress import progress
 
@@ -67,7 +68,7 @@ def sample_posterior(
         "infer" puts a prior on the number of components, in place of the fit's. The result then has
         `n_clusters_probability`.
     count_prior : array of float, optional
-        With "infer", the prior odds of 1, 2, ... components. By default they fall steadily up to 20.
+        With "infer", the prior odds of 1, 2, ... components. By default K - 1 is Poisson(0.5), up to 20.
     prior : None, "auto", "fraley-raftery" or Prior
         None is the fit's own prior if it has one, and "auto" otherwise.
     draws, tune, chains : int
@@ -99,7 +100,8 @@ def sample_posterior(
     draws = checks.whole_number("draws", draws, _LEAST_DRAWS)
     chains, seed = checks.whole_number("chains", chains), checks.as_seed(random_state)
     thin = None if thin is None else checks.whole_number("thin", thin)
-    target = target_of(fit, with_coverage(X, coverage), prior, sample_weight)
+    fit, steps = split_pipeline(fit)
+    target = target_of(fit, with_coverage(prepared_rows(steps, X), coverage), prior, sample_weight)
     if sampler == "auto":
         sampler = "gibbs" if target.whole_weights else "nuts"
     if sampler == "gibbs" and not target.whole_weights:
@@ -133,7 +135,9 @@ def sample_posterior(
         )
     if n_components is not None:
         run = _Run(chains, kept, draws // kept * (thin or _COUNTING_THIN), thin is not None)
-        return _with_inferred_count(CountingChains(target, chains, seed, count_prior), target, run, tune)
+        return _with_inferred_count(
+            CountingChains(target, chains, seed, count_prior), target, run, tune, steps
+        )
     matcher, statistics = Matcher(target.specification, target.rows, target.start), dict[str, Any]()
     tune *= (thin or 1) if sampler == "gibbs" else 1
     run = _Run(chains, kept, draws // kept * (thin or 1), thin is not None)
@@ -168,10 +172,12 @@ def sample_posterior(
     ]
     attributes = _attributes(sampler, run)
     drawn = Draws(target.fit, target.specification, found, mixing, tuple(notes), attributes, statistics)
-    return Posterior.announced(drawn, Data(target.table, target.rows))
+    return Posterior.announced(replace(drawn, steps=steps), Data(target.table, target.rows))
 
 
-def _with_inferred_count(chains: CountingChains, target: Target, run: "_Run", tune: int) -> Posterior:
+def _with_inferred_count(
+    chains: CountingChains, target: Target, run: "_Run", tune: int, steps: Any
+) -> Posterior:
     data = Data(target.table, target.rows)
 
     def digest(found: Floats) -> tuple[Draws, convergence.Mixing]:
@@ -194,7 +200,8 @@ def _with_inferred_count(chains: CountingChains, target: Target, run: "_Run", tu
 
     with progress("Sampling", run.chains * run.draws * run.thin, "sweeps") as bar:
         _warmed(chains, 2 * tune * run.thin, bar)
-        _, every, mixing = run.until_mixed(chains, digest, _gibbs_sweeps(chains), bar)
+        # Most components are out of use, so a sweep takes about a third of the work that is counted.
+        _, every, mixing = run.until_mixed(chains, digest, lambda: 3 * _gibbs_sweeps(chains)(), bar)
     counts = every.statistics["n_clusters"]
     notes = convergence.mixing_notes(mixing, run.longer(mixing, False))
     notes += convergence.count_notes(
@@ -203,7 +210,9 @@ def _with_inferred_count(chains: CountingChains, target: Target, run: "_Run", tu
     if not (likeliest := int(np.bincount(counts.ravel()).argmax())):
         raise ValueError("The noise takes every row in most draws, so there are no clusters to describe.")
     labelled = with_count(every, data, likeliest, least=1)
-    return Posterior.announced(replace(labelled, mixing=mixing, notes=tuple(notes), unlabelled=every), data)
+    return Posterior.announced(
+        replace(labelled, mixing=mixing, notes=tuple(notes), unlabelled=every, steps=steps), data
+    )
 
 
 def _attributes(sampler: str, run: "_Run") -> dict[str, Any]:

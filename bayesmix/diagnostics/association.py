@@ -9,6 +9,7 @@ from scipy import fft
 
 from bayesmix.diagnostics.matching import fitted_samples, match_samples
 from bayesmix.estimators import checks
+from bayesmix.estimators.pipelines import takes_pipeline
 from bayesmix.runtime.arrays import Floats, Ints
 from bayesmix.runtime.progress import progress
 
@@ -18,6 +19,7 @@ MOST_COPIES = 10_000_000
 _COLUMNS = ["kind", "n", "levels", "measure", "effect", "chance", "p_value", "p_adjusted", "status"]
 
 
+@takes_pipeline
 def associate(
     fit: Any,
     covariates: Any,
@@ -31,7 +33,7 @@ def associate(
 
     Parameters
     ----------
-    fit : fitted estimator
+    fit : fitted estimator, Pipeline or Posterior
         It gives the classes.
     covariates : frame, Series or array
         One row a sample, matched by name where both sides have names. A missing value leaves its

@@ -18,6 +18,7 @@ from bayesmix.clustering.estimator import Clustering
 from bayesmix.distributions.base import Data
 from bayesmix.estimators import checks
 from bayesmix.estimators.mixture import Mixture
+from bayesmix.estimators.pipelines import prepared_rows, split_pipeline
 
 
 def compare(models: Mapping[str, Any], X: Any, *, sample_weight: Any = None) -> pd.DataFrame:
@@ -53,17 +54,23 @@ def compare(models: Mapping[str, Any], X: Any, *, sample_weight: Any = None) -> 
     """
     if not isinstance(models, Mapping) or not models:
         raise TypeError("compare takes a dict of names and models, such as {'two': fit2, 'three': fit3}.")
-    lines, first = {}, None
+    lines, first, seen = {}, None, None
+    piped = any(_steps(model) for model in models.values())
     for name, model in models.items():
+        steps, model = _steps(model), split_pipeline(model)[0]
         fit = model.fit if isinstance(model, Posterior) else model
         if not isinstance(fit, Mixture):
             raise TypeError(f"{name!r} is a {type(model).__name__}. Give fitted mixtures or posteriors.")
-        table = fit._features(X)
+        table = fit._features(prepared_rows(steps, X))
         rows = fit.result_.specification.rows(table, checks.weights_for(fit, table, sample_weight))
         first = first or (name, sorted(fit.columns_), rows.weights)
         if sorted(fit.columns_) != first[1] or not np.array_equal(rows.weights, first[2]):
             raise ValueError(
                 f"{name!r} and {first[0]!r} describe different columns or row weights. Fit both to one table."
+            )
+        if piped and not np.array_equal(table.values, (seen := seen or table).values, equal_nan=True):
+            raise ValueError(
+                f"{name!r} and {first[0]!r} transform X differently, so their likelihoods cannot be compared."
             )
         if isinstance(model, Posterior):
             own = model.required_data().rows
@@ -92,6 +99,10 @@ def compare(models: Mapping[str, Any], X: Any, *, sample_weight: Any = None) -> 
     return frame.join(
         pd.DataFrame(_loo_lines(list(posteriors.values()), first[2]), list(posteriors), columns, dtype=float)
     )
+
+
+def _steps(model: Any) -> tuple[Any, ...]:
+    return model.draws.steps if isinstance(model, Posterior) else split_pipeline(model)[1]
 
 
 def _loo_lines(posteriors: list[Posterior], weights: Any) -> list[list[float]]:
@@ -198,17 +209,20 @@ def compare_membership(fit: Any, posterior: Any, X: Any = None, *, prob: float =
     >>> int(bm.compare_membership(fit, bm.sample_posterior(fit, X))["disagree"].sum())
     0
     """
+    steps = _steps(fit) or _steps(posterior)
+    (fit, _), (posterior, _) = split_pipeline(fit), split_pipeline(posterior)
+    prepared = prepared_rows(steps, X)
     if isinstance(fit, Clustering) and not isinstance(posterior, Posterior):
         fit, posterior = posterior, fit
     if isinstance(posterior, Clustering):
-        return _against_clustering(fit, posterior, X, prob)
+        return _against_clustering(fit, posterior, prepared, prob)
     if not isinstance(posterior, Posterior):
         raise TypeError(
             "compare_membership takes (fit, posterior, X), with the result of sample_posterior second, "
             "or a Clustering."
         )
-    table = posterior.features(X)
-    membership = fit.predict_proba(table.select(_places(fit, posterior.fit)) if X is None else X)
+    table = posterior.features(X if posterior.draws.steps else prepared)
+    membership = fit.predict_proba(table.select(_places(fit, posterior.fit)) if X is None else prepared)
     k, noise = posterior.n_components_, getattr(fit, "noise_box_", None) is not None
     if noise != (len(posterior.weights_) > k):
         raise ValueError("Only one of the fit and the posterior has noise. Sample the posterior of this fit.")

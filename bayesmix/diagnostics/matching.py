@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesmix.bayes.posterior import Posterior
 from bayesmix.data.parts import refuse_dask
 from bayesmix.data.table import Table, as_weights
 from bayesmix.estimators.hierarchy import ModelHierarchy
@@ -15,6 +16,9 @@ from bayesmix.runtime.notices import warn
 
 def fitted_samples(fit: Any, sample_weight: Any) -> tuple[Floats, Floats]:
     """The memberships, (n, K), which are 0 or 1 for hard clusters, and the given weights or the fit's own."""
+    if isinstance(fit, Posterior):
+        given = fit.required_data().rows.weights if sample_weight is None else sample_weight
+        return fit.membership, as_weights(given, fit.features())
     if not hasattr(fit, "row_names_"):
         raise ValueError(f"This {type(fit).__name__} has no clusters. Pass an estimator after its fit(X).")
     if not has_row_results(fit):
@@ -35,7 +39,8 @@ def fitted_samples(fit: Any, sample_weight: Any) -> tuple[Floats, Floats]:
 
 def match_samples(fit: Any, table: Any, what: str) -> tuple[Ints, pd.DataFrame]:
     """`match_names` for the rows of a fit."""
-    return match_names(fit.row_names_, len(fit.labels_), table, what)
+    labels = fit.labels if isinstance(fit, Posterior) else fit.labels_
+    return match_names(fit.row_names_, len(labels), table, what)
 
 
 def match_names(names: Any, n_samples: int, table: Any, what: str) -> tuple[Ints, pd.DataFrame]:

@@ -18,6 +18,7 @@ from bayesmix.distributions.specification import Specification
 from bayesmix.estimators import checks
 from bayesmix.estimators.checks import tails
 from bayesmix.estimators.mixture import Mixture
+from bayesmix.estimators.pipelines import takes_pipeline
 from bayesmix.estimators.refitting import fitted_to, refit_notes
 from bayesmix.fitting.em import Fit, Rules, multistart_em
 from bayesmix.fitting.rows import Rows
@@ -74,6 +75,7 @@ def in_batches(
         return np.concatenate(parallel_map(run, range(0, count, size)))
 
 
+@takes_pipeline
 def bootstrap(
     fit: Any,
     X: Any,

@@ -9,11 +9,13 @@ import pandas as pd
 
 from bayesmix.data.table import Table, as_weights
 from bayesmix.diagnostics.matching import fitted_samples, match_names
+from bayesmix.estimators.pipelines import takes_pipeline
 from bayesmix.runtime.arrays import Floats
 
 _BLOCK_CELLS = 1 << 20
 
 
+@takes_pipeline
 def separating_probes(fit: Any, X: Any, a: Any, b: Any = None, *, sample_weight: Any = None) -> pd.DataFrame:
     """The probes of `X`, those that best tell class `a` from class `b` first.
 

@@ -12,6 +12,7 @@ from .draws import predictive_check as predictive_check
 from .kmeans import choose_k as choose_k
 from .methylation import heatmap as heatmap
 from .methylation import probe as probe
+from .profiles import profile as profile
 from .regions import boundaries as boundaries
 from .regions import mean_colors as mean_colors
 from .regions import pixel_uncertainty as pixel_uncertainty

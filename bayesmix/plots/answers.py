@@ -9,12 +9,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from bayesmix.clustering.estimator import Clustering
 from bayesmix.estimators.lazy import has_row_results
+from bayesmix.estimators.pipelines import takes_pipeline
 from bayesmix.plots import scenes, style
 from bayesmix.runtime.arrays import Floats, Ints
 
 _GAP, _HALF_WIDTH = 0.025, 0.05
 
 
+@takes_pipeline
 def cluster_counts(fit: Any, *, ax: Axes | None = None) -> Axes:
     """Draw the probability of each number of clusters, with the reported number in colour.
 
@@ -51,6 +53,7 @@ def cluster_counts(fit: Any, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
+@takes_pipeline
 def alternatives(fit: Any, X: Any = None, *, sample_weight: Any = None, ax: Axes | None = None) -> Axes:
     """Draw how the clusters split and merge from one supported partition to the next.
 

@@ -10,6 +10,7 @@ from matplotlib.lines import Line2D
 from bayesmix.estimators import checks
 from bayesmix.estimators.hierarchy import ModelHierarchy
 from bayesmix.estimators.kmeans import KMeans
+from bayesmix.estimators.pipelines import takes_pipeline
 from bayesmix.plots import marks, scenes, style, views
 from bayesmix.plots.scenes import PlotData
 from bayesmix.plots.views import View
@@ -19,6 +20,7 @@ USUAL_PAIRS = 5
 MAX_PAIRS = 10
 
 
+@takes_pipeline
 def classification(
     model: Any,
     X: Any = None,
@@ -95,6 +97,7 @@ def classification(
     return ax
 
 
+@takes_pipeline
 def uncertainty(
     model: Any, X: Any = None, *, columns: Any = None, sample_weight: Any = None, ax: Axes | None = None
 ) -> Axes:

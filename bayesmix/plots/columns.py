@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from bayesmix.data.kinds import Kind, level_name
+from bayesmix.estimators.pipelines import takes_pipeline
 from bayesmix.plots import scenes, style, views
 from bayesmix.runtime.arrays import Floats
 
@@ -18,6 +19,7 @@ _MOST_CATEGORIES, _MOST_RANKS = 8, 11
 _QUANTILES = 0.05, 0.25, 0.5, 0.75, 0.95
 
 
+@takes_pipeline
 def column_profiles(model: Any, X: Any = None, *, columns: Any = None, sample_weight: Any = None) -> Figure:
     """Draw a panel for each column, with a line in it for each cluster.
 

@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from bayesmix.clustering.estimator import Clustering
 from bayesmix.estimators import checks
 from bayesmix.estimators.gaussian import GaussianMixture
+from bayesmix.estimators.pipelines import takes_pipeline
 from bayesmix.plots import marks, scenes, style, views
 from bayesmix.plots.scenes import PlotData
 from bayesmix.plots.views import View
@@ -18,17 +19,20 @@ from bayesmix.runtime.arrays import Floats
 
 # The contours enclose these shares of the rows, other than noise.
 ENCLOSED = (0.99, 0.9, 0.75, 0.5, 0.25)
+_BAND_DRAWS = 200
 
 # Points, (n, m), to the mixture's density, (n,), and each component's part of it, (n, K).
 type Density = Callable[[Floats], tuple[Floats, Floats]]
 
 
+@takes_pipeline
 def density(
     model: Any,
     X: Any = None,
     *,
     columns: Any = None,
     kind: str = "auto",
+    prob: float = 0.9,
     sample_weight: Any = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -47,6 +51,8 @@ def density(
         best separates the clusters.
     kind : {"auto", "contour", "surface"}, default "auto"
         "surface" draws two features in 3-D, and needs 3-D Axes if `ax` is given.
+    prob : float, default 0.9
+        A posterior's curve has a band that holds the density at each point with this probability.
     sample_weight : array of shape (n,), optional
         The rows' weights. The default is those that the model was fitted with.
     ax : Axes, optional
@@ -80,21 +86,32 @@ def density(
     if not complete.any():
         raise ValueError(f"No row has a value in each of {view.names}. Choose other columns.")
     covariances = views.gaussian_covariances(model)
-    at, title = _marginal(model, scene, view, points, covariances)
-    if view.positions is not None and covariances is None and not (points[complete] % 1).any():
-        at = partial(_at_whole_numbers, at)
+    whole = view.positions is not None and covariances is None and not (points[complete] % 1).any()
+
+    def marginal(mixture: Any) -> tuple[Density, str]:
+        at, title = _marginal(mixture, scene, view, points, views.gaussian_covariances(mixture))
+        return partial(_at_whole_numbers, at) if whole else at, title
+
+    (at, title), tails = marginal(model), checks.tails(prob)
     # A model without covariances may be bounded, so its grid stays among the data.
     margin = 0 if covariances is None else 0.12
     if len(view.names) == 1:
         ax = style.axes(ax)
-        _curve(
-            ax,
-            at,
-            points[complete, 0],
-            scene.weights[complete],
-            margin,
-            len(model.weights_) > model.n_components_,
+        bars, ticks = (
+            marks.backdrop(ax, points[complete, 0], scene.weights[complete]),
+            _ticks(points[complete, 0], 400, margin),
         )
+        total, parts = at(ticks[:, None])
+        noise = total - parts.sum(axis=1) if len(model.weights_) > model.n_components_ else None
+        if scenes.fit_of(model) is not model:
+            mixtures = model.mixtures(min(_BAND_DRAWS, model.n_draws), any_size=True)
+            curves = np.array([marginal(mixture)[0](ticks[:, None])[0] for mixture in mixtures])
+            total = curves.mean(axis=0)
+            ax.fill_between(
+                ticks, *np.quantile(curves, tails, axis=0), color=style.INK, alpha=0.2, linewidth=0
+            )
+            title += f", with its {100 * prob:g}% credible band"
+        _curves(ax, ticks, total, parts, noise, bars.max())
     else:
         grid = np.meshgrid(*(_ticks(values, 100, margin) for values in points[complete].T))
         heights = at(np.column_stack([axis.ravel() for axis in grid]))[0].reshape(grid[0].shape)
@@ -185,18 +202,17 @@ def _ticks(values: Floats, count: int, margin: float) -> Floats:
     return np.union1d(np.linspace(low - pad, high + pad, count), quantiles)
 
 
-def _curve(ax: Axes, at: Density, values: Floats, weights: Floats, margin: float, noise: bool) -> None:
-    bars = marks.backdrop(ax, values, weights)
-    grid = _ticks(values, 400, margin)
-    total, parts = at(grid[:, None])
+def _curves(
+    ax: Axes, grid: Floats, total: Floats, parts: Floats, noise: Floats | None, tallest: float
+) -> None:
     ax.plot(grid, total, color=style.INK, linewidth=2.5)
     for k, part in enumerate(parts.T):
         ax.plot(grid, part, color=style.color(k), linewidth=1.3)
-    if noise:
-        ax.plot(grid, total - parts.sum(axis=1), color=style.color(-1), linewidth=1.3)
+    if noise is not None:
+        ax.plot(grid, noise, color=style.color(-1), linewidth=1.3)
     # A density that is unbounded at an edge would flatten all the rest.
-    ax.set(ylabel="density", ylim=(0, 1.05 * np.clip(total.max(), bars.max(), 3 * bars.max())))
-    style.legend(ax, range(-noise, parts.shape[1]))
+    ax.set(ylabel="density", ylim=(0, 1.05 * np.clip(ax.dataLim.ymax, tallest, 3 * tallest)))
+    style.legend(ax, range(-(noise is not None), parts.shape[1]))
 
 
 def _contours(ax: Axes, grid: Any, heights: Floats, at_rows: Floats, weights: Floats) -> None:

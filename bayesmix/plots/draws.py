@@ -19,8 +19,8 @@ MAX_PANELS = 24
 _MOST_SIMULATED_CELLS = 1_000_000
 
 
-def _mixtures(posterior: Any, n_draws: int) -> list[Any]:
-    return posterior.mixtures(min(checks.whole_number("n_draws", n_draws), posterior.n_draws))
+def _mixtures(posterior: Any, n_draws: int, any_size: bool = False) -> list[Any]:
+    return posterior.mixtures(min(checks.whole_number("n_draws", n_draws), posterior.n_draws), any_size)
 
 
 def ellipses(
@@ -173,7 +173,7 @@ def predictive_check(
     ]
     # A simulated column is as long as the observed one, so that their histograms are as rough.
     lengths = (seen @ weights).round().clip(1, max(1000, _MOST_SIMULATED_CELLS // d)).astype(np.int64)
-    mixtures = _mixtures(posterior, n_draws)
+    mixtures = _mixtures(posterior, n_draws, any_size=True)
 
     def simulate(index: int) -> list[Floats]:
         rows = view.points(mixtures[index].sample(lengths.max(), random_state=index)[0])

@@ -18,6 +18,7 @@ from bayesmix.data.sample import centred_and_spread
 from bayesmix.diagnostics.matching import match_names
 from bayesmix.estimators import checks
 from bayesmix.estimators.gaussian import GaussianMixture
+from bayesmix.estimators.pipelines import takes_pipeline
 from bayesmix.plots import marks, scenes, splits, style, views
 from bayesmix.runtime.arrays import Floats, Ints
 
@@ -36,6 +37,7 @@ _LEVEL_HUES = [0, 3, 2, 5, 6, 9, 11, 4, 7, 10, 1, 8]
 _RAMPS = ("Purples", "Greens", "Oranges", "Blues", "RdPu", "YlOrBr")
 
 
+@takes_pipeline
 def heatmap(fit: Any, X: Any, covariates: Any = None, *, n_probes: int = 1000) -> Figure:
     """Samples by class against the probes that separate the classes, with missing cells white.
 
@@ -211,6 +213,7 @@ def _colour_bars(ax: Axes, scales: dict[str, Any], drop: float) -> None:
         place.tick_params(labelsize="x-small")
 
 
+@takes_pipeline
 def probe(fit: Any, X: Any, probe: Any, *, sample_weight: Any = None, ax: Axes | None = None) -> Axes:
     """One probe's values stacked by class, under each class's fitted density.
 

@@ -10,12 +10,14 @@ from matplotlib.ticker import MaxNLocator
 from bayesmix.clustering.estimator import Clustering
 from bayesmix.estimators import checks
 from bayesmix.estimators.mixture import Mixture
+from bayesmix.estimators.pipelines import takes_pipeline
 from bayesmix.fitting.criteria import Criteria
 from bayesmix.plots import style
 from bayesmix.plots.answers import cluster_counts
 from bayesmix.plots.scenes import fit_of
 
 
+@takes_pipeline
 def criteria(
     model: Any, criterion: str | None = None, *, within: float | None = None, ax: Axes | None = None
 ) -> Axes:

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from sklearn.utils.validation import check_is_fitted
 
+from bayesmix.estimators.pipelines import takes_pipeline
 from bayesmix.fitting.real_splits import NO_GAP
 from bayesmix.fitting.splitting import SPLIT, children_of, depth_of
 from bayesmix.fitting.valleys import LEAST_VALLEY
@@ -18,6 +19,7 @@ MAX_LEAVES = 128
 _CERTAINTIES = {"certainty": "certainty", "loo membership": "left out", "stability": "stability"}
 
 
+@takes_pipeline
 def tree(fit: Any, *, depth: int | None = None, ax: Axes | None = None) -> Axes:
     """The splits with the evidence for each, and how far each leaf can be trusted.
 

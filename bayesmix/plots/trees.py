@@ -10,12 +10,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from bayesmix.estimators import checks
 from bayesmix.estimators.hierarchy import ModelHierarchy
+from bayesmix.estimators.pipelines import takes_pipeline
 from bayesmix.plots import style
 
 MAX_LEAVES = 500
 _NAMED_LEAVES = 60
 
 
+@takes_pipeline
 def dendrogram(
     hierarchy: Any, k: int | None = None, *, n_leaves: int = 50, heights: str = "cost", ax: Axes | None = None
 ) -> Axes:

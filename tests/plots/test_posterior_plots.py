@@ -120,3 +120,16 @@ def test_the_comparison_shows_how_far_each_model_is_behind(two):
     assert bm.plots.comparison(fits).get_title() == "BIC prefers three"
     with pytest.raises(ValueError, match="Only posteriors"):
         bm.plots.comparison(fits, "elpd")
+
+
+def test_the_credible_band_is_the_range_of_the_draws_densities():
+    X = np.random.default_rng(0).normal([[0, 0]] * 60 + [[6, 1]] * 40)
+    posterior = bm.sample_posterior(bm.GaussianMixture(2, family="VVI").fit(X), X)
+    corners = bm.plots.density(posterior, columns=0, prob=0.8).collections[-1].get_paths()[0].vertices
+    x = corners[np.abs(corners[:, 0]).argmin(), 0]
+    drawn = posterior.trace.posterior.sel(feature="x0")
+    parts = np.exp(-((x - drawn["means"]) ** 2) / drawn["variances"] / 2) / np.sqrt(
+        2 * np.pi * drawn["variances"]
+    )
+    expected = (drawn["weights"] * parts).sum("component").quantile([0.1, 0.9])
+    np.testing.assert_allclose(np.unique(corners[corners[:, 0] == x, 1]), expected, rtol=0.04)

@@ -17,6 +17,11 @@ from bayesmix.runtime.arrays import Floats
 def write_posterior(posterior: Posterior, data: bool) -> dict[str, xr.Dataset]:
     """Return a posterior's groups, to save beside its fit's. Log-likelihoods are recomputed on loading."""
     draws, record, mixing = posterior.draws, Record(), posterior.mixing
+    if draws.steps:
+        raise ValueError(
+            "This posterior passes rows through a pipeline, which a file cannot hold. Sample the "
+            "posterior of pipeline[-1] on pipeline[:-1].transform(X), and save that."
+        )
     values, weights = draws.checksums or checksums(posterior.required_data())
     record.facts.update(values_checksum=values, weights_checksum=weights)
     record.facts.update(rhat=mixing.rhat, rhat_at=mixing.rhat_at, ess=mixing.ess, ess_at=mixing.ess_at)
