@@ -1,4 +1,4 @@
-"""Cluster 178 Italian wines by their chemistry, and ask the posterior how sure EM ought to be.
+"""Find the groups among 178 Italian wines, then fit one mixture and ask how sure EM ought to be.
 
 The data are the UCI wine data (Forina and others), which ship with scikit-learn.
 """
@@ -18,18 +18,25 @@ OUT = Path("demo-output")
 
 wine = load_wine(as_frame=True)
 X = wine.data
-print(bm.GaussianMixture().fit(X).summary())
+groups = bm.Clustering().fit(X)
+print(groups.summary())
+
+print("\nThe clusters beside the grape varieties, which the fit never saw")
+print(pd.crosstab(wine.target.rename("variety"), pd.Series(groups.labels_, name="cluster")))
+print(f"Adjusted Rand index: {adjusted_rand_score(wine.target, groups.labels_):.3f}")
+
+OUT.mkdir(exist_ok=True)
+save(bm.plots.cluster_counts(groups), OUT / "cluster_counts.png")
+save(bm.plots.uncertainty(groups, X), OUT / "clusters.png")
+
+print(f"\nThe best single model by BIC\n\n{bm.GaussianMixture().fit(X).summary()}")
 
 # With 13 features a small cluster has more parameters than rows, and a prior steadies it.
 fit = bm.GaussianMixture(prior="auto").fit(X)
 print(f"\nWith a weak prior the search chooses {fit.family_} with {fit.n_components_} components.")
-
-print("\nThe clusters beside the grape varieties, which the fit never saw")
-print(pd.crosstab(wine.target.rename("variety"), pd.Series(fit.labels_, name="cluster")))
-print(f"Adjusted Rand index: {adjusted_rand_score(wine.target, fit.labels_):.3f}")
+print(f"Its adjusted Rand index: {adjusted_rand_score(wine.target, fit.labels_):.3f}")
 
 tree = bm.ModelHierarchy("EII").fit((X - X.mean()) / X.std())
-OUT.mkdir(exist_ok=True)
 save(bm.plots.criteria(fit), OUT / "criteria.png")
 save(bm.plots.classification(fit, X), OUT / "classification.png")
 save(bm.plots.classification(fit, X, kind="pairs"), OUT / "pairs.png")

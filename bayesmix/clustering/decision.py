@@ -15,7 +15,7 @@ from bayesmix.data.sample import Sample
 from bayesmix.runtime.arrays import Floats, Ints
 
 N_DRAWS = 64
-_MOST_ALTERNATIVES, _LEAST_WEIGHT = 5, 0.03
+_MOST_ALTERNATIVES, _LEAST_WEIGHT = 5, 0.05
 # A cluster whose best match has a lower Jaccard index has dissolved (Hennig 2007).
 _DISSOLVED = 0.5
 

@@ -165,8 +165,9 @@ def test_the_demo_finds_the_grape_varieties(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     runpy.run_path(str(Path(__file__).parents[2] / "examples" / "demo.py"))
     printed = capsys.readouterr().out
-    assert float(printed.split("Rand index: ")[1].split()[0]) > 0.7
+    assert float(printed.split("Rand index: ")[1].split()[0]) > 0.9
+    assert float(printed.split("Rand index: ")[2].split()[0]) > 0.7
     assert float(printed.split("Largest R-hat ")[1].split(";")[0]) <= 1.01
     by_em, by_posterior, _ = (int(n) for n in re.findall(r"\b(\d+)\b(?!%)", printed.splitlines()[-1]))
     assert by_em < by_posterior
-    assert len(list(Path("demo-output").glob("*.png"))) == 11
+    assert len(list(Path("demo-output").glob("*.png"))) == 13

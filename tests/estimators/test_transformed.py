@@ -75,6 +75,14 @@ def test_units_missing_cells_and_dask(fit):
     assert powered().fit(da.from_array(X, (250, 3))).bic_ == pytest.approx(fit.bic_)
 
 
+def test_known_labels_and_the_default_families():
+    known = np.where(np.arange(600) % 5 == 0, TRUTH, -1)
+    fit = bm.GaussianMixture(2, transform="power").fit(X, known=known)
+    assert fit.transform_.changed == [0, 1]
+    assert (fit.predict(X) == TRUTH).mean() > 0.97
+    np.testing.assert_array_equal(fit.labels_[known < 0], fit.predict(X)[known < 0])
+
+
 def test_it_is_saved_and_cloned(fit, tmp_path):
     bm.save(fit, tmp_path / "fit.nc")
     loaded = bm.load(tmp_path / "fit.nc")
