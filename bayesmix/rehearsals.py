@@ -39,6 +39,10 @@ def mixture(distribution: str, n_features: int, gaps: bool) -> None:
     _rehearse(distribution, _rows(n_features, gaps))
 
 
+def limits(kind: str) -> None:
+    _rehearse({0: kind}, np.maximum(_rows(), [0.3, 0, 0]))
+
+
 def _rehearse(distribution: Any, X: Any) -> None:
     fit = bm.Mixture([1, 2], distribution=distribution).fit(X)
     fit.summary()
@@ -73,6 +77,7 @@ def everything() -> list[tuple[Any, ...]]:
     kinds = "gaussian", "categorical", "ordinal", "count"
     for some in (some for size in range(1, 5) for some in combinations(kinds, size) if some != kinds[:1]):
         jobs += [(columns, some, gaps) for gaps in (False, True)[: 1 + ("gaussian" in some)]]
+    jobs += [(limits, kind) for kind in ("censored", "piled")]
     jobs += [(estimator, name, 600, gaps) for name in ("RPMM", "BetaMixture") for gaps in (False, True)]
     jobs.append((counts,))
     return jobs + [(estimator, name, 3, False) for name in ("Clustering", "KMeans", "ModelHierarchy")]

@@ -54,7 +54,7 @@ def membership_scores(truth, membership):
     return scores(truth, membership.argmax(axis=1), lambda rows: membership[rows] @ membership[rows].T)
 
 
-def _worded(found):
+def worded(found):
     return "ARI {:.2f}, Brier {:.3f}, {:.0%} sure, {:.1%} of them wrong".format(*found)
 
 
@@ -71,12 +71,12 @@ def labelled_tables():
         theirs.append(membership_scores(truth[whole], membership))
         yield Line(
             f"{name}, {len(X):,} × {X.shape[1]}, {truth.max() + 1} classes",
-            f"{fit.n_clusters_}: {_worded(found)}",
-            f"mclust {membership.shape[1]}: {_worded(theirs[-1])}",
+            f"{fit.n_clusters_}: {worded(found)}",
+            f"mclust {membership.shape[1]}: {worded(theirs[-1])}",
         )
     target = "ARI 0.70, Brier 0.12, 50% sure, 6% wrong"
     yield Line(
-        "Mean of the tables", _worded(np.mean(ours, 0)), f"mclust {_worded(np.mean(theirs, 0))}", "", target
+        "Mean of the tables", worded(np.mean(ours, 0)), f"mclust {worded(np.mean(theirs, 0))}", "", target
     )
 
 
@@ -88,7 +88,7 @@ def bundled_tables():
         peer = KMeans(truth.max() + 1, n_init=10, random_state=0).fit_predict(X)
         yield Line(
             f"scikit-learn's {name}{', told the count' * bool(count)}",
-            f"{fit.n_clusters_}: {_worded(found)}",
+            f"{fit.n_clusters_}: {worded(found)}",
             f"k-means, told the count: ARI {adjusted_rand_score(truth, peer):.2f}",
         )
 
@@ -101,7 +101,7 @@ def untidy_simulations():
         plain = np.mean(
             [membership_scores(truth, bm.GaussianMixture().fit(X).membership_) for X, truth in tables], 0
         )
-        yield Line(f"20 tables of `{simulate.__name__}`", _worded(ours), f"BIC: {_worded(plain)}")
+        yield Line(f"20 tables of `{simulate.__name__}`", worded(ours), f"BIC: {worded(plain)}")
 
 
 @benchmark

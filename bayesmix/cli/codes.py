@@ -1,10 +1,13 @@
 """Recognise columns of whole numbers that stand for categories, places or dates."""
 
 import re
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from bayesmix.data.kinds import DISCRETE
+from bayesmix.data.settling import settle_kinds
 from bayesmix.io.tables import listed
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.notices import warn
@@ -16,9 +19,14 @@ _POSTCODE = re.compile(r"zip|post.?(al.?)?code|(?<![a-z])plz", re.IGNORECASE)
 _DATE = re.compile(r"(18|19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])?")
 
 
-def warn_of_codes(features: pd.DataFrame) -> None:
+def warn_of_codes(features: pd.DataFrame, distribution: Any = "gaussian") -> None:
     """Name the columns that look like codes, since a mixture takes them for measurements."""
     sample = features.iloc[:: 1 + len(features) // _ROWS_CHECKED]
+    if distribution in DISCRETE or sample.empty:
+        return
+    if distribution == "auto" or isinstance(distribution, dict):  # Other kinds have their own distributions.
+        measured = [kind.name in ("gaussian", "piled", "censored") for kind in settle_kinds(sample)]
+        sample = sample.loc[:, measured & ~sample.columns.isin([*distribution] * (distribution != "auto"))]
     kinds = {name: _kind(str(name), column.dropna().to_numpy()) for name, column in sample.items()}
     if found := [f"{name} ({kind})" for name, kind in kinds.items() if kind]:
         warn(

@@ -1,7 +1,7 @@
 """Sort a file's columns into features, weights and carried text, and write results beside them."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
@@ -9,9 +9,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
+import pyarrow as pa
 
+from bayesmix.cli.categories import ALL, IF_NEEDED, Categories, as_categories, find_categories
 from bayesmix.cli.codes import warn_of_codes
 from bayesmix.data.survey import survey_weights
+from bayesmix.io.cells import mostly_measurements
 from bayesmix.io.results import write_csv
 from bayesmix.io.tables import listed, positions_of, read_table
 
@@ -55,18 +58,23 @@ class Dataset:
     def describe(self, used: Any) -> str:
         """What became of each column, given those that the model `used`."""
         used = list(used)
-        left_out = self.features.columns.difference(used, sort=False)
+        left_out = self.features.columns.difference([*used, *self.carried], sort=False)
         roles = {
             "Columns used": used,
             "Row names": [name for name in self.features.index.names if name is not None],
             "Weights": [] if self.weights is None else [self.weights.name],
-            "Carried along, not clustered": list(self.carried),
+            "Carried along, not clustered": list(self.carried.columns.difference(used, sort=False)),
             "Not used": [*self.unused, *left_out],
         }
         return "\n".join(f"{role}: {listed(names)}" for role, names in roles.items() if names)
 
-    def warn_of_codes(self) -> None:
-        warn_of_codes(self.features)
+    @property
+    def categories(self) -> list[str]:
+        """The features that are text."""
+        return list(self.features.select_dtypes(exclude="number"))
+
+    def warn_of_codes(self, distribution: Any = "gaussian") -> None:
+        warn_of_codes(self.features.select_dtypes("number"), distribution)
 
     def write_membership(self, classify: Classify, folder: Path) -> Written:
         self.write_beside(results := classify(self.features), folder / "membership.csv")
@@ -107,27 +115,45 @@ def open_dataset(
     weights: str | None = None,
     scheduler: str | None = None,
     seed: int = 0,
+    categories: Categories = (),
     **form: Any,
 ) -> AbstractContextManager[Any]:
     """A `Dataset` for a file, and a `bayesmix.cli.folders.Folder` for a folder."""
     if not path.is_dir():
-        return nullcontext(assign_roles(partial(read_table, path, **form), path, columns, exclude, weights))
+        return nullcontext(
+            assign_roles(partial(read_table, path, **form), path, columns, exclude, weights, categories)
+        )
     from bayesmix.cli.folders import open_folder
 
-    return open_folder(path, columns, exclude, weights, scheduler, seed)
+    return open_folder(path, columns, exclude, weights, scheduler, seed, categories)
 
 
 def assign_roles(
-    read: Callable[..., pd.DataFrame], path: Path, columns: list[str], exclude: list[str], weights: str | None
+    read: Callable[..., pd.DataFrame],
+    path: Path,
+    columns: list[str],
+    exclude: list[str],
+    weights: str | None,
+    categories: Categories = (),
 ) -> Dataset:
     """Sort the columns into features, weights and carried text. By default every measurement is a feature.
 
     Empty columns are left out, unless `path` is a folder, of which `read` gives only the first rows.
     """
     weighing = [] if weights is None else [weights]
-    if both := {*columns, *weighing} & set(exclude):
-        raise ValueError(f"--exclude names {listed(sorted(both))}, which another option uses. Choose one.")
-    table = read(numeric=[*columns, *weighing] if columns else None, text=exclude)
+    if twice := {*columns, *weighing} & set(exclude):
+        raise ValueError(f"--exclude names {listed(sorted(twice))}, which another option uses. Choose one.")
+    if columns and isinstance(categories, str):
+        table = _with_row_names(read(numeric=weighing, text=exclude), columns)
+        words = as_categories(table.iloc[:, positions_of(columns, table)].select_dtypes(exclude="number"))
+        categories = [
+            name
+            for name in find_categories(words, path.is_file())
+            if not mostly_measurements(pa.chunked_array([words[name].dropna().tolist()], pa.string()))
+        ]
+    text = [] if isinstance(categories, str) else list(categories)
+    numeric = [name for name in columns if name.casefold() not in map(str.casefold, text)]
+    table = read(numeric=[*numeric, *weighing] if columns else None, text=[*exclude, *text])
     if weighing and not columns and weights not in table.select_dtypes("number"):
         # The weights may look like running numbers, or hold the cell that has to be named.
         table = read(numeric=[*table.select_dtypes("number"), *weighing], text=exclude)
@@ -141,11 +167,19 @@ def assign_roles(
     if columns:
         if weights in columns:
             raise ValueError(f"{weights!r} cannot be both the weights and one of --columns. Choose one.")
-        features = numbers.iloc[:, positions_of(columns, numbers)]
+        words = _with_row_names(carried, text)
+        both = pd.concat([numbers, as_categories(words.iloc[:, positions_of(text, words)])], axis="columns")
+        features = both.iloc[:, positions_of(columns, both)]
     else:
         features = numbers if path.is_dir() else numbers.dropna(axis="columns", how="all")
         if empty := list(numbers.columns.difference(features.columns, sort=False)):
             warnings.warn(f"Empty columns were left out: {listed(empty)}.", stacklevel=2)
+        if categories == ALL or (categories == IF_NEEDED and features.columns.empty):
+            words = carried[[name for name in carried if name.casefold() not in map(str.casefold, exclude)]]
+            both = pd.concat(
+                [features, as_categories(words[find_categories(words, path.is_file())])], axis="columns"
+            )
+            features = both[[name for name in table if name in both]]
     if features.columns.empty:
         raise ValueError(
             f"{path.name} has no column of measurements among {listed([*table] or table.index.names)}. "
@@ -153,4 +187,14 @@ def assign_roles(
         )
     return Dataset(
         features, carried, row_weights, list(numbers.columns.difference(features.columns, sort=False))
+    )
+
+
+def _with_row_names(table: pd.DataFrame, wanted: Sequence[str]) -> pd.DataFrame:
+    """A first column of text names the rows if none of it repeats, but it may be `wanted` as a column."""
+    name = str(table.index.name)
+    return (
+        table.assign(**{name: table.index.astype("str")})
+        if name.casefold() in map(str.casefold, wanted)
+        else table
     )

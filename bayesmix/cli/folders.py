@@ -1,7 +1,7 @@
 """A folder of Parquet files as a data set that is never in memory at once. Importing this loads Dask."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,6 +14,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from bayesmix.cli.categories import Categories
 from bayesmix.cli.datasets import Classify, Dataset, Written, assign_roles, cluster_counts, free_name
 from bayesmix.cli.parquet import Piece, survey
 from bayesmix.io.sources import from_arrow
@@ -46,7 +47,15 @@ class Folder:
 
     @property
     def features(self) -> Any:
-        return self._lazy(partial(Piece.numbers, columns=list(self.roles.features)), self.roles.features)
+        return self._lazy(self._read_features, self.roles.features)
+
+    @property
+    def categories(self) -> list[str]:
+        return self.roles.categories
+
+    @property
+    def _read_features(self) -> Callable[[Piece], pd.DataFrame]:
+        return partial(Piece.features, columns=list(self.roles.features), categories=self.categories)
 
     @property
     def weights(self) -> Any:
@@ -66,13 +75,13 @@ class Folder:
         piece = self.pieces[field.value]
         return f"rows {piece.rows[0]:,} to {piece.rows[-1]:,} of {piece.name}"
 
-    def warn_of_codes(self) -> None:
-        self.roles.warn_of_codes()
+    def warn_of_codes(self, distribution: Any = "gaussian") -> None:
+        self.roles.warn_of_codes(distribution)
 
     def write_membership(self, classify: Classify, folder: Path) -> Written:
         """Write each row's file, number, carried columns and results, a few pieces at a time."""
         n_rows = sum(len(piece.rows) for piece in self.pieces)
-        columns = list(self.roles.features), getattr(self.roles.weights, "name", None)
+        columns = self._read_features, getattr(self.roles.weights, "name", None)
         task = partial(_classified, classify, *columns, self.carried, PLOTTED_ROWS / n_rows)
         tasks = [dask.delayed(task)(piece, [self.seed, i]) for i, piece in enumerate(self.pieces)]
         parts, writer = [], None
@@ -105,14 +114,14 @@ def _column(name: str, piece: Piece) -> pd.Series:
 
 def _classified(
     classify: Classify,
-    features: list[str],
+    features: Callable[[Piece], pd.DataFrame],
     weights: str | None,
     carried: pa.Schema,
     share: float,
     piece: Piece,
     seed: list[int],
 ) -> tuple[pa.Table, Written]:
-    X = piece.numbers(features)
+    X = features(piece)
     try:
         with one_thread():
             results = classify(X)
@@ -134,7 +143,7 @@ def _classified(
 
 
 def _read_folder(
-    path: Path, columns: list[str], exclude: list[str], weights: str | None, seed: int
+    path: Path, columns: list[str], exclude: list[str], weights: str | None, seed: int, categories: Categories
 ) -> Folder:
     """Open a folder, and assign its columns' roles from its first rows by the rules for one file."""
     pieces, schema = survey(path)
@@ -144,8 +153,8 @@ def _read_folder(
         name for name in [*index, *pieces[0].keys] if name in schema.names and name not in [*columns, weights]
     ]
     read = reading(pieces[0].path)(partial(as_measurements, from_arrow(head)))
-    roles = assign_roles(read, path, columns, exclude + names, weights)
-    numeric = {*roles.features, *roles.unused, getattr(roles.weights, "name", None)}
+    roles = assign_roles(read, path, columns, exclude + names, weights, categories)
+    numeric = {*roles.features, *roles.unused, getattr(roles.weights, "name", None)} - {*roles.categories}
     carried = pa.schema([field for field in schema if field.name not in numeric])
     features = roles.features.reset_index(drop=True)
     weighing = None if roles.weights is None else roles.weights.reset_index(drop=True)
@@ -155,10 +164,16 @@ def _read_folder(
 
 @contextmanager
 def open_folder(
-    path: Path, columns: list[str], exclude: list[str], weights: str | None, scheduler: str | None, seed: int
+    path: Path,
+    columns: list[str],
+    exclude: list[str],
+    weights: str | None,
+    scheduler: str | None,
+    seed: int,
+    categories: Categories = (),
 ) -> Iterator[Folder]:
     """Yield the folder, connected to any cluster. An error in one of Dask's blocks names its file."""
-    folder = _read_folder(path, columns, exclude, weights, seed)
+    folder = _read_folder(path, columns, exclude, weights, seed, categories)
     with ExitStack() as stack:
         if scheduler is not None:
             _check_workers(stack.enter_context(_client(scheduler)))

@@ -27,7 +27,11 @@ SurveyWeights = Annotated[
 ]
 Columns = Annotated[
     list[str] | None,
-    typer.Option("--columns", metavar="A,B", help="Columns to cluster. [default: all measurements]"),
+    typer.Option("--columns", metavar="A,B", help="Columns to cluster. [default: detected]"),
+]
+Kinds = Annotated[
+    list[str] | None,
+    typer.Option("--kinds", metavar="A=KIND,B=KIND", help="Such as ward=categorical. [default: detected]"),
 ]
 Exclude = Annotated[
     list[str] | None, typer.Option("--exclude", metavar="A,B", help="Columns to carry along as text.")

@@ -12,6 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from bayesmix.cli.categories import as_categories
 from bayesmix.io.file_lists import files_in
 from bayesmix.io.sources import PARQUET
 from bayesmix.io.tables import listed
@@ -44,6 +45,17 @@ class Piece:
         for name, value in self.keys.items():
             table = table.append_column(name, pa.repeat(pa.scalar(value, pa.string()), len(table)))
         return table
+
+    def features(self, columns: Sequence[str], categories: Sequence[str]) -> pd.DataFrame:
+        """The columns as numbers, but for the `categories`, which are text."""
+        numbers = self.numbers([name for name in columns if name not in categories])
+        if not categories:
+            return numbers
+        text = (
+            self.read(categories).select(categories).cast(pa.schema(dict.fromkeys(categories, pa.string())))
+        )
+        words = as_categories(text.to_pandas(ignore_metadata=True).set_axis(numbers.index))
+        return pd.concat([numbers, words], axis="columns")[list(columns)]
 
     def numbers(self, columns: Sequence[str]) -> pd.DataFrame:
         """The columns as float64, with NaN for null."""

@@ -1,7 +1,7 @@
 """The `Clustering` estimator."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -13,13 +13,21 @@ from bayesmix.clustering import methylation
 from bayesmix.clustering.agreement import adjusted_rand, overlaps
 from bayesmix.clustering.decision import Decision, decide
 from bayesmix.clustering.ensemble import Ensemble
-from bayesmix.clustering.ladder import Ladder, best_by_bic, from_labels
+from bayesmix.clustering.ladder import best_by_bic, from_labels
+from bayesmix.clustering.mixed import (
+    is_mixed,
+    kinds_for,
+    ladder_for,
+    named_kinds,
+    redundant_in_mixed,
+    views_for,
+)
 from bayesmix.clustering.report import column_profiles, summarise
 from bayesmix.clustering.trials import run_trials
-from bayesmix.clustering.views import views_of
 from bayesmix.clustering.weighting import weigh
-from bayesmix.data.columns import left_out_note, redundant_columns
+from bayesmix.data.columns import left_out_notes, redundant_columns
 from bayesmix.data.coverage import holds_counts
+from bayesmix.data.kinds import LEFT_OUT, Kinds
 from bayesmix.data.probes import with_probes
 from bayesmix.data.sample import Sample, standard_sample
 from bayesmix.data.table import ALL_EQUAL, Table
@@ -97,7 +105,9 @@ class Clustering(ClusterMixin, BaseEstimator):
     ----------
     n_clusters : int or several, optional
         The numbers of clusters to allow, each at most 100. Default: any from 1 to 30.
-    distribution : "auto", "gaussian" or "beta"
+    distribution : str or dict, default "auto"
+        "auto" settles each column's kind as `Mixture` does. A dict gives the kinds of some columns, and
+        one name, such as "gaussian", that of all.
         "beta" is for methylation, which is clustered on the principal components that its probes share.
         "auto" chooses it for values from 0 to 1 in 100 or more columns, or in columns named like probes.
     random_state : int, Generator or None
@@ -126,7 +136,7 @@ class Clustering(ClusterMixin, BaseEstimator):
         The probability of the trials that found the reported clusters.
     expected_agreement_ : float
         The expected adjusted Rand index between the reported partition and a trial.
-    model_ : GaussianMixture or BetaMixture
+    model_ : Mixture or BetaMixture
         A mixture with one component for each cluster, in their order, for `sample_posterior`.
     columns_ : tuple of str
         The columns used. Constant and dependent ones are left out.
@@ -179,13 +189,14 @@ class Clustering(ClusterMixin, BaseEstimator):
             if self.n_clusters is None
             else checks.whole_numbers("n_clusters", self.n_clusters, MAX_CLUSTERS)
         )
-        distribution = checks.one_of("distribution", self.distribution, ["auto", "gaussian", "beta"])
+        kinds = kinds_for(X, self.distribution)
+        distribution = self.distribution.lower() if isinstance(self.distribution, str) else "mixed"
         seed = checks.as_seed(self.random_state)
-        table, weights = checks.training_rows(X, y, sample_weight, allow_missing=True, allow_dask=True)
+        table, weights = checks.training_rows(X, y, sample_weight, True, True, kinds)
         checks.require_two_rows(weights)
         self.n_rows_, self.n_missing_ = len(table.values), table.n_missing
         sample, beta = self._choose_columns(table, weights, distribution)
-        decision, count_probabilities = _decide(sample, allowed, seed, beta)
+        decision, count_probabilities = _decide(sample, allowed, seed, beta, self.training_.used_kinds)
         self._reach = None
 
         answers = [decision.answer, *decision.alternatives]
@@ -197,7 +208,9 @@ class Clustering(ClusterMixin, BaseEstimator):
             count_probabilities,
             decision.stability,
             np.zeros((3, k)),
-            column_profiles(sample.values, np.eye(k)[labels] * sample.weights[:, None]),
+            column_profiles(
+                sample.values, np.eye(k)[labels] * sample.weights[:, None], self.training_.used_kinds
+            ),
         )
         if table.source is None:
             kept = table.select(self.training_.used)
@@ -229,25 +242,29 @@ class Clustering(ClusterMixin, BaseEstimator):
             except ValueError:
                 self.model_ = methylation.beta_model_without_em(sample, labels, self.training_, seed)
         else:
-            self.model_ = _model(X, self.labels_, sample_weight, sample, labels, seed)
+            self.model_ = _model(X, self.labels_, sample_weight, sample, labels, seed, self.training_)
         return self
 
     def _choose_columns(self, table: Table, weights: Floats, distribution: str) -> tuple[Sample, bool]:
         """Set the columns to use. Returns the sample for the trials, and whether it holds beta values."""
         sample = standard_sample(table.values, weights)
+        all_numbers = not any(kind.is_text or kind.name in LEFT_OUT for kind in table.kinds or ())
         if distribution == "gaussian" and holds_counts(sample.values):
             raise ValueError(
                 Message("coverage is for ratios of reads. Pass ", Field("distribution", "beta"), ".")
             )
         if distribution == "beta" or (
-            distribution == "auto" and holds_beta_values(sample.values, table.columns)
+            distribution == "auto" and all_numbers and holds_beta_values(sample.values, table.columns)
         ):
             check_beta_values(table)
             refuse_equal_rows(sample)
-            Training.of(table).attach_to(self)
+            Training.of(replace(table, kinds=None)).attach_to(self)
             self._notes = check_layout(table)
             return sample.thinned(SAMPLE_ROWS), True
-        redundant = redundant_columns(table.values, weights, sample)
+        if is_mixed(table.kinds):
+            redundant = redundant_in_mixed(table, weights)
+        else:
+            redundant = redundant_columns(table.values, weights, sample)
         sample = sample.thinned(SAMPLE_ROWS)
         # A column that differs in too few rows to show in the sample cannot be estimated either.
         constant = ~(np.fmax.reduce(sample.values) > np.fmin.reduce(sample.values))
@@ -255,12 +272,17 @@ class Clustering(ClusterMixin, BaseEstimator):
         if not (used := [j for j in range(len(table.names)) if j not in redundant]):
             raise ValueError(ALL_EQUAL)
         Training.of(table, used, weights).attach_to(self)
-        self._notes = (left_out_note(redundant, table.names),) if redundant else ()
+        self._notes = tuple(left_out_notes(redundant, table))
         for note in self._notes:
             warn(note)
         if redundant:
             sample = standard_sample(table.select(self.training_.used).values, weights).thinned(SAMPLE_ROWS)
         return sample, False
+
+    @property
+    def column_kinds_(self) -> dict[Any, str]:
+        """Each column's distribution, or why it was left out."""
+        return self.training_.column_kinds("gaussian" if self._reach is None else "beta")
 
     @property
     def n_clusters_probability_(self) -> "pd.Series":
@@ -299,6 +321,12 @@ class Clustering(ClusterMixin, BaseEstimator):
         table = pd.DataFrame(
             self._findings.profiles, list(self.columns_), ["separation", *range(self.n_clusters_)]
         )
+        if levels := {
+            j: kind.levels for j, kind in enumerate(self.training_.used_kinds or ()) if kind.is_text
+        }:
+            table = table.astype(dict.fromkeys(range(self.n_clusters_), object))
+            for j, names in levels.items():
+                table.iloc[j, 1:] = [names[int(code)] if code == code else None for code in table.iloc[j, 1:]]
         return table.sort_values("separation", ascending=False, kind="stable")
 
     def _features(self, X: Any) -> Table:
@@ -445,7 +473,7 @@ class Clustering(ClusterMixin, BaseEstimator):
 
 
 def _decide(
-    sample: Sample, allowed: list[int] | None, seed: int, beta: bool
+    sample: Sample, allowed: list[int] | None, seed: int, beta: bool, kinds: Kinds | None
 ) -> tuple[Decision, dict[int, float]]:
     """Run the trials. Returns their summary, and the probability of each number of clusters."""
     asked = Field("n_clusters", allowed and allowed[0])
@@ -456,7 +484,7 @@ def _decide(
     with one_thread(sample.values.size < 3000), progress("Clustering") as bar:
         if beta:
             view, groups = methylation.shared_view(sample, np.random.default_rng(seed))
-        views = [view] if beta else views_of(sample, np.random.default_rng(seed))
+        views = [view] if beta else views_for(sample, kinds, np.random.default_rng(seed))
         trials = run_trials(sample, views, allowed, seed, bar.update)
         if any(trial.subsample is None for trial in trials):
             probabilities = weigh(trials, sample.weights)
@@ -478,10 +506,18 @@ def _tallies(n_clusters: int, labels: Ints, uncertainty: Floats) -> Floats:
     )
 
 
-def _model(X: Any, labels: Any, sample_weight: Any, sample: Sample, sample_labels: Ints, seed: int) -> Any:
+def _model(
+    X: Any,
+    labels: Any,
+    sample_weight: Any,
+    sample: Sample,
+    sample_labels: Ints,
+    seed: int,
+    training: Training,
+) -> Any:
     """EM from the clusters, in the family of the best BIC among those that stay nearest to them."""
-    rungs = Ladder(sample.values, sample.weights).started_from(sample_labels)
-    family = "EII"
+    rungs = ladder_for(sample, training.used_kinds).started_from(sample_labels)
+    family = None if is_mixed(training.used_kinds) else "EII"
     if rungs:
         found = [rung.membership.argmax(axis=1) for rung in rungs]
         agreements = adjusted_rand(overlaps([sample_labels], found, sample.weights))[0]
@@ -492,5 +528,5 @@ def _model(X: Any, labels: Any, sample_weight: Any, sample: Sample, sample_label
         ]
         family = best_by_bic(near).family
     with warnings.catch_warnings(action="ignore"):
-        model = from_labels(family, labels, seed).fit(X, sample_weight=sample_weight)
+        model = from_labels(family, labels, seed, named_kinds(training)).fit(X, sample_weight=sample_weight)
     return model.set_params(init="auto", n_components=model.n_components_)

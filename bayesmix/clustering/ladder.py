@@ -1,11 +1,12 @@
 """Quick fits of every family with 1, 2, 3, ... components: the package's one use of the fitting code."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from bayesmix.clustering.merging import Geometry
 from bayesmix.data.sample import Sample
 from bayesmix.data.table import Table, has_missing
 from bayesmix.data.ties import COLUMN, LOW, SPREAD
@@ -13,8 +14,11 @@ from bayesmix.distributions.base import Data
 from bayesmix.distributions.gaussian.distribution import GaussianDistribution
 from bayesmix.distributions.gaussian.family import resolve_families
 from bayesmix.distributions.gaussian.layout import COVARIANCE, MEAN, as_square, stored_matrices
-from bayesmix.distributions.specification import Space
+from bayesmix.distributions.specification import Space, Specification
 from bayesmix.estimators.gaussian import GaussianMixture
+from bayesmix.estimators.mixture import Mixture
+from bayesmix.estimators.result import FitResult
+from bayesmix.estimators.training import Training
 from bayesmix.fitting import neighbours
 from bayesmix.fitting.criteria import criteria
 from bayesmix.fitting.em import Fit, Rules, multistart_em
@@ -47,12 +51,22 @@ class Rung:
         return len(self.heights)
 
 
+@dataclass(frozen=True)
+class SpecifiedFit(Fit):
+    """A fit of other components than Gaussians, with what makes an estimator of it."""
+
+    specification: Specification
+    training: Training
+
+
 def best_by_bic(rungs: list[Rung]) -> Rung:
     return min(rungs, key=lambda rung: rung.bic)
 
 
 def as_mixture(fit: Fit) -> Any:
     """A fit as an estimator, which can classify new rows and be saved."""
+    if isinstance(fit, SpecifiedFit):
+        return Mixture().with_result(FitResult(fit.specification, fit.parameters, fit.training))
     covariances = as_square(stored_matrices(fit.parameters, COVARIANCE))
     family = "VVV" if fit.model.lines > 1 else "VVI"
     return GaussianMixture.from_parameters(
@@ -60,9 +74,10 @@ def as_mixture(fit: Fit) -> Any:
     )
 
 
-def from_labels(family: str, labels: Any, seed: int) -> Any:
+def from_labels(family: str | None, labels: Any, seed: int, kinds: Any = None) -> Any:
     """An unfitted mixture that starts from `labels` and numbers its components as they do."""
-    mixture = GaussianMixture(family=family, init=labels, tol=1e-6, random_state=seed)
+    mixture = Mixture(distribution=kinds) if kinds else GaussianMixture()
+    mixture.set_params(family=family, init=labels, tol=1e-6, random_state=seed)
     mixture._keeps_order = True
     return mixture
 
@@ -71,11 +86,25 @@ class Ladder:
     """The mixtures of one sample, (n, d), under any weights of its rows."""
 
     def __init__(self, values: Floats, weights: Floats, families: tuple[str, ...] = FAMILIES) -> None:
-        self.rows, d = Rows(np.asfortranarray(values), weights), values.shape[1]
-        self._distribution = GaussianDistribution().bind(Data(Table(self.rows.values), self.rows))
-        self._space = Space(
-            self._distribution, resolve_families(families, d), self.rows.total, missing=has_missing(values)
-        )
+        self.rows = Rows(np.asfortranarray(values), weights)
+        self._distribution, families = self._bound(families)
+        self._space = Space(self._distribution, families, self.rows.total, missing=has_missing(values))
+
+    def _bound(self, families: tuple[str, ...]) -> tuple[Any, tuple[str, ...]]:
+        """The components' distribution, and those of the families that it has."""
+        bound = GaussianDistribution().bind(Data(Table(self.rows.values), self.rows))
+        return bound, bound.families(families)
+
+    def geometry(self, rungs: list[Rung]) -> Geometry:
+        """The space in which components are near or far. The best of the `rungs` fills the missing cells."""
+        values = self.rows.values
+        if has_missing(values):
+            values = as_mixture(best_by_bic(rungs).fit).impute(values)
+        return Geometry(values, self.rows.weights, self.rounding)
+
+    def allowed_counts(self, rungs: list[Rung]) -> Sequence[int] | None:
+        """The numbers of clusters that these fits leave open, or None for any."""
+        return None
 
     @property
     def rounding(self) -> Floats:

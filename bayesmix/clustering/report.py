@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayesmix.estimators.summary import Summary, missing_cells, percent
+from bayesmix.data.kinds import Kinds
+from bayesmix.estimators.summary import Summary, kinds_of_columns, missing_cells, percent
 from bayesmix.runtime.arrays import Floats
 
 if TYPE_CHECKING:
@@ -15,18 +16,24 @@ _STABLE = 0.75  # Hennig's (2007) least Jaccard index for a cluster that can be 
 _MOST_NAMED = 3
 
 
-def column_profiles(values: Floats, counts: Floats) -> Floats:
+def column_profiles(values: Floats, counts: Floats, kinds: Kinds | None) -> Floats:
     """For each column, (d, 1 + K): the share of its ranks' variance between clusters, then medians.
 
-    `counts`, (n, K), is each row's weight in each cluster.
+    `counts`, (n, K), is each row's weight in each cluster. A categorical column has the share of its Gini
+    variation (Goodman and Kruskal's tau), then its commonest levels.
     """
     profiles = np.full((values.shape[1], 1 + counts.shape[1]), np.nan)
-    for profile, column in zip(profiles, values.T, strict=True):
+    for j, (profile, column) in enumerate(zip(profiles, values.T, strict=True)):
         seen = column == column
         levels, places = np.unique(column[seen], return_inverse=True)
         table = np.array([np.bincount(places, own, len(levels)) for own in counts[seen].T])
         totals, sizes = table.sum(axis=0), table.sum(axis=1)
         ranks, held = np.cumsum(totals) - totals / 2 - totals.sum() / 2, sizes > 0
+        if kinds and kinds[j].name == "categorical":
+            alike = totals @ totals / totals.sum()
+            profile[0] = ((table[held] ** 2 / sizes[held, None]).sum() - alike) / (totals.sum() - alike)
+            profile[1:][held] = levels[table.argmax(axis=1)][held]
+            continue
         profile[0] = ((table[held] @ ranks) ** 2 / sizes[held]).sum() / (totals @ ranks**2)
         profile[1:][held] = levels[(table.cumsum(axis=1) >= sizes[:, None] / 2).argmax(axis=1)][held]
     return profiles
@@ -75,10 +82,10 @@ def summarise(fit: "Clustering") -> Summary:
         leading = columns["separation"].iloc[:_MOST_NAMED]
         named = [str(name) for name in leading.index[leading >= leading.iloc[0] / 2]]
         facts["told apart by"] = f"{_listed(named)}{', above all' * (len(columns) > len(named))}."
-        tables["Columns: how much of each the clusters explain, and its median in each cluster"] = (
+        tables["Columns: how much of each the clusters explain, and its median or mode in each"] = (
             columns.round({"separation": 2})
         )
-    facts |= {"rows": f"{fit.n_rows_:,}", "features": str(len(columns))}
+    facts |= {"rows": f"{fit.n_rows_:,}", "features": str(len(columns))} | kinds_of_columns(fit.training_)
     facts |= missing_cells(fit.n_missing_, fit.n_rows_ * fit.n_features_in_)
     facts["expected agreement"] = f"{fit.expected_agreement_:.2f} (adjusted Rand index with the trials)"
     if len(chances := fit.n_clusters_probability_) > 1:

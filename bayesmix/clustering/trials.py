@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from bayesmix.clustering.ladder import Ladder, Rung, as_mixture, best_by_bic
+from bayesmix.clustering.ladder import Ladder, Rung, best_by_bic
 from bayesmix.clustering.merging import LEAST_SEPARATION, TWO_MODES, Geometry, clusters_of
 from bayesmix.clustering.views import View
 from bayesmix.data.sample import Sample
-from bayesmix.data.table import has_missing
 from bayesmix.runtime.arrays import Floats, Ints
 from bayesmix.runtime.threads import parallel_map
 
@@ -53,7 +52,7 @@ def run_trials(
 ) -> list[Trial]:
     """Every trial, with a count of clusters among those `allowed`. `tick` is called as the work goes on."""
     weights = sample.weights
-    ladders = [Ladder(view(sample.values), weights) for view in views]
+    ladders = [view.ladder(sample) for view in views]
     least, usual, most = _heights(ladders[0], allowed, seed)
 
     def on_all_rows(view: int) -> tuple[list[Rung], Geometry]:
@@ -65,14 +64,19 @@ def run_trials(
                 break
             if k >= max(least, usual) and not _is_cramped(ladder, rungs):
                 break
-        return rungs, _geometry(ladder, rungs)
+        return rungs, ladder.geometry(rungs)
 
     whole = parallel_map(on_all_rows, range(len(views)))
     tops = [rungs[-1].n_components for rungs, _ in whole]
     penalties = [view.penalty(sample) for view in views]
+    counts = [
+        allowed or ladder.allowed_counts(rungs) for ladder, (rungs, _) in zip(ladders, whole, strict=True)
+    ]
 
     def trials(view: int, subsample: int | None, rungs: list[Rung]) -> list[Trial]:
-        found = (_trial(view, subsample, rung, whole[view][1], penalties[view], allowed) for rung in rungs)
+        found = (
+            _trial(view, subsample, rung, whole[view][1], penalties[view], counts[view]) for rung in rungs
+        )
         return [trial for trial in found if trial]
 
     def on_subsample(subsample: int) -> list[Trial]:
@@ -86,7 +90,7 @@ def run_trials(
     found = [trial for view, (rungs, _) in enumerate(whole) for trial in trials(view, None, rungs)]
     found += [trial for part in parallel_map(on_subsample, range(N_SUBSAMPLES)) for trial in part]
     winners = [best_by_bic(rungs) for rungs, _ in whole]
-    plain = not views[0].transform.changed and winners[0].bic <= winners[-1].bic + penalties[-1]
+    plain = views[0].is_plain and winners[0].bic <= winners[-1].bic + penalties[-1]
     if plain:
         most = min(most, winners[0].n_components + SPARE_COMPONENTS)
         found += _exact_trials(ladders[0], whole[0][1], most, allowed, seed)
@@ -103,7 +107,7 @@ def _heights(ladder: Ladder, allowed: Sequence[int] | None, seed: int) -> tuple[
     if ladder.rows.total >= 10 * MOST_COMPONENTS:
         # With many clusters in a regular pattern, the first rungs gain nothing. A look far ahead finds them.
         far = ladder.far_ahead(most, np.random.default_rng([seed, 3]))
-        trial = far and _trial(0, 0, far, _geometry(ladder, [far]), 0.0, None)
+        trial = far and _trial(0, 0, far, ladder.geometry([far]), 0.0, None)
         if trial and np.count_nonzero(trial.separations > 2 * LEAST_SEPARATION) >= USUAL_COMPONENTS:
             least = trial.n_clusters
     return least, USUAL_COMPONENTS, most
@@ -137,19 +141,12 @@ def _thinned(weights: Floats, random: np.random.Generator) -> Floats:
     )
 
 
-def _geometry(ladder: Ladder, rungs: list[Rung]) -> Geometry:
-    values = ladder.rows.values
-    if has_missing(values):
-        values = as_mixture(best_by_bic(rungs).fit).impute(values)
-    return Geometry(values, ladder.rows.weights, ladder.rounding)
-
-
 def _is_cramped(ladder: Ladder, rungs: list[Rung]) -> bool:
     """Whether the best fit by BIC has a cluster for nearly every rung, so that there may be more."""
     best, room = best_by_bic(rungs), rungs[-1].n_components - SPARE_COMPONENTS
     if best.n_components <= room:
         return False
-    trial = _trial(0, None, best, _geometry(ladder, rungs), 0.0, None)
+    trial = _trial(0, None, best, ladder.geometry(rungs), 0.0, None)
     return trial is not None and trial.n_clusters == best.n_components
 
 

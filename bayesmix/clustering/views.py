@@ -34,6 +34,14 @@ class View:
         with np.errstate(invalid="ignore"):
             return np.where(seen, scaled - self.centre, 0) @ self.axes / seen.mean(axis=1, keepdims=True)
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether it shows measurements alone, on their own scale."""
+        return not self.transform.changed
+
+    def ladder(self, sample: Sample) -> Ladder:
+        return Ladder(self(sample.values), sample.weights)
+
     def penalty(self, sample: Sample) -> float:
         """What the transform adds to the AIC of a fit on this scale, so that views can be compared."""
         log_jacobian = sample.weights @ self.transform.log_jacobian(sample.values.clip(*self.fences))

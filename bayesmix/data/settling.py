@@ -19,6 +19,7 @@ from bayesmix.data.kinds import (
     text_levels,
 )
 from bayesmix.data.parts import is_dask
+from bayesmix.data.piles import NEAREST, is_censored, is_pile
 from bayesmix.data.table import as_frame, as_table, column_names
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.messages import Field, Message
@@ -46,6 +47,7 @@ class Survey(NamedTuple):
     high: float = -np.inf
     total: float = 0.0
     categories: tuple[str, ...] = ()  # Those of a categorical type, in its order.
+    ends: Counter[Any] = Counter()  # noqa: RUF012 (the cells at the lowest and the highest few numbers)
 
     def joined(self, other: "Survey") -> "Survey":
         if not (self.n_cells and other.n_cells):
@@ -62,6 +64,7 @@ class Survey(NamedTuple):
             max(self.high, other.high),
             self.total + other.total,
             tuple(dict.fromkeys(self.categories + other.categories)),
+            self.ends + other.ends,
         )
 
 
@@ -69,8 +72,11 @@ def _as_text(level: Any) -> str:
     return level if isinstance(level, str) else f"{level:.15g}"
 
 
-def settle_kinds(X: Any, wanted: str | Mapping[Any, str] = "auto") -> Kinds:
-    """Each column's kind. `wanted` is "auto", one name for all that are not left out, or some by column."""
+def settle_kinds(X: Any, wanted: str | Mapping[Any, str] = "auto", limits: bool = True) -> Kinds:
+    """Each column's kind. `wanted` is "auto", one name for all that are not left out, or some by column.
+
+    Piles at a limit are sought only if `limits` is true.
+    """
     X = as_frame(X)
     names = column_names(X)
     if is_dask(X):
@@ -85,6 +91,7 @@ def settle_kinds(X: Any, wanted: str | Mapping[Any, str] = "auto") -> Kinds:
     kinds = []
     for j, survey in enumerate(surveys):
         found = _guess(survey, None if names is None else str(names[j]))
+        found = "gaussian" if found in ("censored", "piled") and not limits else found
         name = asked.get(j, found if isinstance(wanted, Mapping) or found in LEFT_OUT else wanted).lower()
         kinds.append(_kind(found if name == "auto" else name, survey, names[j] if names else j))
     return tuple(kinds)
@@ -117,16 +124,26 @@ def _surveys(X: Any, exactly: bool = True) -> list[Survey]:
 
 
 def _of_numbers(column: Floats, exactly: bool) -> Survey:
-    """Unless it must be seen `exactly`, the first rows settle that a column is continuous."""
+    """Unless it must be seen `exactly`, the first rows and the extremes settle a continuous column."""
     first = column[:_FIRST_ROWS]
     if not exactly and (np.floor(first) < first).any() and len(np.unique(first[first == first])) > 2:
-        return Survey(Counter(range(3)), len(column), whole=False)
+        ties = (np.count_nonzero(column == end.reduce(column)) for end in (np.fmin, np.fmax))
+        if max(ties) < 2:
+            return Survey(Counter(range(3)), len(column), whole=False)
     cells = column[np.isfinite(column)]
     if not len(cells):
         return Survey(Counter())
     levels, counts = np.unique(cells, return_counts=True)
     tally = Counter(dict(zip(levels[: MAX_LEVELS + 1].tolist(), counts.tolist(), strict=False)))
-    return Survey(tally, len(cells), "number", not (levels % 1).any(), levels[0], levels[-1], cells.sum())
+    ends = Counter(
+        {
+            float(levels[at]): int(counts[at])
+            for at in np.r_[: min(NEAREST + 1, len(levels)), -min(NEAREST + 1, len(levels)) : 0]
+        }
+    )
+    return Survey(
+        tally, len(cells), "number", not (levels % 1).any(), levels[0], levels[-1], cells.sum(), (), ends
+    )
 
 
 def _of_column(column: Any, exactly: bool) -> Survey:
@@ -182,18 +199,29 @@ def _guess_of_numbers(survey: Survey, name: str | None) -> str:
     levels, n_cells, low, high = survey.levels, survey.n_cells, survey.low, survey.high
     if len(levels) == 2 and (n_cells >= _LEAST_ROWS or set(levels) == {0, 1}):
         return "categorical"
+    ends = [survey.ends[level] for level in sorted(survey.ends)]
+    measured = _guess_of_measurements(survey)
     if not survey.whole or n_cells < _LEAST_ROWS or len(levels) < 2:
-        return "gaussian"
+        return measured
     distinct = max(levels.values()) == 1
     running = distinct and high - low + 1 == n_cells and low in (0, 1)
     if name and (running or (_IDENTIFIER.search(name) and len(levels) > min(n_cells / 2, MOST_CATEGORIES))):
         return "identifier"
     # Counts begin at 0 and have a long upper tail.
-    tail = survey.total / n_cells < high / 2 and levels[high] < _RARE * n_cells
-    if low == 0 and tail and levels[0] >= max(2, _RARE * n_cells) and high <= 1e12:
+    tail = survey.total / n_cells < high / 2 and ends[-1] < _RARE * n_cells
+    if low == 0 and tail and ends[0] >= max(2, _RARE * n_cells) and high <= 1e12:
         return "count"
     is_scale = (low in (0, 1) or low == -high) and high - low < _MOST_RANKS
-    return "ordinal" if is_scale else "gaussian"
+    return "ordinal" if is_scale else measured
+
+
+def _guess_of_measurements(survey: Survey) -> str:
+    rising = sorted(survey.ends.items())
+    piles = [ends for ends in (rising, rising[::-1]) if is_pile([count for _, count in ends], survey.n_cells)]
+    if not piles or len(survey.levels) <= _MOST_RANKS:
+        return "gaussian"
+    censored = all(is_censored(ends, survey.n_cells, survey.total / survey.n_cells) for ends in piles)
+    return "censored" if censored else "piled"
 
 
 def _kind(name: str, survey: Survey, column: Any) -> Kind:

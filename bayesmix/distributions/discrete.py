@@ -85,7 +85,8 @@ class Discrete(Distribution):
         return parameters
 
     def moments(self, variables: Variables) -> tuple[Floats, Floats]:
-        means, base = variables["means"], self.base
+        base = self.base
+        means = base.by_column(variables["probabilities"] * base.levels)
         squares = variables["probabilities"] * (base.levels - means[:, base.columns]) ** 2
         return means, base.by_column(squares)[:, None] + 1e-12
 

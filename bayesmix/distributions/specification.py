@@ -35,8 +35,11 @@ def rows_for(distribution: Distribution, table: Table, weights: Floats, noise: b
     return as_rows(table.values, weights, Rows if noise else distribution.row_layout(table.values.shape[1]))
 
 
-def _mixed(membership: Floats, parts: Iterable[tuple[Floats, Floats]]) -> tuple[Floats, Floats]:
-    """The mean and the variance of each cell, from those that it has in each component."""
+def mixed_moments(
+    membership: Floats, parts: Iterable[tuple[Floats, Floats]], box: Floats
+) -> tuple[Floats, Floats]:
+    """The mean and the variance of each cell, from those that it has in each cluster and in any noise."""
+    parts = chain(parts, [(box[CENTRE], np.exp(2 * box[LOG_WIDTH]) / 12)] if len(box) else [])
     mass = mean = scatter = np.zeros((len(membership), 1))
     for share, (own, variance) in zip(membership.T[:, :, None], parts, strict=True):
         gap, part = own - mean, share / np.maximum(mass + share, 1e-300)
@@ -141,8 +144,7 @@ class Specification:
         rows, model = self.rows(table), self.model.allowing_missing()
         if (found := self.distribution.missing_moments(model, parameters, rows)) is None:
             parts = self.distribution.cell_moments(self.clusters(parameters), table.values)
-            noise = [(self.box[CENTRE], np.exp(2 * self.box[LOG_WIDTH]) / 12)] if self.n_noise else []
-            found = _mixed(rows.classify(model, parameters, "membership").membership, chain(parts, noise))
+            found = mixed_moments(rows.classify(model, parameters, "membership").membership, parts, self.box)
         missing = np.isnan(table.values)
         return np.where(missing, found[0], table.values), np.sqrt(np.where(missing, found[1], 0))
 

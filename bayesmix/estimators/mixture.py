@@ -272,9 +272,12 @@ class Mixture(DensityMixin, BaseEstimator):
     def _kinds(self, X: Any) -> Kinds | None:
         """The columns' kinds, unless one continuous distribution was asked for."""
         wanted = self.get_params(deep=False).get("distribution")
-        if isinstance(wanted, str) and wanted.lower() in ("auto", "mixed", *DISCRETE):
-            return settle_kinds(X, wanted.lower().replace("mixed", "auto"))
-        return settle_kinds(X, wanted) if isinstance(wanted, Mapping) else None
+        if isinstance(wanted, str) and wanted.lower() in ("auto", "mixed", "piled", "censored", *DISCRETE):
+            wanted = wanted.lower().replace("mixed", "auto")
+        elif not isinstance(wanted, Mapping):
+            return None
+        # A transform takes every value as exact.
+        return settle_kinds(X, wanted, limits=self._transform is None)
 
     def _with_known(self, request: Request, known: Any, table: Table, weights: Floats) -> Request:
         names, codes = known_labels(known, table, weights)

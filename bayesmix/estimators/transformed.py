@@ -5,9 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from bayesmix.data.columns import redundant_columns
+from bayesmix.data.kinds import Kinds
 from bayesmix.data.power import PowerTransform
 from bayesmix.data.sample import Sample, standard_sample
 from bayesmix.data.table import Table
+from bayesmix.distributions.mixed.distribution import distribution_for
 from bayesmix.estimators.result import FitResult, images, log_jacobian
 from bayesmix.estimators.selection import Request, Warnings, select
 from bayesmix.estimators.training import Training
@@ -20,7 +22,8 @@ _PILOT_ROWS, _ROUNDS = 2000, 3
 
 def select_transformed(request: Request, table: Table, weights: Floats) -> tuple[FitResult, Warnings]:
     """As `select`, on the scale that suits the clusters. The scores are those of the columns as given."""
-    if request.distribution.name not in _UNBOUNDED:
+    names = [kind.name for kind in table.kinds or ()] or [request.distribution.name]
+    if not set(names) & set(_UNBOUNDED):
         raise ValueError(
             f"transform='power' is for unbounded numbers, not for {request.distribution.name!r} components. "
             "Leave it out."
@@ -29,15 +32,23 @@ def select_transformed(request: Request, table: Table, weights: Floats) -> tuple
     # A column that is a sum of others would no longer be one, and would stay in the model.
     redundant = redundant_columns(table.values, weights, sample)
     fixed = [j for column, sources in redundant.items() for j in (column, *sources)]
-    transform = _best_transform(request, sample.thinned(_PILOT_ROWS), fixed)
+    fixed += [j for j, name in enumerate(names) if name not in _UNBOUNDED]
+    transform = _best_transform(request, sample.thinned(_PILOT_ROWS), fixed, table.kinds)
     return _select(request, table, weights, transform)
 
 
-def _best_transform(request: Request, sample: Sample, fixed: list[int]) -> PowerTransform:
+def _best_transform(
+    request: Request, sample: Sample, fixed: list[int], kinds: Kinds | None
+) -> PowerTransform:
     """Alternate between the clusters and the transform. None at all wins if its criterion is best."""
-    values, weights, table = sample.values, sample.weights, Table(sample.values)
+    values, weights, table = sample.values, sample.weights, Table(sample.values, kinds=kinds)
     rough = replace(request.settings, labels=None, tol=1e-4, max_iter=200)
-    families = request.family or request.distribution.replace(n_features=values.shape[1]).pilot_families()
+    block = (
+        distribution_for(tuple(kind for kind in kinds if kind.name in _UNBOUNDED))
+        if kinds
+        else request.distribution
+    )
+    families = request.family or block.replace(n_features=values.shape[1]).pilot_families()
     pilot = replace(request, settings=rough, family=families, prior=None, known=None)
 
     def scored(transform: PowerTransform) -> tuple[float, Floats]:

@@ -286,17 +286,8 @@ class Pair(_Fields, Model):
     def group_statistics(
         self, read: Callable[..., Any], summed: Callable[..., Floats], n_groups: int
     ) -> Floats:
-        def of(part: Part) -> Floats:
-            def own_read(task: Callable[..., Any], merge: Callable[..., Any]) -> Any:
-                return read(partial(_on_columns, task, part.columns), merge)
-
-            def own_sums(fill: Any = None) -> Floats:
-                task = partial(labelled_statistics, part.model, n_groups, fill)
-                return own_read(task, partial(merged_copies, part.model))
-
-            return part.model.group_statistics(own_read, own_sums, n_groups)
-
-        return joined(of(self.first), of(self.second))
+        each = [(partial(np.take, indices=part.columns, axis=1), part.model) for part in self.parts]
+        return joined(*(group_statistics_on(columns, model, read, n_groups) for columns, model in each))
 
     def expected_statistics(self, parameters: Floats, n_rows: float) -> Floats:
         return joined(
@@ -335,5 +326,21 @@ def joined(first: Floats, second: Floats) -> Floats:
     return joint
 
 
-def _on_columns(task: Callable[..., Any], columns: Ints, block: Block, labels: Ints) -> Any:
-    return task(Block(block.values[:, columns], block.weights), labels)
+def group_statistics_on(
+    change: Callable[[Floats], Floats], model: Any, read: Callable[..., Any], n_groups: int
+) -> Floats:
+    """A model's `group_statistics` for the rows that `change` makes of those that `read` reads."""
+
+    def own_read(task: Callable[..., Any], merge: Callable[..., Any]) -> Any:
+        return read(partial(_on_changed, task, change), merge)
+
+    def summed(fill: Any = None) -> Floats:
+        return own_read(partial(labelled_statistics, model, n_groups, fill), partial(merged_copies, model))
+
+    return model.group_statistics(own_read, summed, n_groups)
+
+
+def _on_changed(
+    task: Callable[..., Any], change: Callable[[Floats], Floats], block: Block, labels: Ints
+) -> Any:
+    return task(Block(change(block.values), block.weights), labels)

@@ -26,7 +26,7 @@ def test_the_command_gives_the_librarys_result_and_a_model_that_predicts(table, 
     assert (
         pd.read_csv("out/alternatives.csv")["alternative 0"].tolist() == fit.alternatives_[0].labels.tolist()
     )
-    assert len(list(Path("out").glob("*.png"))) == 5
+    assert len(list(Path("out").glob("*.png"))) == 6
     assert main(["predict", "out/model.nc", "in.csv", "--out", "new"]) == 0
     pd.testing.assert_frame_equal(pd.read_csv("new/membership.csv", index_col="name"), written)
 

@@ -88,7 +88,42 @@ def mixed_logs(v, seen, X):
     return logs + block.logpdf(rows[:, ::2][:, numeric])
 
 
+def piled_rows(random):
+    rows = random.normal(np.array([[0, 10, 0], [4, 13, -3]])[GROUPS]) @ np.triu(np.ones((3, 3)))
+    return np.where((random.random((300, 3)) < 0.2 + 0.2 * GROUPS[:, None]) & [False, True, False], 0, rows)
+
+
+def piled_logs(v, seen, X):
+    rows, logs = np.zeros((len(X), 3)), np.zeros(len(X))
+    rows[:, seen] = X
+    for at_zero, chance in enumerate(v["categorical_probabilities"] if seen[1] else [None, 1]):
+        chosen, within = (rows[:, 1] == 0) == at_zero, seen & [True, not at_zero, True]
+        if chosen.any() and within.any():
+            block = v["means_within_limits"][within], v["gaussian_covariances"][within][:, within]
+            logs[chosen] = stats.multivariate_normal(*block).logpdf(rows[chosen][:, within])
+        logs[chosen] += np.log(chance or 1)
+    return logs
+
+
+def censored_rows(random):
+    return CASES["gaussian"].rows(random).clip(None, [4.5, np.inf, np.inf])
+
+
+def censored_logs(v, seen, X):
+    plain, means, matrix = CASES["gaussian"].scipy, v["means"][seen], v["covariances"][seen][:, seen]
+    if not seen[0]:
+        return plain(v, seen, X)
+    slopes = np.linalg.solve(matrix[1:, 1:], matrix[1:, 0])
+    given = stats.norm(
+        means[0] + (X[:, 1:] - means[1:]) @ slopes, np.sqrt(matrix[0, 0] - matrix[0, 1:] @ slopes)
+    )
+    rest = plain(v, seen & [False, True, True], X[:, 1:]) if seen[1:].any() else 0
+    return rest + np.where(X[:, 0] == 4.5, given.logsf(4.5), given.logpdf(X[:, 0]))
+
+
 CASES = {
+    "censored": Case("auto", censored_rows, censored_logs, "VVV"),
+    "piled": Case("auto", piled_rows, piled_logs, "VVV"),
     "categorical": Case("categorical", categories, by_level),
     "ordinal": Case("ordinal", ratings, by_level),
     "count": Case("count", counts, cellwise(count_logs)),

@@ -144,3 +144,10 @@ def test_pymc_predicts_rows_like_the_real_ones(fit):
         rows = pm.sample_posterior_predictive(posterior.trace, progressbar=False, random_seed=0)
     means = rows["posterior_predictive"]["X"].mean(["chain", "draw", "row"])
     np.testing.assert_allclose(means, fit.weights_ @ fit.means_, rtol=0.05)
+
+
+def test_a_power_transform_leaves_the_other_kinds_as_they_are():
+    X = survey().assign(income=lambda frame: np.exp(frame["income"] / 10))
+    fit = fitted(X, transform="power")
+    assert [fit.columns_[j] for j in fit.result_.transform.changed] == ["income"]
+    assert adjusted_rand_score(GROUPS, fit.labels_) > 0.85

@@ -10,7 +10,14 @@ import typer
 from bayesmix.cli import inputs, options
 
 TABLES = ("clusters", "counts", "columns", "alternatives")
-PLOTS = ("cluster_counts", "alternatives", "co_clustering", "classification", "uncertainty")
+PLOTS = (
+    "cluster_counts",
+    "alternatives",
+    "co_clustering",
+    "classification",
+    "uncertainty",
+    "column_profiles",
+)
 RESULTS = (
     *("summary.txt", "membership.csv", "membership.parquet", "model.nc"),
     *(f"{name}.csv" for name in TABLES),
@@ -30,6 +37,7 @@ def cluster(
     weights: inputs.Weights = None,
     survey_weights: inputs.SurveyWeights = False,
     distribution: Annotated[str, typer.Option(metavar="NAME", help="auto, gaussian or beta.")] = "auto",
+    kinds: inputs.Kinds = None,
     methylation: Annotated[
         bool, typer.Option("--methylation", help="FILE holds beta values, as for rpmm: cluster its samples.")
     ] = False,
@@ -51,6 +59,7 @@ def cluster(
 
     with output_folder(out, RESULTS, inputs=[file], overwrite=overwrite) as folder, ExitStack() as stack:
         import bayesmix as bm
+        from bayesmix.cli.categories import categories_for, distribution_for
         from bayesmix.cli.datasets import Dataset, check_place, open_dataset, weights_to_fit
         from bayesmix.clustering.estimator import MAX_CLUSTERS
         from bayesmix.data.proportions import look_like_probes
@@ -70,13 +79,16 @@ def cluster(
             model.set_params(distribution="beta" if distribution == "auto" else distribution)
         else:
             chosen = inputs.names(columns), inputs.names(exclude), weights, scheduler, seed
-            data = stack.enter_context(open_dataset(file, *chosen, **form))
+            data = stack.enter_context(
+                open_dataset(file, *chosen, categories_for(distribution, kinds), **form)
+            )
+            model.set_params(distribution=distribution_for(data, distribution, kinds))
             if isinstance(data, Dataset) and look_like_probes(data.features.index[:1000].tolist()):
                 raise ValueError(
                     f"The rows of {file.name} are probes. Add --methylation to cluster its samples."
                 )
             if not columns:
-                data.warn_of_codes()
+                data.warn_of_codes(model.distribution)
         model.fit(data.features, sample_weight=weights_to_fit(data, survey_weights))
 
         summary = model.summary()
@@ -117,5 +129,5 @@ def _draw(model: Any, X: Any, weights: Any, folder: Path) -> None:
 
     save(plots.cluster_counts(model), folder / "cluster_counts.png")
     save(plots.co_clustering(model, X), folder / "co_clustering.png")
-    for name in "alternatives", "classification", "uncertainty":
+    for name in "alternatives", "classification", "uncertainty", "column_profiles":
         save(getattr(plots, name)(model, X, sample_weight=weights), folder / f"{name}.png")

@@ -9,7 +9,7 @@ import typer
 
 from bayesmix.cli import inputs, options
 
-PLOTS = ("criteria", "classification", "uncertainty", "density")
+PLOTS = ("criteria", "column_profiles", "classification", "uncertainty", "density")
 POSTERIOR_PLOTS = ("certainty", "membership_intervals", "ellipses", "co_clustering", "predictive_check")
 RESULTS = (
     *("summary.txt", "membership.csv", "membership.parquet", "selection.csv", "model.nc"),
@@ -27,8 +27,13 @@ def fit(
     weights: inputs.Weights = None,
     survey_weights: inputs.SurveyWeights = False,
     distribution: Annotated[
-        str, typer.Option(metavar="NAME", help="gaussian, or beta for values between 0 and 1.")
-    ] = "gaussian",
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="auto takes text too. Or gaussian, student, beta, ordinal, count. [default: gaussian]",
+        ),
+    ] = None,
+    kinds: inputs.Kinds = None,
     family: Annotated[
         list[str] | None, typer.Option(metavar="A,B", help="Such as VVV, EII,VII or diag. [default: all]")
     ] = None,
@@ -66,6 +71,7 @@ def fit(
 
     with output_folder(out, RESULTS, inputs=[file], overwrite=overwrite) as folder, ExitStack() as stack:
         import bayesmix as bm
+        from bayesmix.cli.categories import categories_for, distribution_for
         from bayesmix.cli.datasets import check_place, open_dataset, weights_to_fit
         from bayesmix.estimators.lazy import without_rows
         from bayesmix.estimators.mixture import MAX_COMPONENTS
@@ -76,8 +82,14 @@ def fit(
             raise ValueError("--posterior needs the rows in memory. Give it one file, such as a sample.")
         if draws and not posterior:
             raise ValueError("--draws counts the posterior's draws. Add --posterior.")
-        model = _estimator(distribution, inputs.names(family), noise).set_params(
-            n_components=options.counts("--components", components, MAX_COMPONENTS),
+        counts, form = options.counts("--components", components, MAX_COMPONENTS), inputs.form(context)
+        chosen = inputs.names(columns), inputs.names(exclude), weights, scheduler, seed
+        data = stack.enter_context(open_dataset(file, *chosen, categories_for(distribution, kinds), **form))
+        wanted = distribution_for(
+            data, distribution or ("auto" if kinds or data.categories else "gaussian"), kinds
+        )
+        model = _estimator(wanted, inputs.names(family), noise).set_params(
+            n_components=counts,
             criterion=criterion,
             prior=prior,
             algorithm=algorithm,
@@ -85,12 +97,8 @@ def fit(
             max_iter=max_iter,
             random_state=seed,
         )
-        form = inputs.form(context)
-        data = stack.enter_context(
-            open_dataset(file, inputs.names(columns), inputs.names(exclude), weights, scheduler, seed, **form)
-        )
         if not columns:
-            data.warn_of_codes()
+            data.warn_of_codes(wanted)
         model.fit(data.features, sample_weight=weights_to_fit(data, survey_weights))
 
         report = f"{data.describe(model.columns_)}\n\n{_worded(model.summary())}\n"
@@ -129,23 +137,27 @@ def _write_posterior(posterior: Any, data: Any, folder: Path) -> None:
     bm.save(posterior, folder / "posterior.nc")
 
 
-def _estimator(distribution: str, families: list[str], noise: bool) -> Any:
+def _estimator(distribution: Any, families: list[str], noise: bool) -> Any:
     import bayesmix as bm
 
     # These two have estimators of their own, which say more.
-    if distribution.lower() == "gaussian":
+    if distribution == "gaussian":
         return bm.GaussianMixture(family=families or None, noise=noise)
-    if distribution.lower() == "beta" and not (families or noise):
+    if distribution == "beta" and not (families or noise):
         return bm.BetaMixture()
     return bm.Mixture(distribution=distribution, family=families or None, noise=noise)
 
 
 def _draw(names: tuple[str, ...], model: Any, folder: Path, **rows: Any) -> None:
     from bayesmix import plots
+    from bayesmix.plots.scenes import fit_of
     from bayesmix.plots.style import save
     from bayesmix.plots.views import gaussian_covariances
 
+    mixed = any(kind.name != "gaussian" for kind in fit_of(model).training_.used_kinds or ())
     for name in names:
+        if name == "column_profiles" and not mixed:
+            continue
         if name != "ellipses" or gaussian_covariances(model) is not None:
             plot = plots.criteria(model) if name == "criteria" else getattr(plots, name)(model, **rows)
             save(plot, folder / f"{name}.png")

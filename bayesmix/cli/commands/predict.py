@@ -75,8 +75,10 @@ def predict(
             form |= {"probes": probes, "drop": inputs.names(drop), "max_detection_p": max_detection_p}
             data = _read_probes(file, wanted, scale, form)
         else:
+            kinds = fit.training_.used_kinds or ()
+            text = [name for name, kind in zip(wanted, kinds, strict=False) if kind.is_text]
             data = stack.enter_context(
-                open_dataset(file, wanted, inputs.names(exclude), None, scheduler, **form)
+                open_dataset(file, wanted, inputs.names(exclude), None, scheduler, 0, text, **form)
             )
         if not wanted:
             warnings.warn("The model has no column names, so columns are matched by position.", stacklevel=1)

@@ -7,7 +7,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from bayesmix.data.kinds import DISCRETE, LEFT_OUT, WITH_LEVELS, Kinds
+from bayesmix.data.kinds import DISCRETE, LEFT_OUT, WITH_LEVELS, Kind, Kinds
+from bayesmix.data.piles import split_kinds
 from bayesmix.data.table import Table
 from bayesmix.distributions.base import (
     Clusters,
@@ -18,15 +19,16 @@ from bayesmix.distributions.base import (
     Variables,
     distribution_class,
 )
-from bayesmix.distributions.specification import Specification, rows_for
-from bayesmix.fitting.model import CENTRE, LOG_WIDTH, Mixing, clusters_of
+from bayesmix.distributions.discrete import Discrete
+from bayesmix.distributions.specification import Specification, mixed_moments, rows_for
+from bayesmix.fitting.model import Mixing, clusters_of
 from bayesmix.fitting.pair import Pair, joined, part_of
 from bayesmix.fitting.rows import Rows
 from bayesmix.runtime.arrays import Floats, Ints
 from bayesmix.runtime.messages import Field, Message
 
 # The kinds that can stand side by side, in the order of the parts. Only the first part may have families.
-_CORRELATED = "gaussian", "student"
+_CORRELATED = "gaussian", "censored", "student"
 KINDS = *_CORRELATED, "beta", *DISCRETE
 
 
@@ -36,20 +38,24 @@ def distribution_for(kinds: Kinds) -> Distribution:
     if not names:
         remedy = "Give the kind of one that should count, as in distribution={'name': 'categorical'}."
         raise ValueError(Message(Field("X"), f" has no column of measurements or categories. {remedy}"))
+    names -= {"gaussian"} if "censored" in names else set()  # They are one block.
     alone = [distribution_class(name) for name in sorted(names)]
     if len(alone) == 1:
         return alone[0]()
-    if others := sorted(names - set(KINDS)):
+    if others := sorted(names - {*KINDS, "piled"}):
         raise ValueError(f"{others[0]!r} columns cannot stand beside others. Choose from {', '.join(KINDS)}.")
-    if names >= set(_CORRELATED):
+    if len(names & set(_CORRELATED)) > 1:
         raise ValueError(
             "The numeric columns are one block, which is 'gaussian' or 'student'. Name them all."
         )
-    return MixedDistribution()
+    return distribution_class("piled" if "piled" in names else "mixed")()
 
 
 def _places(table: Table) -> dict[str, list[int]]:
-    found = {name: [j for j, kind in enumerate(table.kinds or ()) if kind.name == name] for name in KINDS}
+    kinds = split_kinds(np.empty((0, 3)), table.kinds or ())  # A piled column is in the numeric block.
+    if Kind("censored") in kinds:
+        kinds = tuple(Kind("censored") if kind.name == "gaussian" else kind for kind in kinds)
+    found = {name: [j for j, kind in enumerate(kinds) if kind.name == name] for name in KINDS}
     return {name: places for name, places in found.items() if places}
 
 
@@ -126,6 +132,14 @@ class MixedDistribution(Distribution):
 
     # The data.
 
+    def split_names(self, features: Any) -> list[Any]:
+        """Return the names of the columns that the parts describe."""
+        return list(features)
+
+    def split_data(self, data: Data) -> Data:
+        """Return the columns that the parts describe."""
+        return data
+
     def check(self, table: Table) -> None:
         columns = table.columns or tuple(range(table.values.shape[1]))
         for name, places in _places(table).items():
@@ -152,12 +166,12 @@ class MixedDistribution(Distribution):
         first, columns = next(self.each())
         return (
             self.replace(parts=[safer, *self.parts[1:]])
-            for safer in first.fallbacks(_data(first, data, columns))
+            for safer in first.fallbacks(_data(first, self.split_data(data), columns))
         )
 
     def advice(self, data: Data) -> str:
         first, columns = next(self.each())
-        return first.advice(_data(first, data, columns))
+        return first.advice(_data(first, self.split_data(data), columns))
 
     def notes(self, variables: Variables, names: list[str]) -> tuple[str, bool]:
         found = [
@@ -253,26 +267,26 @@ class MixedDistribution(Distribution):
                 found += part.marginal_log_density(own, within, points[:, shown])
         return found
 
-    def missing_moments(self, model: Any, parameters: Floats, rows: Rows) -> tuple[Floats, Floats]:
-        membership, k = (
-            rows.classify(model, parameters, "membership").membership,
-            clusters_of(model, parameters),
-        )
-        found, box = [], model.mixing.box
-        for (part, columns), own in zip(
-            self.each(), self.split(self.unpack(model, parameters[:k])), strict=True
+    def cell_moments(self, variables: Variables, X: Floats) -> Iterator[tuple[Floats, Floats]]:
+        each = zip(self.each(), self.split(variables), strict=True)
+        for found in zip(
+            *(_imputed_in_each(part, own, X[:, columns]) for (part, columns), own in each), strict=True
         ):
-            if part.name in WITH_LEVELS:
-                found.append(part.likeliest(own, membership))  # type: ignore[attr-defined]
-                continue
-            each = _imputed_in_each(part, own, Table(rows.values[:, columns]))
-            if len(box):
-                flat = np.array([box[CENTRE, columns], np.exp(box[LOG_WIDTH, columns]) / np.sqrt(12)])
-                each.append(flat[:, None] + np.zeros_like(each[0]))
-            (means, spreads), shares = np.swapaxes(np.array(each), 0, 1), membership.T[:, :, None]
-            mean = (shares * means).sum(axis=0)
-            found.append((mean, (shares * (spreads**2 + (means - mean) ** 2)).sum(axis=0)))
-        means, variances = self.in_order(map(np.array, found))
+            means, spreads = self.in_order(found)
+            yield means, spreads**2
+
+    def missing_moments(self, model: Any, parameters: Floats, rows: Rows) -> tuple[Floats, Floats]:
+        variables = self.unpack(model, parameters[: clusters_of(model, parameters)])
+        membership = rows.classify(model, parameters, "membership").membership
+        means, variances = mixed_moments(
+            membership, self.cell_moments(variables, rows.values), model.mixing.box
+        )
+        for (part, columns), own in zip(self.each(), self.split(variables), strict=True):
+            if isinstance(part, Discrete) and part.name in WITH_LEVELS:
+                real = columns[columns < self.n_features]
+                means[:, real], variances[:, real] = np.array(part.likeliest(own, membership))[
+                    ..., : len(real)
+                ]
         return means, variances
 
     def sample(self, variables: Variables, size: int, random: np.random.Generator) -> Floats:
@@ -314,7 +328,7 @@ class MixedDistribution(Distribution):
                 return found and Clusters(found.counts, self.split(found.variables)[index])
 
             own = part.checked_prior(self.prior_of(part, given), list(range(len(columns))), len(columns))
-            return part.prior_rule(own, _data(part, data, columns), own_fit)
+            return part.prior_rule(own, _data(part, self.split_data(data), columns), own_fit)
 
         rules = [rule_of(index, *pair) for index, pair in enumerate(self.each())]
 
@@ -339,7 +353,7 @@ class MixedDistribution(Distribution):
                 family=self.family_of(part, specification.family),
                 prior=self.prior_of(part, specification.prior),
             )
-            model, begun, _ = part.sampler(own, array, _data(part, data, columns))
+            model, begun, _ = part.sampler(own, array, _data(part, self.split_data(data), columns))
             models.append(model)
             starts.append(begun)
         return self.paired(models), _nested(starts), None
@@ -409,11 +423,10 @@ def _nested(arrays: list[Floats]) -> Floats:
     return joined(arrays[0], _nested(arrays[1:])) if len(arrays) > 1 else arrays[0]
 
 
-def _imputed_in_each(part: Distribution, variables: Variables, table: Table) -> list[Any]:
+def _imputed_in_each(part: Distribution, variables: Variables, X: Floats) -> Iterator[Floats]:
     """For each component alone, the cells' means and standard deviations given the part's other cells."""
     family = next(name for name in part.families()[::-1] if part.dims(name).keys() == variables.keys())
-    alone, found = Specification(part, family, 1), []
+    alone, table = Specification(part, family, 1), Table(X)
     for k in range(len(variables["means"])):
         own = {name: values[k : k + 1] for name, values in variables.items()}
-        found.append(alone.impute(alone.pack(own | {"weights": np.ones(1)}), table))
-    return found
+        yield np.array(alone.impute(alone.pack(own | {"weights": np.ones(1)}), table))

@@ -16,10 +16,11 @@ def declare_components(
 ) -> dict[str, Any]:
     """Let each part declare its variables in a model of its own, and take them over under full names."""
     whole, found = pm.modelcontext(None), []
+    features = mixed.split_names(list(whole.coords["feature"]))
     for (part, columns), own, array in zip(
         mixed.each(), mixed.models(model), mixed.arrays(model, start), strict=True
     ):
-        coords = part.coords(part.families()[-1], [whole.coords["feature"][j] for j in columns])
+        coords = part.coords(part.families()[-1], [features[j] for j in columns])
         with pm.Model(coords=coords | {"component": whole.coords["component"]}, model=None) as alone:
             part.declare_components(own, mixed.prior_of(part, prior), array, counts)
         alone = freeze_dims_and_data(alone)
@@ -35,8 +36,9 @@ def declare_components(
                 pm.Deterministic(prefixed(part, name), variable, dims=dims)
         found.append(variables)
     components = mixed.whole(found, pt.concatenate)
+    means = [name for name in components if name.startswith("means")]
     return components | {
-        "means": pm.Deterministic("means", components["means"], dims=("component", "feature"))
+        name: pm.Deterministic(name, components[name], dims=("component", "feature")) for name in means
     }
 
 

@@ -8,7 +8,9 @@ import xarray as xr
 
 from bayesmix.clustering.ensemble import Ensemble, Member
 from bayesmix.clustering.estimator import Alternative, Clustering, Findings
+from bayesmix.clustering.mixed import MixedView, is_mixed
 from bayesmix.clustering.views import View
+from bayesmix.data.kinds import Kinds
 from bayesmix.estimators.beta import BetaMixture
 from bayesmix.estimators.gaussian import GaussianMixture
 from bayesmix.estimators.lazy import has_row_results
@@ -50,7 +52,10 @@ def read_clustering(record: Record) -> Clustering:
     vars(fit).update({f"{name}_": kind(record.facts[name]) for name, kind in _FIGURES.items()})
     fit._notes = tuple(record.get_json("notes"))
     read_reach(record, fit)
-    views = [_read_view(record.nested(f"view{number}")) for number in range(record.facts["n_views"])]
+    views = [
+        _read_view(record.nested(f"view{number}"), fit.training_.used_kinds)
+        for number in range(record.facts["n_views"])
+    ]
     fit._findings = Findings(
         [
             Ensemble(views, [_read_member(views, *fields) for fields in json.loads(text)])
@@ -85,8 +90,12 @@ def _read_mixture(record: Record) -> Mixture:
     return read_mixture(_MIXTURES[record.facts["kind"]], record)
 
 
-def _view_record(view: View) -> Record:
+def _view_record(view: View | MixedView) -> Record:
     record = Record()
+    if isinstance(view, MixedView):
+        record = record if view.numeric is None else _view_record(view.numeric)
+        record.put("pile limit_field", limits=view.limits)
+        return record
     record.put("side feature", fences=view.fences)
     write_transform(record, view.transform)
     if view.axes is not None:
@@ -95,7 +104,10 @@ def _view_record(view: View) -> Record:
     return record
 
 
-def _read_view(record: Record) -> View:
+def _read_view(record: Record, kinds: Kinds | None) -> Any:
+    if kinds and is_mixed(kinds):
+        numeric = _read_view(record, None) if "fences" in record else None
+        return MixedView(kinds, record.get("pile limit_field", "limits"), numeric)
     projection = (
         (record.get("feature", "centre"), record.get("feature axis", "axes")) if "axes" in record else ()
     )

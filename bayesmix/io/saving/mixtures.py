@@ -41,10 +41,8 @@ def write_mixture(record: Record, fit: Mixture, data: bool) -> None:
     result, specification = fit.result_, fit.result_.specification
     distribution, given = specification.distribution, fit.prior
     options: dict[str, Any] = (
-        {} if isinstance(getattr(fit, "distribution", ""), str) else {"distribution": None}
+        {} if isinstance(getattr(fit, "distribution", ""), str | Mapping) else {"distribution": None}
     )
-    if isinstance(wanted := getattr(fit, "distribution", ""), Mapping):
-        options["distribution"] = {str(name): wanted[name] for name in wanted}
     if not isinstance(given, str | None):
         given, options["prior"] = (
             checks.prior_by_name(given, result.training.columns, result.training.used),

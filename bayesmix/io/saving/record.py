@@ -151,6 +151,8 @@ def write_common(record: Record, estimator: Any, data: bool, **replaced: Any) ->
     options |= {name: value for name, value in replaced.items() if name in options}
     if not isinstance(options.get("random_state"), int | np.integer | None):
         options["random_state"] = None
+    if isinstance(kinds := options.get("distribution"), Mapping):
+        options["distribution"] = {str(name): kind for name, kind in kinds.items()}
     if not isinstance(options.get("init", ""), str):
         init = options.pop("init")
         options |= {"init": np.asarray(init)} if data and not is_dask(init) else {}

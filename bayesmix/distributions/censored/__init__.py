@@ -1,0 +1,1 @@
+"""Gaussian components whose values are recorded only up to a limit."""

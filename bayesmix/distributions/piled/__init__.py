@@ -1,0 +1,1 @@
+"""Components whose measurements pile up at a limit."""
