@@ -1,12 +1,14 @@
 """Student t components, known labels and factor analysers."""
 
+import time
+import tracemalloc
 from functools import partial
 from itertools import product
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.metrics.cluster import contingency_matrix
+from sklearn.metrics.cluster import adjusted_rand_score, contingency_matrix
 
 import bayesmix as bm
 from benchmarks.harness import (
@@ -140,3 +142,29 @@ def all_labels():
     for name, (ours, single, edda) in *found, ("mean", np.mean([line for _, line in found], axis=0)):
         notes = f"{single:.3f} with one component for each class"
         yield Line(f"Accuracy on the other half, {name}", f"{ours:.3f}", f"EDDA {edda:.3f}", notes=notes)
+
+
+def factor_groups(n, d, seed=0, distance=7.0):
+    """Three groups `distance` noise deviations apart, under three common factors of variance about d each."""
+    random = np.random.default_rng(seed)
+    labels, X = np.arange(n) % 3, random.standard_normal((n, d))
+    centres = random.standard_normal((3, d)) * distance / np.sqrt(2 * d)
+    loadings = random.standard_normal((3, d))
+    for row, label, factors in zip(X, labels, random.standard_normal((n, 3)), strict=True):
+        row += centres[label] + factors @ loadings
+    return X, labels
+
+
+@benchmark
+def factor_search():
+    bm.Mixture(distribution="factor").fit(factor_groups(60, 20)[0])
+    for n, d, distance in (300, 400, 7.0), (500, 20_000, 40.0):
+        X, labels = factor_groups(n, d, distance=distance)
+        tracemalloc.start()
+        start = time.perf_counter()
+        fit = bm.Mixture(distribution="factor").fit(X)
+        seconds, peak = time.perf_counter() - start, tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        notes = f"{fit.family_} {fit.n_components_}, ARI {adjusted_rand_score(labels, fit.labels_):.2f}"
+        memory = f"{1 + peak / X.nbytes:.1f} times the data, itself included"
+        yield Line(f"Factor search, {n:,} × {d:,}", duration(seconds), "", memory, "under 5 when wide", notes)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesmix.data.sample import Sample
-from bayesmix.runtime.arrays import Floats, Ints
+from bayesmix.runtime.arrays import Bools, Floats, Ints
 
 # An interval of width w has the variance w²/4, the most that any spread over it can have. With the w²/12
 # of a uniform spread, a mixture would still gain by giving one level of a code a component of its own.
@@ -27,6 +27,7 @@ _COARSE_STEPS, _COARSE_SHARE = 3.0, 0.25
 # A pile has at least this many rows, and this share of its column's.
 _PILE_ROWS, _PILE_SHARE = 5.0, 0.02
 _NEARBY = 5
+_CELLS_AT_ONCE = 1_000_000
 _ROUNDING = 8 * np.finfo(np.float64).eps
 
 
@@ -40,11 +41,10 @@ class Ties(NamedTuple):
 def find_ties(sample: Sample, every_column: bool = False) -> Ties:
     """The intervals of coarse columns and of piles or, if `every_column`, of all columns with ties."""
     values, weights = sample.values, sample.weights
-    order = np.sort(values, axis=0)
-    gaps = np.diff(order, axis=0)
-    distinct = gaps > _ROUNDING * np.abs(order[1:])
-    steps = np.nan_to_num(gaps.min(axis=0, where=distinct, initial=np.inf), posinf=0.0)
-    tied = (~distinct & (gaps == gaps)).any(axis=0) | (weights.max() >= 2)
+    slab = max(1, _CELLS_AT_ONCE // len(values))
+    parts = [_least_steps(values[:, j : j + slab]) for j in range(0, values.shape[1], slab)]
+    steps, tied = map(np.concatenate, zip(*parts, strict=True))
+    tied |= weights.max() >= 2
     intervals = []
     for j in np.flatnonzero(tied & (steps > 0)).tolist():
         levels, counts = _levels(values[:, j], weights)
@@ -63,6 +63,15 @@ def find_ties(sample: Sample, every_column: bool = False) -> Ties:
             steps[j] = 0.0
             intervals.append((j, -np.inf, np.inf, VARIANCE * step**2))
     return Ties(steps, np.array(intervals, float).reshape(-1, 4))
+
+
+def _least_steps(values: Floats) -> tuple[Floats, Bools]:
+    """Each column's least step between distinct values, or 0, and whether any of its values are equal."""
+    order = np.sort(values, axis=0)
+    gaps = np.diff(order, axis=0)
+    distinct = gaps > _ROUNDING * np.abs(order[1:])
+    steps = np.nan_to_num(gaps.min(axis=0, where=distinct, initial=np.inf), posinf=0.0)
+    return steps, (~distinct & (gaps == gaps)).any(axis=0)
 
 
 def _levels(column: Floats, weights: Floats) -> tuple[Floats, Floats]:

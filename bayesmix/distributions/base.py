@@ -16,8 +16,10 @@ from bayesmix.data.sample import Sample, standard_sample
 from bayesmix.data.table import Table
 from bayesmix.distributions.numpy_model import NumPyModel
 from bayesmix.distributions.weights import default_concentration
+from bayesmix.fitting.candidates import Candidate, Settings
 from bayesmix.fitting.model import Mixing
 from bayesmix.fitting.rows import Rows
+from bayesmix.fitting.search import search
 from bayesmix.runtime.arrays import Bools, Floats, Ints
 from bayesmix.runtime.messages import Field, Message
 
@@ -363,6 +365,10 @@ class Distribution:
     def describe(self, family: str) -> str:
         """Return the mixture in words, up to its number of components."""
         return f"{self.name.capitalize()} mixture"
+
+    def search(self, space: Any, data: Data, settings: Settings) -> list[Candidate]:
+        """Fit the candidates of a `bayesmix.distributions.specification.Space`, or those that may win."""
+        return search(space, data.rows, data.sample, settings)
 
     def model(self, family: str, n_components: int, prior: Any, mixing: Mixing) -> Any:
         """Return a candidate's `bayesmix.fitting.model.Model`. No `prior` means maximum likelihood."""

@@ -14,7 +14,7 @@ import numpy as np
 from bayesmix.fitting.model import COUNT, OK, SINGULAR, TOO_FEW_ROWS, WEIGHT, Mixing, Model
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.compiled import Interpreted
-from bayesmix.runtime.random import RandomState
+from bayesmix.runtime.random import RandomState, generator_from
 
 _OWN = 1
 _SIMULATED_ROWS = 200
@@ -111,8 +111,7 @@ class NumPyModel(Interpreted, Model):
         return float((change[:, COUNT, 0] ** 2 / parameters[:, WEIGHT, 0]).sum())
 
     def draw(self, statistics: Floats, parameters: Floats, random: RandomState) -> None:
-        generator = np.random.default_rng(random)
-        random[:] = generator.integers(2**64, size=len(random), dtype=np.uint64)
+        generator = generator_from(random)
         drawn = self.distribution.draw(self._sums(statistics), self.prior, self.unpack(parameters), generator)
         parameters[:, _OWN] = self.pack(drawn)[:, _OWN]
 

@@ -55,8 +55,8 @@ class Mixture(DensityMixin, BaseEstimator):
         The numbers of components to try.
     distribution : str, dict or Distribution, default "auto"
         "auto" settles each column's kind from its type and its values. A dict gives the kinds of some
-        columns, or "ignore". One name, such as "gaussian", "student", "beta", "categorical", "ordinal" or
-        "count", holds for them all. It may also be a distribution of your own.
+        columns, or "ignore". One name, such as "gaussian", "student", "factor", "beta", "categorical",
+        "ordinal" or "count", holds for them all. It may also be a distribution of your own.
     family : str or sequence of str, default all
         The constraints to try, where the distribution has several. See `GaussianMixture`.
     criterion : {"bic", "icl", "aic"}

@@ -24,7 +24,6 @@ from bayesmix.estimators.training import Training
 from bayesmix.fitting.candidates import Candidate, Settings, best_of
 from bayesmix.fitting.criteria import Criteria
 from bayesmix.fitting.model import REASONS, WEIGHT
-from bayesmix.fitting.search import search
 from bayesmix.fitting.supervised import Classifier, Known, search_classes
 from bayesmix.runtime.ahead import Job, compiling_ahead
 from bayesmix.runtime.arrays import Floats
@@ -69,7 +68,7 @@ def select(request: Request, table: Table, weights: Floats) -> tuple[FitResult, 
             if request.known is not None:
                 candidates = search_classes(space, rows, request.known, settings)
             else:
-                candidates = search(space, rows, data.sample, replace(settings, nested=prior is None))
+                candidates = space.distribution.search(space, data, replace(settings, nested=prior is None))
         if any(c.fit is not None for c in candidates) or not any(c.status in REASONS for c in candidates):
             break
     winner = best_of(candidates, settings.criterion)
@@ -201,8 +200,8 @@ def _pilot(space: Space, data: Data, settings: Settings) -> FirstFit:
     @cache
     def candidates(fewer: bool) -> list[Candidate]:
         counts = range(1, max(2, min(settings.counts[-1], _PILOT_COUNTS)))
-        return search(
-            space, data.rows, data.sample, replace(rough, counts=counts, labels=None) if fewer else rough
+        return space.distribution.search(
+            space, data, replace(rough, counts=counts, labels=None) if fewer else rough
         )
 
     @cache

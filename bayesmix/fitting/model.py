@@ -63,12 +63,16 @@ def prepared(model: Any, parameters: Floats, tile: Floats, size: int, random: Ra
     `Model.log_densities` leaves in that state whatever `Model.accumulate` needs, such as missing cells'
     moments or latent scales. They are drawn if `random` is not empty. It lasts until the next call.
     """
+    return model.prepare(parameters, tile, size, random) if hasattr(model, "prepare") else tile
+
+
+def _tile_itself(model: Any, parameters: Floats, tile: Floats, size: int, random: RandomState) -> Floats:
     return tile
 
 
 @overload(prepared, inline="always", jit_options={"_nrt": False}, strict=False)
 def _prepared(model, parameters, tile, size, random):  # type: ignore[no-untyped-def]
-    return getattr(model.instance_class, "prepare", prepared)
+    return getattr(model.instance_class, "prepare", _tile_itself)
 
 
 class Model:

@@ -79,6 +79,13 @@ def compiled_rows(distribution: Any, model: Any, weights: Any, variables: dict[s
     return mixture_rows(model.mixing, weights, components, log_densities, draw, **rows)
 
 
+def with_noise(mixing: Mixing, weights: Any, logs: Any, seen: Any) -> Any:
+    """Each row's log density, from those in the clusters, (n, K), and the cells that it has."""
+    if len(mixing.box):
+        logs = pt.concatenate([logs, -(seen * mixing.box[LOG_WIDTH]).sum(axis=1, keepdims=True)], axis=1)
+    return pt.logsumexp(logs + pt.log(weights), axis=1)
+
+
 def independent_rows(
     model: Any,
     weights: Any,
@@ -88,7 +95,7 @@ def independent_rows(
     **rows: Any,
 ) -> Any:
     """As `mixture_rows`, for independent cells whose density PyMC knows."""
-    letters, box = {"feature": "d"}, model.mixing.box
+    letters = {"feature": "d"}
     for dim in (dim for dims in dims_of.values() for dim in dims):
         letters.setdefault(dim, "abcefghijlmnopqrstuv"[len(letters)])
     # A missing cell is given a possible value, so that its gradient is not NaN before it is dropped.
@@ -97,10 +104,7 @@ def independent_rows(
     def log_densities(weights: Any, value: Any, *tensors: Any) -> Any:
         seen, cells = value < np.inf, cell_distribution(dict(zip(variables, tensors, strict=True)))
         logs = pm.logp(cells, pt.where(seen, value, possible)[:, None].astype(cells.dtype))
-        logs = pt.where(seen[:, None], logs, 0.0).sum(axis=2)
-        if len(box):
-            logs = pt.concatenate([logs, -(seen * box[LOG_WIDTH]).sum(axis=1, keepdims=True)], axis=1)
-        return pt.logsumexp(logs + pt.log(weights), axis=1)
+        return with_noise(model.mixing, weights, pt.where(seen[:, None], logs, 0.0).sum(axis=2), seen)
 
     def draw(labels: Any, *tensors: Any) -> Any:
         return cell_distribution(

@@ -91,8 +91,10 @@ def check_shapes(reason: str, **parameters: tuple[Any, tuple[int | None, ...]]) 
             raise ValueError(f"{name} has shape {found}. With {reason} it must have shape {wanted}.")
 
 
-def started_at(name: str, start: Floats, kind: Any, *arguments: Any, transform: Any) -> Any:
-    """A variable for each component and feature, whose chains start at `start`."""
+def started_at(
+    name: str, start: Floats, kind: Any, *arguments: Any, transform: Any, dims: Any = ("component", "feature")
+) -> Any:
+    """A variable with independent entries, whose chains start at `start`."""
     return pm.CustomDist(
         name,
         *arguments,
@@ -100,7 +102,7 @@ def started_at(name: str, start: Floats, kind: Any, *arguments: Any, transform: 
         logp=lambda value, first, second: pm.logp(kind.dist(first, second), value),
         support_point=lambda *_: pt.as_tensor(start),
         transform=transform,
-        dims=("component", "feature"),
+        dims=dims,
         class_name=kind.__name__,
     )
 

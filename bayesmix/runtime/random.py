@@ -27,6 +27,13 @@ def random_state(seed: Any) -> RandomState:
 NO_RANDOM = np.empty(0, np.uint64)  # For code that draws only if it is given a state.
 
 
+def generator_from(random: RandomState) -> np.random.Generator:
+    """NumPy's generator, for code that is not compiled. The state moves on, as it does in a draw."""
+    generator = np.random.default_rng(random)
+    random[:] = generator.integers(2**64, size=len(random), dtype=np.uint64)
+    return generator
+
+
 @inlined
 def uniform(random: RandomState) -> float:
     """A draw strictly between 0 and 1, so that its logarithm and its log odds are finite."""

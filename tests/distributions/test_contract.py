@@ -150,6 +150,16 @@ CASES = {
         ).logpdf(X),
         "VVV",
     ),
+    "factor": Case(
+        "factor",
+        lambda random: (
+            random.normal(np.array([[0, 0, 0], [4, -3, 3]])[GROUPS]) + 1.2 * random.normal(size=(300, 1))
+        ),
+        lambda v, seen, X: stats.multivariate_normal(
+            v["means"][seen], (v["loadings"] @ v["loadings"].T + np.diag(v["uniquenesses"]))[seen][:, seen]
+        ).logpdf(X),
+        "EE1",
+    ),
     "beta": Case(
         "beta",
         lambda random: random.beta(np.array([[3, 20, 4], [16, 4, 18]])[GROUPS], 8),

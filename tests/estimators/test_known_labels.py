@@ -180,6 +180,11 @@ def test_what_would_ignore_the_labels_refuses(function):
         getattr(bm, function)(mixture(3).fit(X, known=GROUPS), X)
 
 
+def test_inferring_the_number_of_clusters_refuses():
+    with pytest.raises(ValueError, match="fitted with known labels"):
+        bm.sample_posterior(mixture(3).fit(X, known=GROUPS), X, n_components="infer")
+
+
 def test_plots_name_the_classes():
     fit = mixture().fit(X, known=np.array(["a", "b"])[GROUPS % 2])
     assert [text.get_text() for text in bm.plots.classification(fit, X).get_legend().texts] == [

@@ -1,0 +1,1 @@
+"""Factor analysers: covariances of low rank plus a diagonal (Ghahramani and Hinton 1996)."""
