@@ -66,13 +66,13 @@ def _colon():
 
 
 def _agreement(estimator, X, random):
-    """Of the pairs that are 95% sure in one fit to 80% of the rows, how many a second one treats alike."""
+    """Of the pairs that are 90% sure in one fit to 80% of the rows, how many a second one treats alike."""
     tables = [
         estimator.fit(part := X.sample(frac=0.8, random_state=random)).membership_table(part) for _ in "ab"
     ]
     counts = np.zeros(2)
     for one, other in tables, tables[::-1]:
-        sure = one.index[one["uncertainty"] < 0.05].intersection(other.index)
+        sure = one.index[one["uncertainty"] < 0.1].intersection(other.index)
         first, second = (pdist(table.loc[sure, ["cluster"]]) == 0 for table in (one, other))
         counts += (first == second).sum(), len(first)
     return counts
@@ -98,7 +98,7 @@ def methylation_classes():
         wrong = simulate.exceptions(estimator.fit(colon).labels_, normal)
         yield Line(f"{name}: colon samples among the other kind", str(wrong), target="at most 4")
         alike, pairs = sum(_agreement(estimator, colon, random) for _ in range(5))
-        work = f"{name}: sure pairs that agree between 80% subsamples of colon"
+        work = f"{name}: 90% sure pairs that agree between 80% subsamples of colon"
         yield Line(work, f"{alike / max(pairs, 1):.1%} of {pairs:,.0f}", target="95%")
         counts, folds = np.zeros(4, int), np.arange(len(colon)) % 5
         for fold in range(5):

@@ -483,13 +483,15 @@ def _decide(
         )
     with one_thread(sample.values.size < 3000), progress("Clustering") as bar:
         if beta:
-            view, groups = methylation.shared_view(sample, np.random.default_rng(seed))
-        views = [view] if beta else views_for(sample, kinds, np.random.default_rng(seed))
+            survey = methylation.survey(sample, np.random.default_rng(seed))
+        views = [survey.view] if beta else views_for(sample, kinds, np.random.default_rng(seed))
         trials = run_trials(sample, views, allowed, seed, bar.update)
         if any(trial.subsample is None for trial in trials):
             probabilities = weigh(trials, sample.weights)
             if beta:
-                trials, probabilities = methylation.tempered(trials, probabilities, groups, allowed)
+                trials, probabilities, views = methylation.tempered(
+                    trials, probabilities, survey, sample, allowed
+                )
             decision = decide(trials, probabilities, views, sample, allowed)
             if allowed is None or decision.answer.ensemble.n_clusters in allowed:
                 totals = np.bincount([trial.n_clusters for trial in trials], probabilities, 1 + MAX_CLUSTERS)

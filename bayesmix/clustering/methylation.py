@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import ndtr
 
+from bayesmix.clustering.ladder import Ladder
 from bayesmix.clustering.trials import Trial
 from bayesmix.clustering.views import View
 from bayesmix.data.power import PowerTransform
@@ -33,6 +34,8 @@ _LEAST_AGREEMENT = 0.5
 _SMALLEST_CLUSTER, _MOST_CUTS = 4, 6
 # A cluster lies inside a group that has this share of it.
 _INSIDE = 0.85
+# The weight of RPMM's tree, beside that of the mixtures. A pair of samples is sure only if both agree.
+_TREE_SHARE = 0.5
 
 
 class Group(NamedTuple):
@@ -42,10 +45,18 @@ class Group(NamedTuple):
     whole: float
 
 
-def shared_view(sample: Sample, random: np.random.Generator) -> tuple[View, list[Group]]:
-    """The view of the shared components, and groups that may hold no gap. The last is all the rows."""
+class Survey(NamedTuple):
+    """What is known of beta values before any mixture is fitted."""
+
+    view: View  # The shared components.
+    groups: list[Group]  # The last is all the rows.
+    tree: RPMM | None
+
+
+def survey(sample: Sample, random: np.random.Generator) -> Survey:
+    """Find the components that the probes share, and where there are gaps."""
     rows = np.arange(0, len(sample.values), -(-len(sample.values) // _MOST_SAMPLES))
-    regression, groups = Regression.of(sample.values[rows]), []
+    regression, groups, tree = Regression.of(sample.values[rows]), [], None
     _, deviations, means, (vectors, squares) = regression
     most = min(_MOST_AXES, max(2, len(vectors) // _SAMPLES_PER_AXIS), len(squares))
     axes = deviations.T @ vectors[:, :most] / np.sqrt(squares[:most])
@@ -55,15 +66,15 @@ def shared_view(sample: Sample, random: np.random.Generator) -> tuple[View, list
     basis, cut = np.eye(most)[:, kept], _best_cut(regression, random)
     if cut and cut.margin > 0:
         # A long axis swells the copy's too, and can hide a short one that holds a gap.
-        leaves = RPMM(random_state=random).fit(regression.values).labels_
-        leaves = leaves if leaves.any() else cut.side
+        tree = RPMM(random_state=random).fit(regression.values)
+        leaves = tree.labels_ if tree.n_components_ > 1 else cut.side
         scores = vectors[:, :most] * np.sqrt(squares[:most]) * ~kept
         basis = np.hstack([basis, _between(scores, leaves)])
         for own in (rows[leaves == leaf] for leaf in np.unique(leaves)):
             groups.append(_group(own, _best_cut(Regression.of(sample.values[own]), random)))
     ends = np.outer([0.0, 1.0], np.ones(len(means)))
     view = View(ends, PowerTransform.identity(ends), means, axes @ basis if basis.size else axes[:, :1])
-    return view, [*groups, _group(rows, cut)]
+    return Survey(view, [*groups, _group(rows, cut)], tree)
 
 
 def _group(rows: Ints, cut: Cut | None) -> Group:
@@ -93,13 +104,14 @@ def _replicates(regression: Regression, side: Bools) -> bool:
 
 
 def tempered(
-    trials: list[Trial], probabilities: Floats, groups: list[Group], allowed: Sequence[int] | None
-) -> tuple[list[Trial], Floats]:
-    """The trials and their probabilities, once clusters must be parted by a gap.
+    trials: list[Trial], probabilities: Floats, found: Survey, sample: Sample, allowed: Sequence[int] | None
+) -> tuple[list[Trial], Floats, list[View]]:
+    """The trials, their probabilities and their views, once clusters must be parted by a gap.
 
-    A trial with several clusters inside one group shares its probability with a copy that joins them.
-    One cluster then gets the probability that there is no gap at all.
+    A trial with several clusters inside one group shares its probability with a copy that joins them. RPMM's
+    tree is added, and one cluster then gets the probability that there is no gap at all.
     """
+    groups, views = found.groups, [found.view]
     totals = dict(zip(trials, probabilities + 1e-30, strict=True))
     for trial in trials:
         joined, whole = _joined(trial, groups)
@@ -107,10 +119,34 @@ def tempered(
             totals[joined], totals[trial] = totals[trial] * whole, totals[trial] * (1 - whole)
     # A cluster that is too small to show a gap is no class.
     small = [np.bincount(trial.labels).min() < _SMALLEST_CLUSTER for trial in totals]
-    found = np.fromiter(totals.values(), float).clip(1e-40) * np.where(small, 1e-100, 1)
-    several = np.array([trial.n_clusters > 1 for trial in totals]) * 1
-    found *= (np.abs(several - groups[-1].whole) + 1e-12) / np.bincount(several, found)[several]
-    return list(totals), found / found.sum()
+    shares = np.fromiter(totals.values(), float).clip(1e-40) * np.where(small, 1e-100, 1)
+    trials, shares = list(totals), shares / shares.sum() * (1 - _TREE_SHARE)
+    tree = found.tree and _as_trial(found.tree, found.view, sample)
+    if tree and (allowed is None or tree[0].n_clusters in allowed):
+        trials, shares, views = [*trials, tree[0]], np.append(shares, _TREE_SHARE), [*views, tree[1]]
+    several = np.array([trial.n_clusters > 1 for trial in trials]) * 1
+    shares *= (np.abs(several - groups[-1].whole) + 1e-12) / np.bincount(several, shares)[several]
+    return trials, shares / shares.sum(), views
+
+
+def _as_trial(tree: RPMM, shared: View, sample: Sample) -> tuple[Trial, View] | None:
+    """The tree as a mixture on its splits' scores, which are the second view."""
+    if not (axes := [node.boundary.coefficients for node in tree._nodes if node.boundary is not None]):
+        return None
+    view, leaves = (
+        replace(shared, axes=np.column_stack(axes)),
+        tree.predict_proba(sample.values).argmax(axis=1),
+    )
+    if not (rungs := Ladder(view(sample.values), sample.weights).started_from(leaves)):
+        return None
+    rung = max(rungs, key=lambda rung: np.mean(rung.membership.argmax(axis=1) == leaves))
+    clusters, labels, unused = (
+        np.arange(rung.n_components),
+        rung.membership.argmax(axis=1),
+        np.zeros(rung.n_components),
+    )
+    shares = np.bincount(labels, sample.weights, len(clusters)) / sample.weights.sum()
+    return Trial(1, rung.family, None, rung.fit, rung.aic, clusters, labels, shares, unused, unused), view
 
 
 def _joined(trial: Trial, groups: list[Group]) -> tuple[Trial, float]:

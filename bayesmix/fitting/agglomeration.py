@@ -198,7 +198,7 @@ def agglomerate(values: Floats, weights: Floats, family: str) -> tuple[Ints, Flo
     """The pairs merged, numbered as in SciPy's linkage, and their costs. Weights must be positive."""
     n, d = values.shape
     code = HIERARCHY_FAMILIES.index(family)
-    values = values - np.average(values, axis=0, weights=weights)
+    values = values - (values * weights[:, None]).sum(axis=0) / weights.sum()
     # Equal rows have no spread, and any positive offset serves them.
     total_trace = float(weights @ (values**2).sum(axis=1)) or 1.0
     offset = max(total_trace / (weights.sum() * d), 1e-300)

@@ -78,8 +78,10 @@ def _examine(model: Any, rows: Rows, leaf: Node, rule: SplitRule) -> tuple[Node,
                 nearest = max(rivals, key=lambda node: node.evidence.split_chance)
         return nearest._replace(status=NO_GAP), None, None
     scored, refused = [(_scored(model, rows, leaf, places, cut), cut.side) for cut in in_gaps], []
-    if all(node.bic_two >= node.bic_one for node, _ in scored):
-        scored.append(_united(model, rows, leaf, places, [cut for cut in cuts if cut.margin > 0]))
+    if len(in_gaps) > 1:
+        scored.append(
+            _united(model, rows, leaf, places, in_gaps + [cut for cut in cuts[_MOST_CUTS:] if cut.margin > 0])
+        )
     for node, side in sorted(scored, key=lambda pair: pair[0].bic_two):
         if node.bic_two < node.bic_one:
             node, shifts, right = _replicated(node, rows, tested, side, rule)

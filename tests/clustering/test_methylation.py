@@ -5,14 +5,14 @@ from sklearn.datasets import load_digits
 from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import minmax_scale
 
-from bayesmix import BetaMixture, Clustering
+from bayesmix import BetaMixture, Clustering, load, save
 from bayesmix.estimators.methylation import holds_beta_values
 from tests import methylation as simulate
 from tests.methylation import exceptions, methylation
 from tests.support import same_partition
 
 
-def test_subtypes_are_found_under_varying_purity_and_noise_matches_none():
+def test_subtypes_are_found_under_varying_purity_and_noise_matches_none(tmp_path):
     X, labels, _ = simulate.diluted_subtypes(np.random.default_rng(0))
     X = pd.DataFrame(X).rename(columns="cg{:08}".format)
     fit, new = Clustering().fit(X[::2]), X[1::2]
@@ -20,7 +20,9 @@ def test_subtypes_are_found_under_varying_purity_and_noise_matches_none():
     assert fit.n_clusters_probability_[3] > 0.5
     assert isinstance(fit.model_, BetaMixture)
     np.testing.assert_array_equal(fit.model_.labels_, fit.labels_)
-    table = fit.membership_table(np.random.default_rng(1).random((5, 1000)))
+    save(fit, tmp_path / "model.nc")
+    np.testing.assert_allclose(load(tmp_path / "model.nc").predict_proba(new), fit.predict_proba(new))
+    table = load(tmp_path / "model.nc").membership_table(np.random.default_rng(1).random((5, 1000)))
     assert (table[["cluster", "uncertainty"]] == [-1, 1]).all(axis=None)
     with pytest.warns(UserWarning, match="no values for 500"):
         np.testing.assert_array_equal(fit.predict(new.iloc[:, ::2].add_suffix("_TC21")), fit.predict(new))
