@@ -15,8 +15,8 @@ def refuse_dask(X: Any, name: str = "X") -> None:
     if is_dask(X):
         some = ".sample(frac=0.01)" if hasattr(X, "sample") else "[::100]"
         raise ValueError(
-            f"{name} is a Dask collection, and this needs its rows in memory: only GaussianMixture, "
-            f"BetaMixture and KMeans fit and predict on Dask. Pass a sample, such as {name}{some}.compute(), "
+            f"{name} is a Dask collection, and this needs its rows in memory: only Clustering, the "
+            f"mixtures and KMeans fit and predict on Dask. Pass a sample, such as {name}{some}.compute(), "
             f"or {name}.compute() if it fits."
         )
 
