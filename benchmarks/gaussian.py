@@ -1,6 +1,7 @@
 """The Gaussian search, pass and hierarchy."""
 
 import tempfile
+import time
 import tracemalloc
 
 import numpy as np
@@ -23,6 +24,8 @@ from benchmarks.harness import (
 )
 
 REFERENCE_DATA = "acidity", "diabetes", "iris", "banknote", "faithful", "lecture"
+LABELLED_DATA = "iris", "diabetes", "banknote", "wine", "athletes", "olive", "penguins", "seeds", "ecoli"
+LABELLED_DATA += "wine_colour", "cytology", "satellite", "kidney"
 
 
 def _features(name):
@@ -74,6 +77,16 @@ def optima():
         )
         notes = f"{len(cells)} cells; better by over 2 in {better:.0%}"
         yield Line("Cells at most 2 BIC above the peer", f"{share:.1%}", peer, "", f"{target}%", notes)
+
+
+@benchmark
+def seeds():
+    """How far the winner's BIC differs between seeds, on the numeric tables with known classes."""
+    for name in LABELLED_DATA:
+        X, start = _features(f"labelled/{name}"), time.process_time()
+        bics = [bm.GaussianMixture(random_state=seed).fit(X).bic_ for seed in range(5)]
+        notes = f"best {min(bics):,.1f}; {duration((time.process_time() - start) / 5)} of CPU a search"
+        yield Line(f"Range of the winner's BIC, {name}", f"{np.ptp(bics):.1f}", target="under 5", notes=notes)
 
 
 def _per_pass(fit, passes):

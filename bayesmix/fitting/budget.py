@@ -40,9 +40,7 @@ class Budget:
     partition_rows_per_component: int = 20
 
     # Starts from partitions.
-    hierarchies: bool = True  # They separate many components, where k-means++ misses some.
     lloyd_steps: int = 6  # EM does the rest.
-    declutter: bool = True  # With noise, isolated rows are left out, or they would take groups of their own.
     screen_by_labels: bool = False  # Whether bisections are ranked by their labels alone, before any pass.
 
     # Starts from neighbours.
@@ -51,9 +49,8 @@ class Budget:
     more_components: int = 2  # So many larger counts are fitted too, as sources of merges,
     most_components: int = 9  # up to this count.
     splits: int = 9  # Of the heaviest components. This bounds the cost where there are many.
-    insertions: int = 1  # New components at badly fitted rows, which no split reaches.
+    insertions: int = 1  # New components at badly fitted rows, which find small clusters in noise.
     merges: int = 3  # Of the closest pairs.
-    relatives: bool = True  # Whether the nearest simpler and richer families give starts.
     least_gain: float = 0.5  # A smaller rise is the same optimum, converged further.
 
     # The race between one candidate's starts.
@@ -74,7 +71,7 @@ class Budget:
     hop_patience: float = 30.0
     hop_depth: float = 10.0  # The mean of the random loss that a hop may take, to leave an optimum.
     idle_hops: int = 6  # The walk ends after this many hops without a gain,
-    idle_hops_per_optimum: int = 12  # and so many more for each other optimum that it has met.
+    idle_hops_per_optimum: float = 1.0  # and these, times √parameters, for each other optimum met.
     hidden_optima: int = 4  # These are assumed besides, until a random partition leads to the best fit too.
     hops_per_parameter: int = 3  # The most hops. Models with few parameters have few optima.
     hop_work: float = 6e8  # The most hops times the multiplications in a pass: a second or two.
@@ -85,18 +82,15 @@ class Budget:
     rescue: Plan = _RESCUE  # For a fit that degenerates late, and would be lost.
 
     # The early exit, for a single candidate.
-    early_exit: bool = True
     early_rows: int = 150  # Its sample, which need only place the centres.
     early_rows_per_component: int = 40
-    early_rows_per_parameter: float = 5.0  # Divided by the features, each of which a row measures.
+    early_rows_per_parameter: int = 5  # Divided by the features, each of which a row measures.
     early_draws: int = 12  # k-means starts, in place of the hierarchies.
     early_overlap: float = 0.1  # The most ICL penalty for each row. Overlapping clusters have many optima.
     elbow_ratio: float = 20.0  # K - 1 must lose this many times what K + 1 gains.
 
     # More rows than the sample.
     rare_insertions: int = 4  # New components for the leaders, which find clusters that the sample missed.
-    prune: bool = True  # Whether a leader that has just found one tries one component fewer.
-    share: bool = True  # Whether a cluster that is found only on all the rows goes to the other families.
     growth: int = 8  # Each subset of large data is this many times the last, so all cost a seventh of a pass.
     standard_errors: float = 3.0  # A candidate leaves the race if it trails by the margin and these,
     cycles: float = 10.0  # or, among the best few, by the margin and so many times its last gain.

@@ -17,21 +17,12 @@ from bayesmix.runtime.arrays import Floats
 def try_early_exit(task: Task, sample: Sample) -> Grid | None:
     """Fit the only candidate from k-means starts on a few rows. Returns None unless that settles it."""
     cell, budget, kind = task.cells[0], task.budget, task.rows.kind
-    k = cell.n_components
-    if (
-        len(task.wanted) > 1
-        or not 1 < k <= budget.splits
-        or kind.wide
-        or task.settings.noise
-        or not budget.early_exit
-    ):
+    k, d = cell.n_components, sample.values.shape[1]
+    if len(task.wanted) > 1 or not 1 < k <= budget.splits or kind.wide or task.settings.noise:
         return None
-    for_parameters = int(
-        budget.early_rows_per_parameter * task.space.n_parameters(*cell) / sample.values.shape[1]
-    )
-    few = Partitions(
-        sample, k, kind, max(budget.early_rows, budget.early_rows_per_component * k, for_parameters)
-    )
+    for_parameters = budget.early_rows_per_parameter * task.space.n_parameters(*cell) // d
+    size = max(budget.early_rows, budget.early_rows_per_component * k, for_parameters)
+    few = Partitions(sample, k, kind, size)
     grid = Grid(task, task.read(sample))
     model, random = grid.model(cell), np.random.default_rng([task.settings.seed, k])
     starts = few.statistics(model, few.standard(k, random), k, grid.rows.total)
@@ -45,12 +36,8 @@ def try_early_exit(task: Task, sample: Sample) -> Grid | None:
 
 def at_elbow(grid: Grid, cell: Cell) -> bool:
     """Whether the clusters hardly overlap, and K - 1 loses many times what K + 1 gains."""
-    fit, space, budget = grid.fits.get(cell), grid.space, grid.budget
-    if (
-        fit is None
-        or fit.icl_penalty > budget.early_overlap * grid.rows.total
-        or space.obstacle(*cell.plus(1))
-    ):
+    fit, space, budget, more = grid.fits.get(cell), grid.space, grid.budget, cell.plus(1)
+    if fit is None or fit.icl_penalty > budget.early_overlap * grid.rows.total or space.obstacle(*more):
         return False
 
     def best(other: Cell, starts: list[Floats], trial_passes: int) -> float:
@@ -60,9 +47,9 @@ def at_elbow(grid: Grid, cell: Cell) -> bool:
         return found.log_likelihood if isinstance(found, Fit) else np.nan
 
     # Any component gains about this much by chance.
-    chance = (space.n_parameters(*cell.plus(1)) - space.n_parameters(*cell)) / 2
+    chance = (space.n_parameters(*more) - space.n_parameters(*cell)) / 2
     loss = fit.log_likelihood - best(cell.plus(-1), [neighbours.merges(fit, 2)], 1) - chance
     if not loss > budget.elbow_ratio * np.sqrt(chance):
         return False
-    more = best(cell.plus(1), [neighbours.splits(fit), neighbours.insertions(fit, grid.rows, 2)], 2)
-    return bool(more - fit.log_likelihood - chance < loss / budget.elbow_ratio)
+    gained = best(more, [neighbours.splits(fit), neighbours.insertions(fit, grid.rows, 2)], 2)
+    return bool(gained - fit.log_likelihood - chance < loss / budget.elbow_ratio)

@@ -21,20 +21,16 @@ _NESTING_ERROR = 1e-7
 def neighbour_starts(grid: Grid, cell: Cell, insertions: int) -> list[Floats]:
     """Warm starts from the adjacent candidates that have improved since the cell last used them."""
     starts, k = [], cell.n_components
-    relatives = [Cell(family, k) for family in grid.task.relatives[cell.family] if grid.budget.relatives]
-    for other in [cell.plus(-1), cell.plus(1), *relatives]:
+    for other in [cell.plus(-1), cell.plus(1), *(Cell(name, k) for name in grid.task.relatives[cell.family])]:
         fit = grid.fits.get(other)
         if fit is None or fit.objective < grid.used.get((cell, other), -np.inf) + grid.budget.least_gain:
             continue
         grid.used[cell, other] = fit.objective
         if other.n_components < k:
-            starts += [neighbours.splits(fit)[: grid.budget.splits]]
-            starts += [neighbours.insertions(fit, grid.rows, insertions)] if insertions else []
-        elif other.n_components > k:
-            starts += [neighbours.merges(fit, grid.budget.merges)] if grid.budget.merges else []
+            starts += [neighbours.splits(fit), neighbours.insertions(fit, grid.rows, insertions)]
         else:
-            starts.append(fit.statistics[None])
-    return [stack for stack in starts if len(stack)]
+            starts.append(neighbours.merges(fit) if other.n_components > k else fit.statistics[None])
+    return starts
 
 
 def sweep(
@@ -42,7 +38,7 @@ def sweep(
     cells: list[Cell],
     insertions: int,
     shared: dict[int, Floats] | None = None,
-    downwards: bool = False,
+    down: bool = False,
 ) -> None:
     """Race each cell's starts from its neighbours, and any `shared` by the cells with as many components."""
     interpreter = threading.Lock()  # Making starts is many small NumPy calls, which threads only slow down.
@@ -52,7 +48,7 @@ def sweep(
             starts = neighbour_starts(grid, cell, insertions)
         grid.try_starts(cell, [shared[cell.n_components], *starts] if shared else starts)
 
-    grid.in_waves([cell for cell in cells if cell.n_components > 1], visit, downwards)
+    grid.in_waves([cell for cell in cells if cell.n_components > 1], visit, down)
 
 
 def explore(task: Task) -> Grid:
@@ -76,11 +72,10 @@ def explore(task: Task) -> Grid:
         return partitions.statistics(grid.model(richest[k]), labels, k, grid.rows.total)
 
     stacks = dict(zip(richest, parallel_map(standard, list(richest)), strict=True))
-
     if not budget.sweeps:
         grid.together(cells, lambda cell: grid.try_starts(cell, [stacks[cell.n_components]]))
     for turn in range(budget.sweeps):
-        sweep(grid, cells, budget.insertions, {} if turn else stacks, downwards=turn % 2 == 1)
+        sweep(grid, cells, budget.insertions, {} if turn else stacks, down=turn % 2 == 1)
     deepen(grid)
     return grid
 
@@ -96,39 +91,34 @@ def deepen(grid: Grid) -> None:
     If one candidate gains much, others may too, so the margin for contenders widens by that gain.
     """
     task, budget = grid.task, grid.budget
-    rules = grid.rules._replace(
-        trial_passes=budget.hop_trial_passes, finalists=1, patience=budget.hop_patience
-    )
     slack = budget.margin_tolerances * grid.rules.tolerance
-
-    def hop(origins: dict[Cell, Origins], behind: dict[Cell, float], cell: Cell) -> float:
-        def gain(fit: Fit | str) -> float:
-            start = origins[cell].fit
-            return 2 * (fit.objective - start.objective) if start and isinstance(fit, Fit) else 0.0
-
-        def hope(fit: Fit) -> float:
-            return math.exp(2 * min(0.0, gain(fit) - behind.get(cell, 0.0)) / (budget.margin + slack))
-
-        most = min(affordable_hops(grid, cell), budget.hops_per_parameter * grid.space.n_parameters(*cell))
-        most = max(most, budget.least_hops)
-        grid.record(
-            cell,
-            found := basin_hopping(grid.model(cell), grid.rows, origins[cell], budget, rules, most, hope),
-        )
-        return gain(found)
-
-    done = {cell for cell in task.cells if cell.n_components == 1 or not budget.hops}
-    while waiting := [
-        cell for cell in grid.contenders(slack) or task.cells[: budget.contenders] if cell not in done
-    ]:
+    done = {cell for cell in task.cells if cell.n_components == 1}
+    while waiting := [c for c in grid.contenders(slack) or task.cells[: budget.contenders] if c not in done]:
         done.update(waiting)
-        gains = grid.together(
-            waiting, partial(hop, {cell: grid.origins(cell) for cell in waiting}, grid.behind())
-        )
-        slack = max(slack, *gains)
-        grid.rugged |= max(gains) > budget.margin
+        # Both are read beforehand, so that no walk depends on how far the others have come.
+        origins, behind = {cell: grid.origins(cell) for cell in waiting}, grid.behind()
+        gain = max(grid.together(waiting, partial(_walk, grid, origins, behind, budget.margin + slack)))
+        slack, grid.rugged = max(slack, gain), grid.rugged or gain > budget.margin
         near = {cell.n_components + more for cell in waiting for more in (-1, 0, 1)}
         sweep(grid, [cell for cell in task.cells if cell.n_components in near], budget.insertions)
+
+
+def _walk(
+    grid: Grid, origins: dict[Cell, Origins], behind: dict[Cell, float], margin: float, cell: Cell
+) -> float:
+    """Hop from the cell's fit, for less long the further it trails. Returns how much its criterion fell."""
+    budget, start, n_parameters = grid.budget, origins[cell].fit, grid.space.n_parameters(*cell)
+
+    def gain(fit: Fit | str) -> float:
+        return 2 * (fit.objective - start.objective) if start and isinstance(fit, Fit) else 0.0
+
+    def effort(fit: Fit) -> float:
+        return math.sqrt(n_parameters) * math.exp(2 * min(0.0, gain(fit) - behind.get(cell, 0.0)) / margin)
+
+    most = min(affordable_hops(grid, cell), budget.hops_per_parameter * n_parameters)
+    found = basin_hopping(grid.model(cell), grid.rows, origins[cell], budget, grid.rules, most, effort)
+    grid.record(cell, found)
+    return gain(found)
 
 
 def rescue(grid: Grid, cell: Cell, rules: Rules) -> None:
@@ -165,19 +155,18 @@ def scale_up(earlier: list[Grid], rows: Rows, running: list[Cell]) -> Grid:
 
     settled = set() if first else {cell.n_components for cell in before[:1]}
     visited: set[Cell] = set()
-    while grid.budget.rare_insertions:
+    while True:
         leaders = grid.contenders()[:2] or task.cells[:1]
         near = {cell.plus(more) for cell in leaders for more in (0, 1)}
         if leaders[0].n_components not in settled:
             near |= {Cell(family, leaders[0].n_components) for family in task.space.families}
         waiting = [cell for cell in task.cells if cell in near - visited and cell.n_components > 1]
         if not waiting:
-            break
+            return grid
         visited.update(waiting)
         carry_on(earlier, grid, [cell for cell in waiting if not grid.tried(cell)])
         sweep(grid, waiting, grid.budget.rare_insertions)
         prune(grid)
-    return grid
 
 
 def prune(grid: Grid) -> None:
@@ -186,7 +175,7 @@ def prune(grid: Grid) -> None:
     The fit that finds a rare cluster may be one that already had a needless component.
     """
     tried: set[Cell] = set()
-    while grid.budget.prune and (leaders := grid.contenders()) and leaders[0] not in tried:
+    while (leaders := grid.contenders()) and leaders[0] not in tried:
         tried.add(leader := leaders[0])
         if leader.plus(-1) in grid.task.cells:
             starts = neighbours.merges(grid.fits[leader])
@@ -196,10 +185,8 @@ def prune(grid: Grid) -> None:
 def enforce_nesting(grid: Grid, cell: Cell, rules: Rules) -> None:
     """See that the cell fits no worse than a family nested in it."""
     family, k = cell
-    simpler = [
-        grid.fits.get(Cell(other, k)) for other in grid.space.families if grid.space.contains(family, other)
-    ]
-    best = max(filter(None, simpler), key=lambda fit: fit.objective, default=None)
+    simpler = [Cell(other, k) for other in grid.space.families if grid.space.contains(family, other)]
+    best = max(filter(None, map(grid.fits.get, simpler)), key=lambda fit: fit.objective, default=None)
     if best is None or (cell in grid.fits and grid.fits[cell].objective >= best.objective - _NESTING_ERROR):
         return
     grid.try_starts(cell, [best.model.expected_statistics(best.parameters, grid.rows.total)[None]], rules)
@@ -221,17 +208,15 @@ def polish(grid: Grid, cells: list[Cell], rules: Rules, tolerances: float) -> No
             rescue(grid, cell, rules)
         refined[cell] = grid.fits.get(cell)
 
+    def nest(cell: Cell) -> None:
+        # Loose rules would bring back, time and again, a fit that degenerates under tight ones.
+        enforce_nesting(grid, cell, rules if cell in refined else grid.rules)
+
     while True:
         if grid.task.settings.nested:
-            # Loose rules would bring back, time and again, a fit that degenerates under tight ones.
-            grid.in_waves(
-                cells, lambda cell: enforce_nesting(grid, cell, rules if cell in refined else grid.rules)
-            )
-        waiting = [
-            cell
-            for cell in grid.contenders(tolerances * grid.rules.tolerance)
-            if refined.get(cell) is not grid.fits[cell] and grid.fits[cell].model is grid.model(cell)
-        ]
-        if not waiting:
+            grid.in_waves(cells, nest)
+        near = grid.contenders(tolerances * grid.rules.tolerance)
+        own = [cell for cell in near if grid.fits[cell].model is grid.model(cell)]  # Not a nested family's.
+        if not (waiting := [cell for cell in own if refined.get(cell) is not grid.fits[cell]]):
             return
         grid.together(waiting, refine)

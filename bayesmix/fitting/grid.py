@@ -60,11 +60,9 @@ class Task:
 
     @property
     def sample_size(self) -> int:
-        budget = self.budget
-        for_features = budget.sample_rows_per_feature * min(self.rows.values.shape[1], 100)
-        return max(
-            budget.sample_rows, for_features, budget.sample_rows_per_component * max(self.settings.counts)
-        )
+        for_features = self.budget.sample_rows_per_feature * min(self.rows.values.shape[1], 100)
+        for_components = self.budget.sample_rows_per_component * max(self.settings.counts)
+        return max(self.budget.sample_rows, for_features, for_components)
 
     @cached_property
     def first_sample(self) -> Sample:
@@ -74,11 +72,12 @@ class Task:
     @cached_property
     def partitions(self) -> Partitions:
         sample, most = self.first_sample, max(cell.n_components for cell in self.cells)
-        if self.settings.noise and self.budget.declutter:
-            sample = without_clutter(sample, most)
-        return Partitions(sample, most, self.rows.kind)
+        return Partitions(
+            without_clutter(sample, most) if self.settings.noise else sample, most, self.rows.kind
+        )
 
     def read(self, sample: Sample) -> Rows:
+        """A sample as rows in memory."""
         return self.rows.kind(sample.values, sample.weights, self.rows.on_pass)
 
     @cached_property
@@ -109,14 +108,8 @@ class Grid:
         settings, budget = task.settings, task.budget
         self.task, self.rows, self.space, self.budget = task, rows, task.space, budget
         tolerance = max(max(settings.tol, budget.tolerance_per_row) * rows.total, budget.tolerance)
-        self.rules = Rules(
-            tolerance,
-            settings.max_iter,
-            settings.hard,
-            budget.trial_passes,
-            budget.finalists,
-            budget.patience,
-        )
+        race = budget.trial_passes, budget.finalists, budget.patience
+        self.rules = Rules(tolerance, settings.max_iter, settings.hard, *race)
         self.final_rules = self.rules._replace(tolerance=settings.tol * rows.total, finalists=1)
         self.fits: dict[Cell, Fit] = {}
         self.reasons: dict[Cell, str] = {}
@@ -149,6 +142,7 @@ class Grid:
         return replace(fit, statistics=fit.model.rescaled(fit.statistics, rows.total / self.rows.total))
 
     def record(self, cell: Cell, found: Fit | str) -> None:
+        """Keep a fit, or the reason why a race gave none, and advance the progress bar."""
         if isinstance(found, str):
             self.reasons[cell] = found
         else:
@@ -157,7 +151,7 @@ class Grid:
 
     def try_starts(self, cell: Cell, starts: list[Floats], rules: Rules | None = None) -> float:
         """Race stacks of starts against the cell's fit. Returns how much its objective rose."""
-        if not starts:
+        if not sum(map(len, starts)):
             return 0.0
         model, lead = self.model(cell), self.fits[cell].objective if cell in self.fits else -np.inf
         stack = np.concatenate([model.adopt(start) for start in starts])
@@ -173,15 +167,13 @@ class Grid:
         """Call a function on cells in parallel, beginning with the largest models."""
         return self.rows.together(function, sorted(cells, key=lambda cell: -self.space.n_parameters(*cell)))
 
-    def in_waves(
-        self, cells: Iterable[Cell], function: Callable[[Cell], object], downwards: bool = False
-    ) -> None:
+    def in_waves(self, cells: list[Cell], function: Callable[[Cell], object], down: bool = False) -> None:
         """Call a function on cells from simple to rich, or back. Neighbours never run at the same time."""
 
         def wave(cell: Cell) -> int:
             return cell.n_components + self.task.depths[cell.family]
 
-        for _, cells_of_wave in groupby(sorted(cells, key=wave, reverse=downwards), wave):
+        for _, cells_of_wave in groupby(sorted(cells, key=wave, reverse=down), wave):
             self.together(cells_of_wave, function)
 
     def criteria(self, cell: Cell) -> Criteria:

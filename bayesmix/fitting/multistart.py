@@ -94,39 +94,37 @@ def basin_hopping(
     budget: Budget,
     rules: Rules,
     most_hops: int,
-    hope: Callable[[Fit], float],
+    effort: Callable[[Fit], float],
 ) -> Fit | str:
     """Walk from one optimum to another by the budget's hops, some of which may lose (Wales and Doye 1997).
 
-    The walk is longer the more optima it meets, in proportion to the `hope` that its best fit is worth
-    improving. It is shorter each time that a random partition confirms that fit by leading to it.
+    The walk is longer the more optima it meets, in proportion to the `effort` that its best fit
+    deserves. It is shorter once a random partition has led to that fit too.
     """
+    rules = rules._replace(trial_passes=budget.hop_trial_passes, finalists=1, patience=budget.hop_patience)
     best = origins.fit or multistart(model, rows, origins, budget.rescue, rules)
     if isinstance(best, str):
         return best
-    current, optima, confirmations, idle = best, [best.objective], 0, 0
+    current, optima, hidden, idle = best, [best.objective], budget.hidden_optima, 0
     distinct = max(budget.least_gain, 2 * rules.tolerance)
-    for plan in islice(cycle(budget.hops), most_hops):
+    for plan in islice(cycle(budget.hops), max(most_hops, budget.least_hops)):
         check_cancelled()
         rows.on_pass()
         idle += 1
         floor = current.objective - budget.hop_depth * origins.random.exponential()
         starts = _starts(model, rows, origins._replace(fit=current), plan)
-        if starts and isinstance(
-            found := multistart_em(model, rows, np.concatenate(starts), rules, floor), Fit
-        ):
+        found = multistart_em(model, rows, np.concatenate(starts), rules, floor) if starts else None
+        if isinstance(found, Fit):
             current, gain = found, found.objective - best.objective
             if all(abs(found.objective - other) > distinct for other in optima):
                 optima.append(found.objective)
             if gain > distinct:
-                confirmations = idle = 0
+                hidden, idle = budget.hidden_optima, 0
             elif gain > -distinct and plan.drawn:
-                confirmations += 1
+                hidden = 0
             if gain > ROUNDING * rows.total:
                 best = found
-        rivals = (
-            (len(optima) - 1) / confirmations if confirmations else len(optima) - 1 + budget.hidden_optima
-        )
-        if idle >= budget.idle_hops + budget.idle_hops_per_optimum * rivals * hope(best):
+        rivals = len(optima) - 1 + hidden
+        if idle >= budget.idle_hops + budget.idle_hops_per_optimum * rivals * effort(best):
             break
     return best

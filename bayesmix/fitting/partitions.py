@@ -1,4 +1,7 @@
-"""Starts from partitions of a sample: hierarchies and k-means, on projections free of the data's units."""
+"""Starts from partitions of a sample: hierarchies and k-means, on projections free of the data's units.
+
+The hierarchies matter where there are many components, some of which k-means++ would miss.
+"""
 
 import numpy as np
 
@@ -83,11 +86,9 @@ class Partitions:
     ) -> None:
         budget = self._budget = budget_for(kind(sample.values, sample.weights))
         n_features = 0 if kind.wide else min(sample.values.shape[1], budget.partition_rows)
-        least = (
-            budget.partition_rows_per_feature * n_features,
-            budget.partition_rows_per_component * most_components,
-        )
-        sample = sample.thinned(size or max(budget.partition_rows, *least))
+        for_features = budget.partition_rows_per_feature * n_features
+        for_components = budget.partition_rows_per_component * most_components
+        sample = sample.thinned(size or max(budget.partition_rows, for_features, for_components))
         self.rows = kind(sample.values, sample.weights)
         self._views = _views(sample, kind.wide)
         n = len(sample.values)
@@ -95,7 +96,7 @@ class Partitions:
         plans = [("VVV", 1), ("EII", 0), ("EII", 2)] if len(self._views) > 1 else [("VII", 0)]
         self._trees = parallel_map(
             lambda plan: agglomerate(self._views[plan[1]][:, :n].T, sample.weights, plan[0])[0],
-            plans if n > 1 and budget.hierarchies and not size else [],
+            plans if n > 1 and not size else [],
         )
 
     def standard(self, n_components: int, random: np.random.Generator) -> list[Ints]:

@@ -64,10 +64,7 @@ def _from_sample(task: Task) -> Grid:
     if task.first_sample.complete:
         return grid
     whole = scale_up([grid], task.rows if in_memory(task.rows.values) else task.read(task.sample), task.cells)
-    if (
-        grid.rugged
-        and task.settings.thorough
-        and all(affordable_hops(whole, cell) >= task.budget.rugged_hops for cell in whole.contenders())
-    ):
+    hops = min((affordable_hops(whole, cell) for cell in whole.contenders()), default=0)
+    if grid.rugged and task.settings.thorough and hops >= task.budget.rugged_hops:
         deepen(whole)
     return whole

@@ -72,8 +72,8 @@ def growing(task: Task, seed: int = 0) -> list[Rows]:
 def standings(grid: Grid, fresh: Rows) -> dict[Cell, Standing]:
     """How the cells fitted to a subset stand on all the rows, with standard errors as in Vuong (1989).
 
-    A fit flatters its own rows by as much as it falls short on `fresh` ones, so the two are averaged.
-    A count of parameters would not do: needless components flatter by about twice theirs.
+    A fit's log-likelihood is too high on its own rows by as much as it is too low on `fresh` ones, so the
+    two are averaged. Counting parameters would not do: needless components overfit by about twice theirs.
     """
     budget, n_rows, criterion = grid.budget, grid.task.rows.total, grid.task.settings.criterion
     cells = [cell for cell in grid.task.cells if cell in grid.fits]
@@ -91,12 +91,9 @@ def standings(grid: Grid, fresh: Rows) -> dict[Cell, Standing]:
 
     if not cells:
         return {}
-    # The yardstick has no more parameters than the subset supports, so that its own error is small.
-    theirs = per_row(
-        leader := min(
-            cells, key=lambda cell: getattr(grid.criteria(cell), "icl" if criterion == "icl" else "bic")
-        )
-    )
+    # The reference has no more parameters than the subset supports, so that its own error is small.
+    leader = min(cells, key=lambda cell: getattr(grid.criteria(cell), "icl" if criterion == "icl" else "bic"))
+    theirs = per_row(leader)
     lead = projected(leader, theirs)[1]
 
     def judge(cell: Cell) -> Standing:
@@ -105,12 +102,12 @@ def standings(grid: Grid, fresh: Rows) -> dict[Cell, Standing]:
         gaps = 2 * (unseen[0] - unseen[1] * (criterion == "icl"))
         gaps -= np.average(gaps, weights=fresh.weights)
         error = n_rows * math.sqrt(np.average(gaps * gaps, weights=fresh.weights) / (2 * len(gaps)))
-        # Two more components cannot win unless one more does well, so luck is no excuse for them yet.
-        excuse = budget.standard_errors * error * (cell.n_components <= leader.n_components + 1)
-        return Standing(scores, score - lead, not score - lead > budget.margin + excuse)
+        # Two more components cannot win unless one more does well, so they get no allowance for error yet.
+        allowance = budget.standard_errors * error * (cell.n_components <= leader.n_components + 1)
+        return Standing(scores, score - lead, not score - lead > budget.margin + allowance)
 
     table = dict(zip(cells, parallel_map(judge, cells), strict=True))
-    # Needless components creep upwards for ever, so only the best few get credit for not having converged.
+    # Needless components keep gaining a little, so only the best few get credit for not having converged.
     for cell in sorted(cells, key=lambda cell: table[cell].behind)[: budget.contenders]:
         pace = min(abs(grid.fits[cell].gain), grid.rules.tolerance) * n_rows / grid.rows.total
         if table[cell].behind <= budget.margin + budget.cycles * pace:
@@ -125,9 +122,7 @@ def estimates(last: Grid, earlier: list[dict[Cell, Standing]]) -> dict[Cell, Flo
     """
     found = {cell: np.array([fit.log_likelihood, fit.icl_penalty]) for cell, fit in last.fits.items()}
     for table in earlier[::-1]:
-        anchor = min(
-            (cell for cell in table if cell in found), key=lambda cell: abs(table[cell].behind), default=None
-        )
+        anchor = min(filter(found.__contains__, table), key=lambda c: abs(table[c].behind), default=None)
         shared = np.nan if anchor is None else found[anchor] - table[anchor].scores
         found = {cell: standing.scores + shared for cell, standing in table.items()} | found
     return found
@@ -152,9 +147,7 @@ def tighten(grid: Grid) -> None:
     while True:
         tolerance = grid.rules.tolerance / budget.tightening
         rules = final._replace(tolerance=tolerance) if tolerance > max(final.tolerance, 0.1) else final
-        polish(
-            grid, [cell for cell in grid.task.cells if grid.tried(cell)], rules, budget.tightening_tolerances
-        )
+        polish(grid, list(filter(grid.tried, grid.task.cells)), rules, budget.tightening_tolerances)
         if rules is final:
             return
         grid.rules = grid.rules._replace(tolerance=tolerance)
@@ -163,7 +156,7 @@ def tighten(grid: Grid) -> None:
 def seek_rare_clusters(subset: Grid, grid: Grid) -> None:
     """Try one more component for rows too rare for the subsets, for as long as that takes the lead."""
     visited: set[Cell] = set()
-    while grid.budget.worst_rows and (leaders := grid.contenders()):
+    while leaders := grid.contenders():
         # If the leader has the most components allowed, one of them would have to make way.
         cell = leaders[0].plus(1) if leaders[0].plus(1) in grid.task.cells else leaders[0]
         fewer = cell.plus(-1)
@@ -188,9 +181,7 @@ def share(grid: Grid) -> None:
     """Start the other families from the leader's fit, since it has a cluster that they never saw."""
     leader = grid.contenders()[0]
     peers = [cell for cell in grid.task.cells if cell != leader and cell.n_components == leader.n_components]
-    peers = [
-        cell for cell in peers if grid.budget.share and grid.space.learns_from(cell.family, leader.family)
-    ]
+    peers = [cell for cell in peers if grid.space.learns_from(cell.family, leader.family)]
     grid.together(peers, lambda cell: grid.try_starts(cell, [grid.fits[leader].statistics[None]]))
 
 
@@ -219,15 +210,12 @@ def _insertions(fit: Fit, grid: Grid, subset: Rows, lag: float) -> list[Floats]:
 def _worst_of(count: int, fit: Fit, rows: Rows) -> tuple[Floats, Floats]:
     densities = rows.classify(fit.model, np.array(fit.parameters), "log_density").log_density
     densities[rows.weights == 0] = np.inf
-    return _least(count, rows.values, densities)
+    return _worst(count, (rows.values, densities))
 
 
 def _worst(count: int, *parts: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
-    values, densities = zip(*parts, strict=True)
-    return _least(count, np.concatenate(values), np.concatenate(densities))
-
-
-def _least(count: int, values: Floats, densities: Floats) -> tuple[Floats, Floats]:
+    """Of some rows with their log densities, the `count` lowest in rising order."""
+    values, densities = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
     kept = np.argpartition(densities, min(count, len(densities)) - 1)[:count]
     kept = kept[np.argsort(densities[kept])]
     kept = kept[densities[kept] < np.inf]

@@ -70,7 +70,7 @@ def test_basin_hopping_leaves_a_local_optimum_and_stops_long_before_its_limit(st
         Rows(X, ROWS.weights, lambda: hops.append(1)),
         Origins(4, np.random.default_rng(0), fit=stuck),
     )
-    found = basin_hopping(MODEL, rows, origins, NORMAL, RULES, 10_000, lambda fit: 1.0)
+    found = basin_hopping(MODEL, rows, origins, NORMAL, RULES, 10_000, lambda fit: 6.0)
     assert same_partition(labels_of(found), LABELS)
     assert len(hops) < 500
 
