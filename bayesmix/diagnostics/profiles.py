@@ -193,7 +193,10 @@ def _distortions(model: Any, membership: Floats, weights: Floats, seed: int) -> 
         true, fitted = (
             rows.classify(exact, own, "membership").membership for own in (truth, found.parameters)
         )
-        return np.linalg.pinv(fitted) @ true - np.eye(len(truth))
+        # The refit is given no known labels, which errs on the wide side.
+        if (classes := model.result_.classes) is not None:
+            true, fitted = classes.summed(true), classes.summed(fitted)
+        return np.linalg.pinv(fitted) @ true - np.eye(membership.shape[1])
 
     with progress("Simulating", _REPLICATES, "data sets") as bar:
         found = [

@@ -185,6 +185,17 @@ def test_inferring_the_number_of_clusters_refuses():
         bm.sample_posterior(mixture(3).fit(X, known=GROUPS), X, n_components="infer")
 
 
+def test_a_profile_of_overlapping_classes_is_by_class():
+    random = np.random.default_rng(1)
+    rows = random.normal(3.5 * GROUPS)
+    fit = mixture(3, "E").fit(
+        rows, known=np.where(np.arange(300) % 3, None, np.array(["a", "b"])[GROUPS % 2])
+    )
+    found = bm.profile(fit, pd.DataFrame({"age": random.normal(30 + 20 * (GROUPS % 2))})).loc["age"]
+    assert found.index.tolist() == ["a", "b"]
+    assert ((found["lower"] < [30, 50]) & (found["upper"] > [30, 50])).all()
+
+
 def test_plots_name_the_classes():
     fit = mixture().fit(X, known=np.array(["a", "b"])[GROUPS % 2])
     assert [text.get_text() for text in bm.plots.classification(fit, X).get_legend().texts] == [
