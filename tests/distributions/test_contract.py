@@ -365,3 +365,18 @@ def test_a_known_label_holds_its_row_in_that_component():
     found, _ = block.reduce(model, result.parameters, False, NO_RANDOM, model.new_statistics(0), out)
     np.testing.assert_allclose(out.membership, [[0, 1], [0.5, 0.5], [1, 0]])
     assert found == pytest.approx(3 * stats.norm.logpdf(1) + 2 * np.log(0.5))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "family"), [("student", "VVI"), ("factor", "VE1")])
+def test_pymc_draws_rows_with_the_spread_of_the_fit(name, family):
+    import pymc as pm
+
+    X = CASES[name].rows(np.random.default_rng(0))
+    fit = bm.Mixture(2, distribution=name, family=family).fit(X)
+    model = bm.to_pymc(fit, X)
+    known = {"unrotated_loadings": fit.loadings_} if name == "factor" else {}
+    known |= {name: values.to_numpy() for name, values in fit.parameters_.items() if name != "loadings"}
+    rows = pm.draw(pm.do(model, known)["X"], 40, random_seed=0, mode="FAST_COMPILE").reshape(-1, 3)
+    for ours, theirs in zip(fit.sample(12_000)[0].T, rows.T, strict=True):
+        assert stats.ks_2samp(ours, theirs).pvalue > 0.001

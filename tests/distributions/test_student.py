@@ -44,6 +44,10 @@ def test_three_clusters_with_heavy_tails_give_three_components(d):
     assert fit.degrees_of_freedom_[0] == pytest.approx(3, abs=0.8)
 
 
+def test_the_farthest_rows_get_no_components_of_their_own():
+    assert student(range(2, 6)).fit(clusters(10, 3, 150, seed=1)[0]).n_components_ == 3
+
+
 def test_one_component_has_the_estimates_that_scipy_finds():
     x = stats.t(4, 3, 2).rvs(500, 1)
     fit, (dof, centre, scale) = student(1).fit(x), stats.t.fit(x)
@@ -86,7 +90,7 @@ def test_light_tails_reach_the_limit_quickly_and_say_so():
 def test_a_gross_outlier_moves_no_centre():
     X, _ = clusters(2, 5)
     X[0] = 1e6
-    np.testing.assert_allclose(np.sort(student(family="VVV").fit(X).means_[:, 0]), [0, 9, 18], atol=0.3)
+    np.testing.assert_allclose(np.sort(student().fit(X).means_[:, 0]), [0, 9, 18], atol=0.3)
 
 
 def test_coarse_values_make_no_components():

@@ -19,6 +19,8 @@ from bayesmix.fitting.model import WEIGHT, Mixing
 from bayesmix.fitting.rows import Rows
 from bayesmix.runtime.arrays import Floats
 
+# Heavy tails put single rows so far out that each would otherwise repay a component of its own.
+_LEAST_ROWS = 3
 # A Student's scale matrix takes the place of the covariance, which is ν / (ν - 2) times as large.
 _OWN_NAMES = {"covariances": "scale_matrices", "variances": "squared_scales"}
 _GAUSSIAN_NAMES = {own: name for name, own in _OWN_NAMES.items()}
@@ -48,7 +50,9 @@ class StudentDistribution(GaussianDistribution):
         return f"The tails have {dof:.3g} degrees of freedom{limit.get(dof, '')}. {note}".strip(), suspect
 
     def model(self, family: str, n_components: int, prior: Any, mixing: Mixing) -> Student:
-        return Student(*super().model(family, n_components, prior, mixing))
+        model = Student(*super().model(family, n_components, prior, mixing))
+        limited = prior is None and n_components > 1
+        return model._replace(least_count=max(model.least_count, _LEAST_ROWS - 0.5)) if limited else model
 
     def dims(self, family: str) -> Dims:
         return _renamed(super().dims(family), _OWN_NAMES) | {"degrees_of_freedom": ()}
