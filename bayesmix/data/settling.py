@@ -68,6 +68,9 @@ class Survey(NamedTuple):
         )
 
 
+_CONTINUOUS = Survey(Counter(range(3)), 3, whole=False)
+
+
 def _as_text(level: Any) -> str:
     return level if isinstance(level, str) else f"{level:.15g}"
 
@@ -129,7 +132,7 @@ def _of_numbers(column: Floats, exactly: bool) -> Survey:
     if not exactly and (np.floor(first) < first).any() and len(np.unique(first[first == first])) > 2:
         ties = (np.count_nonzero(column == end.reduce(column)) for end in (np.fmin, np.fmax))
         if max(ties) < 2:
-            return Survey(Counter(range(3)), len(column), whole=False)
+            return _CONTINUOUS
     cells = column[np.isfinite(column)]
     if not len(cells):
         return Survey(Counter())
@@ -164,7 +167,11 @@ def _of_column(column: Any, exactly: bool) -> Survey:
         return numbers if categories is None else numbers._replace(form=form)
     try:
         places, texts = text_levels(column)
-    except TypeError:  # Its cells are lists or the like.
+    except (
+        TypeError
+    ):  # It has lists or the like. Among numbers they are an error, which reading it will raise.
+        if any(isinstance(cell, float | int) and cell == cell for cell in column):
+            return _CONTINUOUS
         return Survey(Counter(dict.fromkeys(map(str, range(MAX_LEVELS + 1)), 2)), len(column), "text")
     counts = np.bincount(places[places >= 0], minlength=len(texts))
     if form == "text":
@@ -207,11 +214,11 @@ def _guess_of_numbers(survey: Survey, name: str | None) -> str:
     running = distinct and high - low + 1 == n_cells and low in (0, 1)
     if name and (running or (_IDENTIFIER.search(name) and len(levels) > min(n_cells / 2, MOST_CATEGORIES))):
         return "identifier"
+    is_scale = (low in (0, 1) or low == -high) and high - low < _MOST_RANKS
     # Counts begin at 0 and have a long upper tail.
-    tail = survey.total / n_cells < high / 2 and ends[-1] < _RARE * n_cells
+    tail = survey.total / n_cells < high / (3 if is_scale else 2) and ends[-1] < _RARE * n_cells
     if low == 0 and tail and ends[0] >= max(2, _RARE * n_cells) and high <= 1e12:
         return "count"
-    is_scale = (low in (0, 1) or low == -high) and high - low < _MOST_RANKS
     return "ordinal" if is_scale else measured
 
 

@@ -26,7 +26,7 @@ class CountDistribution(Discrete):
     """Zero-inflated negative binomial counts.
 
     The point holds the logs of the dispersions and of the rates over their columns' means, and the log odds
-    of the further zeros. Each is logistic before the prior's pseudo-observations.
+    of the further zeros. Before the prior's pseudo-observations, each is the logit of a Beta(1, 2) variable.
     """
 
     name = "count"
@@ -119,7 +119,7 @@ class CountDistribution(Discrete):
     def log_measure(self, point: Any) -> Any:
         import pytensor.tensor as pt
 
-        return (point - 2 * pt.softplus(point)).sum()
+        return (point - 3 * pt.softplus(point)).sum()
 
     def free_graph(self, model: Any, components: dict[str, Any]) -> Any:
         import pytensor.tensor as pt

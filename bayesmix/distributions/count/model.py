@@ -195,7 +195,7 @@ def _from_point(model: "Count", j: int, point: Floats, own: Floats) -> None:
 
 @inner
 def log_target(model: "Count", tallies: Floats, j: int, point: Floats) -> float:
-    """One component's log posterior. The coordinates are logistic before the prior's pseudo-observations."""
+    """One component's log posterior. Before the pseudo-observations, a coordinate is a Beta(1, 2) logit."""
     first, stop = model.starts[j], model.starts[j + 1]
     own, logs, found = scratch((3,)), scratch((stop - first,)), 0.0
     _from_point(model, j, point, own)
@@ -203,7 +203,7 @@ def log_target(model: "Count", tallies: Floats, j: int, point: Floats) -> float:
     for at in range(first, stop):
         found += tallies[at] * logs[at - first]
     for coordinate in point:
-        found += coordinate - 2.0 * math.log1p(math.exp(coordinate))
+        found += coordinate - 3.0 * math.log1p(math.exp(coordinate))
     return found
 
 
