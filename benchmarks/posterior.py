@@ -1,6 +1,7 @@
 """The samplers' speed and memory."""
 
 import time
+import warnings
 
 import numpy as np
 
@@ -14,9 +15,14 @@ from benchmarks.harness import (
     fresh_process,
     gaussian_clusters,
     run_r,
+    shared_table,
     versus,
 )
 
+TABLES = (
+    *("iris", "diabetes", "banknote", "wine", "athletes", "olive", "penguins"),
+    *("seeds", "ecoli", "cytology", "kidney", "satellite", "wine_colour"),
+)
 SHAPES = (2000, 5, 4), (700, 3, 3)
 
 
@@ -133,3 +139,34 @@ print(sampled - start, time.perf_counter() - sampled, peak)
     yield Line(
         "Peak memory of a posterior with LOO, 100,000 × 8", f"{peak:.2f} GB", target="2 GB", notes=notes
     )
+
+
+def _timed(call):
+    """The CPU time of one call, and its result."""
+    start = time.process_time()
+    with warnings.catch_warnings(action="ignore"):
+        result = call()
+    return time.process_time() - start, result
+
+
+@benchmark
+def real_posteriors(names=TABLES):
+    for name in names:
+        X = shared_table(f"data/labelled/{name}.csv").drop(columns="label")
+        fit = bm.GaussianMixture().fit(X)
+        seconds, posterior = _timed(lambda fit=fit, X=X: bm.sample_posterior(fit, X))
+        notes = f"{duration(seconds)} of CPU; largest mode {posterior.modes['share'].max():.0%}"
+        work = f"R-hat of the winner's posterior, {name}: {fit.family_}, K = {fit.n_components_}"
+        yield Line(work, f"{posterior.mixing.rhat:.3f}", target="1.01", notes=notes)
+
+
+@benchmark
+def many_components():
+    times = []
+    for k in 10, 10, 100:  # The first run warms up.
+        X, labels = gaussian_clusters(10_000, 5, k, seed=k, separation=30.0)
+        fit = bm.GaussianMixture(family="VVV", init=labels).fit(X)
+        times.append(_timed(lambda fit=fit, X=X: bm.sample_posterior(fit, X, thin=1))[0])
+    ratio = f"{times[2] / times[1]:.1f}× as long"
+    work = "Posterior of 100 components, 10,000 × 5, CPU time"
+    yield Line(work, duration(times[2]), f"10 components {duration(times[1])}", ratio, "at most 12×")

@@ -20,7 +20,8 @@ def build(fit, X, covariates):
         slopes = pm.Normal("slopes", 0, 2, shape=(covariates.shape[1], k - 1))
         log_odds = pm.math.concatenate([np.zeros((len(X), 1)), intercepts + covariates @ slopes], axis=1)
         parts = [pm.MvNormal.dist(means[j], covariances[j]) for j in range(k)]
-        pm.Mixture("X", pm.math.softmax(log_odds, axis=1), parts, observed=X, dims=("row", "feature"))
+        weights = pm.Deterministic("weights", pm.math.softmax(log_odds, axis=1), dims=("row", "component"))
+        pm.Mixture("X", weights, parts, observed=X, dims=("row", "feature"))
     return model
 
 
@@ -30,9 +31,13 @@ def main(draws=1000):
     second = random.random(300) < 1 / (1 + np.exp(1 - 1.5 * age[:, 0]))  # The slope is 1.5.
     X = random.standard_normal((300, 2)) + 3 * second[:, None]
     fit = bm.GaussianMixture(2, family="EII").fit(X)
-    trace = pm.sample(draws, model=build(fit, X, age), random_seed=0)
-    print(az.summary(trace, var_names=["intercepts", "slopes", "means"]))
-    return trace
+    model = build(fit, X, age)
+    trace = pm.sample(draws, model=model, random_seed=0)
+    pm.compute_log_likelihood(trace, model=model)
+    posterior = bm.Posterior.from_trace(trace, X, fit)
+    print(az.summary(posterior.trace, var_names=["intercepts", "slopes"]))
+    print(posterior.summary())  # Its weights are averages over the rows.
+    return posterior
 
 
 if __name__ == "__main__":

@@ -11,16 +11,16 @@ import bayesmix as bm
 
 
 def build(fit, X):
-    shape = fit.means_.shape
-    with pm.Model() as model:
-        weights = pm.Dirichlet("weights", np.full(shape[0], 4.0), initval=fit.weights_)
-        # The fit's means number the components. With this many probes no chain will swap them.
-        means = pm.Uniform("means", 0, 1, shape=shape, initval=fit.means_)
+    dims = "component", "feature"
+    with pm.Model(coords={"component": range(fit.n_components_), "feature": fit.columns_}) as model:
+        weights = pm.Dirichlet("weights", np.full(fit.n_components_, 4.0), dims="component")
+        means = pm.Uniform("means", 0, 1, dims=dims)
         usual = pm.LogNormal("usual_precision", np.log(30), 1.5)
         variation = pm.HalfNormal("variation", 1)
-        precisions = usual * pm.math.exp(variation * pm.Normal("offsets", shape=shape))
-        pm.Deterministic("precisions", precisions)
-        bm.bayes.beta_rows("X", weights, means * precisions, (1 - means) * precisions, observed=X)
+        precisions = usual * pm.math.exp(variation * pm.Normal("offsets", dims=dims))
+        alpha = pm.Deterministic("alpha", means * precisions, dims=dims)
+        beta = pm.Deterministic("beta", (1 - means) * precisions, dims=dims)
+        bm.bayes.beta_rows("X", weights, alpha, beta, observed=X)
     return model
 
 
@@ -30,17 +30,19 @@ def main(draws=1000):
     labels = np.repeat([0, 1], [12, 6])
     X = random.beta((means * precisions)[labels], ((1 - means) * precisions)[labels])
     fit = bm.BetaMixture(2).fit(X)
-    drawn = pm.sample(draws, model=build(fit, X), target_accept=0.9, random_seed=0).posterior
+    # With this many probes a chain keeps the partition that it starts from, so it starts from the fit's.
+    model, start = build(fit, X), {"weights": fit.weights_, "means": fit.means_}
+    trace = pm.sample(draws, model=model, initvals=start, target_accept=0.9, random_seed=0)
+    pm.compute_log_likelihood(trace, model=model)
+    posterior = bm.Posterior.from_trace(trace, X, fit)
 
-    estimates = {
-        "each alone": fit.alpha_ + fit.beta_,
-        "shared": drawn["precisions"].median(("chain", "draw")),
-    }
+    drawn = posterior.trace.posterior
+    estimates = {"each alone": fit.alpha_ + fit.beta_, "shared": posterior.alpha_ + posterior.beta_}
     errors = {name: float(np.abs(np.log(found / precisions)).mean()) for name, found in estimates.items()}
     print(f"The usual precision is {drawn['usual_precision'].mean().item():.0f}; the truth is 40.")
     for name, error in errors.items():
         print(f"Mean error of log precision, {name}: {error:.2f}")
-    return errors
+    return posterior, errors
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from bayesmix.fitting.model import WEIGHT
 from bayesmix.runtime.arrays import Floats
 
 _CANDIDATES = 50
-_LEAST_DRAWS = 20
+_LEAST_DRAWS = 25
 
 
 def fit_near(template: Mixture, specification: Specification, data: Data, draws: Floats) -> Mixture:

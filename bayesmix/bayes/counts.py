@@ -57,10 +57,10 @@ def checked_count_prior(given: Any, n_components: int) -> Floats:
 def roomy_target(target: Target, prior: Any, most: int) -> Target:
     """The target with room for `most` components, and a default prior that does not depend on the fit's."""
     fit, specification, data = target.fit, target.specification, Data(target.table, target.rows)
-    if specification.equal_weights or target.rows.wide or len(target.swept.labels):
+    if specification.equal_weights or target.rows.wide:
         raise ValueError(
-            "The number of components cannot be inferred with equal weights, with known labels or on wide "
-            "data. Leave out n_components, and compare fits of several sizes."
+            "The number of components cannot be inferred with equal weights or on wide data. "
+            "Leave out n_components, and compare fits of several sizes."
         )
     counts = range(1, max(_PILOT_COUNT, target.n_clusters) + 1)
     pilot = refitted(fit, data.table, data.rows.weights, counts[:most]) or fit

@@ -1,31 +1,58 @@
-"""Leave-one-out cross-validation by ArviZ's Pareto smoothing, a block of rows at a time."""
+"""Leave-one-out cross-validation by Pareto smoothing (Vehtari et al. 2024), a block of rows at a time.
+
+It equals ArviZ's, which takes one row at a time.
+"""
 
 from typing import Any
 
 import numpy as np
 import xarray as xr
-from arviz_stats.base import array_stats
 from arviz_stats.utils import ELPDDataLOO
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 
 from bayesmix.bayes.convergence import good_pareto_k
 from bayesmix.bayes.pointwise import Pointwise
 from bayesmix.runtime.arrays import Floats
-from bayesmix.runtime.threads import one_thread
 
 _SUSPECTS = 20
 _MOST_COPIES = 10_000_000
 
 
+def _pareto_fit(excesses: Floats) -> tuple[Floats, Floats]:
+    """The shape and scale of each line of rising excesses, by the method of Zhang and Stephens (2009)."""
+    size = excesses.shape[1]
+    count = 30 + int(np.sqrt(size))
+    steps = 1 - np.sqrt(count / (np.arange(count) + 0.5))
+    rates = 1 / excesses[:, -1:] + steps / (3 * excesses[:, [int(size / 4 - 0.5)]])
+    shapes = np.column_stack([np.log1p(-rate[:, None] * excesses).mean(axis=1) for rate in rates.T])
+    rate = (rates * softmax(size * (np.log(-rates / shapes) - shapes - 1), axis=1)).sum(axis=1)
+    shape = np.log1p(-rate[:, None] * excesses).mean(axis=1)
+    # The shape has a weak prior, worth 10 draws, at 0.5.
+    return (size * shape + 5) / (size + 10), -shape / rate
+
+
 def _smoothed(log_density: Floats) -> Floats:
     """From (draws, rows): each row's elpd, its log density under the posterior, and its Pareto k."""
-    by_row = np.ascontiguousarray(log_density.T)
-    # A row that every draw gives the same density, such as an empty one, has no tail to smooth.
-    log_weights, pareto_k = np.full(by_row.shape, -np.log(len(log_density))), np.zeros(len(by_row))
-    if (varies := np.ptp(by_row, axis=1) > 1e-12).any():
-        log_weights[varies], pareto_k[varies] = array_stats.psislw(by_row[varies])
-    fitted = logsumexp(by_row, axis=1) - np.log(len(log_density))
-    return np.stack([logsumexp(by_row + log_weights, axis=1), fitted, pareto_k])
+    n_draws = len(log_density)
+    size = int(3 * np.sqrt(n_draws)) if n_draws > 225 else n_draws // 5
+    by_row = log_density.T.copy()
+    by_row.partition(size, axis=1)
+    by_row[:, :size].sort(axis=1)
+    low, high = by_row[:, :1].copy(), by_row.max(axis=1, keepdims=True)
+    fitted = high[:, 0] + np.log(np.exp(by_row - high).mean(axis=1))
+    # The importance ratios are 1 / density, scaled to at most 1. The largest `size` are their tail.
+    ratios, logs = np.exp(low - by_row), low - by_row[:, size - 1 :: -1]
+    tail, cutoff = ratios[:, size - 1 :: -1], ratios[:, [size]]
+    with np.errstate(all="ignore"):
+        shape, scale = (found[:, None] for found in _pareto_fit(tail - cutoff))
+        quantiles = scale * np.expm1(-shape * np.log1p(-(np.arange(size) + 0.5) / size)) / shape
+        # A row that every draw gives the same density, such as an empty one, has no tail to smooth.
+        varies = high - low > 1e-12
+        smoothed = np.where(varies & (quantiles > 0), np.log(cutoff + quantiles).clip(max=0), logs)
+    # Outside the tail, each ratio times its density is the same.
+    sums = np.logaddexp(np.log(n_draws - size), logsumexp(smoothed - logs, axis=1))
+    elpd = low[:, 0] + sums - np.log(ratios[:, size:].sum(axis=1) + np.exp(smoothed).sum(axis=1))
+    return np.stack([elpd, fitted, np.where(varies, np.nan_to_num(shape, nan=np.inf), 0)[:, 0]])
 
 
 def worst_pareto_k(pointwise: Pointwise) -> Floats:
@@ -55,8 +82,7 @@ def _per_copy(elpd: Floats, weights: Floats, names: Any) -> Any:
 
 def loo(pointwise: Pointwise, weights: Floats, names: Any) -> tuple[ELPDDataLOO, Floats]:
     """ArviZ's result, and the elpd of one copy of each row, which counts as often as the row's weight."""
-    with one_thread():  # The smoothing holds the GIL.
-        blocks = pointwise.over(lambda _, found, __: _smoothed(found), membership=False)
+    blocks = pointwise.over(lambda _, found, __: _smoothed(found), membership=False)
     elpd, fitted, pareto_k = np.concatenate(blocks, axis=1)
     limit = good_pareto_k(pointwise.n_draws)
     result = ELPDDataLOO(

@@ -38,6 +38,8 @@ def better_optimum(result: FitResult, data: Data, posterior: Floats) -> Optimum 
 
     It must also be nearer to those memberships than the fit is, or it would not explain the difference.
     """
+    if result.transform or result.classes is not None:  # Plain EM on these rows is not what fitted it.
+        return None
     rows, k, model = data.rows, result.specification.n_components, result.specification.model_for(data.table)
 
     def memberships(parameters: Floats) -> tuple[list[int], Floats]:

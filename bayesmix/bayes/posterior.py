@@ -194,7 +194,7 @@ class Posterior:
         Parameters
         ----------
         n_clusters : int
-            A count that at least 20 draws have.
+            A count that at least 25 draws have.
 
         Returns
         -------
@@ -676,7 +676,11 @@ class Posterior:
             "rows under 90% sure": f"{np.count_nonzero(self.uncertainty > 0.1):,} "
             f"(EM: {np.count_nonzero(em.max(axis=1) < 0.9):,})",
             "rows in another cluster than EM's": f"{np.count_nonzero(self.labels != self._labels(em)):,}",
-            **(conditions(self.fit.result_) if self.draws.unlabelled is None else {}),
+            **(
+                conditions(self.fit.result_)
+                if self.draws.unlabelled is None and self.prior is not None
+                else {}
+            ),
         }
         tables = {"Rows whose certainty EM overstates most": most.round(3)} | {
             name.capitalize(): part.droplevel(0) for name, part in estimates.groupby(level=0, sort=False)

@@ -98,11 +98,10 @@ class Reallocator:
 
     @staticmethod
     def serves(target: Target) -> bool:
-        """Whether the model allows these moves, and the rows are neither too many nor labelled."""
+        """Whether the model allows these moves, and the rows are neither too wide nor too many."""
         return (
             target.model.for_annealing() is not None
             and not target.rows.wide
-            and not len(target.swept.labels)
             and target.rows.total * len(target.start) <= MOST_LABELS
         )
 

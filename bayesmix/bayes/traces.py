@@ -23,7 +23,7 @@ from bayesmix.runtime.arrays import Floats, Ints
 from bayesmix.runtime.progress import progress
 
 MOST_ROW_BYTES = 2 * 2**30
-_LEAST_DRAWS = 4
+_LEAST_DRAWS = 25
 # The variables that show a trace not to be Gaussian, and those that are derived from others if absent.
 _TELLING = {"degrees_of_freedom": "student", "alpha": "beta"}
 _STAND_INS = {"variances": "standard_deviations", "squared_scales": "scales"}

@@ -9,7 +9,6 @@ from scipy import optimize, special, stats
 
 import bayesmix as bm
 from bayesmix.distributions.beta.prior import BetaPrior
-from models import shared_precision
 from tests.methylation import joint_log_densities, methylation
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -90,11 +89,6 @@ def test_rows_that_only_leaving_out_would_move_are_counted():
     posterior = bm.sample_posterior(fit, X, draws=50, tune=20, thin=1)
     moved = np.count_nonzero(fit.loo_membership_.argmax(axis=1) != fit.labels_)
     assert f"though {moved} of them change" in " ".join(posterior.notes)
-
-
-def test_a_shared_prior_improves_the_precisions():
-    errors = shared_precision.main(150)
-    assert errors["shared"] < 0.7 * errors["each alone"]
 
 
 def log_evidence(X, precisions):

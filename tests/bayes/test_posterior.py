@@ -10,7 +10,7 @@ from arviz_stats.base import array_stats
 from scipy.special import logsumexp, softmax
 
 import bayesmix as bm
-from bayesmix.bayes import convergence, sampling
+from bayesmix.bayes import convergence, loo, sampling
 from bayesmix.bayes.gibbs import Chains
 from bayesmix.bayes.rhat import rhats
 from tests.bayes.support import sample
@@ -293,3 +293,14 @@ def test_the_default_prior_does_not_inflate_a_rare_cluster(kind):
 
     rates = calibration.rare_cluster_coverage(0.03, 200, 400, getattr(calibration, f"_{kind}_groups"))
     assert rates.min() >= 0.86
+
+
+@pytest.mark.parametrize("n_draws", [40, 200, 4000])
+def test_pareto_smoothing_equals_arvizs_from_light_tails_to_heavy(n_draws):
+    random = np.random.default_rng(0)
+    log_density = -random.chisquare(3, (n_draws, 40)) * np.geomspace(1e-3, 20, 40) - 800
+    log_weights, pareto_k = array_stats.psislw(log_density.T)
+    elpd, fitted, ours = loo._smoothed(np.column_stack([log_density, np.full(n_draws, -3.0)]))
+    np.testing.assert_allclose(elpd, [*logsumexp(log_density.T + log_weights, axis=1), -3], rtol=1e-11)
+    np.testing.assert_allclose(fitted, [*logsumexp(log_density, axis=0, b=1 / n_draws), -3], rtol=1e-11)
+    np.testing.assert_allclose(ours, [*pareto_k, 0], atol=1e-7)
