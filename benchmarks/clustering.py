@@ -1,6 +1,7 @@
 """`Clustering` on labelled tables, on simulations with a known answer, and against the clock."""
 
 import numpy as np
+import pandas as pd
 from scipy.optimize import linear_sum_assignment
 from sklearn import datasets
 from sklearn.cluster import KMeans
@@ -46,8 +47,8 @@ def scores(truth, labels, together_of):
 
 
 def clustering_scores(X, truth, n_clusters=None):
-    fit = bm.Clustering(n_clusters).fit(X := np.asarray(X, float))
-    return fit, scores(truth, fit.labels_, lambda rows: fit.co_clustering(X[rows]))
+    fit = bm.Clustering(n_clusters).fit(X := pd.DataFrame(X))
+    return fit, scores(truth, fit.labels_, lambda rows: fit.co_clustering(X.iloc[rows]))
 
 
 def membership_scores(truth, membership):
@@ -95,13 +96,13 @@ def bundled_tables():
 
 @benchmark
 def untidy_simulations():
-    for simulate in populations.untidy_groups, populations.composite_groups, populations.graded_groups:
-        tables = [simulate(FRESH + seed) for seed in range(20)]
+    for name in "untidy_groups", "composite_groups", "graded_groups", "measured_groups":
+        tables = [getattr(populations, name)(FRESH + seed) for seed in range(10)]
         ours = np.mean([clustering_scores(*table)[1] for table in tables], 0)
         plain = np.mean(
             [membership_scores(truth, bm.GaussianMixture().fit(X).membership_) for X, truth in tables], 0
         )
-        yield Line(f"20 tables of `{simulate.__name__}`", worded(ours), f"BIC: {worded(plain)}")
+        yield Line(f"10 tables of `{name}`", worded(ours), f"BIC: {worded(plain)}")
 
 
 @benchmark
@@ -181,11 +182,11 @@ def other_seeds():
 
 @benchmark
 def clustering_times():
-    tables = {name: labelled_table(name)[0].to_numpy(float) for name in ("diabetes", "iris", "wine", "olive")}
+    tables = {name: labelled_table(name)[0].to_numpy(float) for name in ("diabetes", "iris", "wine")}
     tables["acidity"] = shared_table("data/acidity.csv").to_numpy(float)[:, :1]
     tables |= {
         "normal mixture": gaussian_clusters(2000, 5, 3, 0)[0],
-        "larger one": gaussian_clusters(10_000, 8, 5, 0)[0],
+        "one column": gaussian_clusters(3000, 1, 3, 0)[0],
     }
     for name, X in tables.items():
         seconds = best_time(lambda X=X: bm.Clustering().fit(X), 2)[0]

@@ -38,7 +38,7 @@ def cluster_counts(fit: Any, *, ax: Axes | None = None) -> Axes:
     >>> bm.plots.cluster_counts(bm.Clustering().fit(X)).get_title()
     'Reported: 2 clusters'
     """
-    if hasattr(fit, "n_clusters_probability"):
+    if getattr(fit, "n_clusters_probability", None) is not None:
         chances, reported = fit.n_clusters_probability, fit.n_components_
     else:
         chances, reported = _clustering(fit).n_clusters_probability_, fit.n_clusters_
