@@ -153,7 +153,7 @@ def _timed(call):
 def real_posteriors(names=TABLES):
     for name in names:
         X = shared_table(f"data/labelled/{name}.csv").drop(columns="label")
-        fit = bm.GaussianMixture().fit(X)
+        _, fit = _timed(lambda X=X: bm.GaussianMixture().fit(X))
         seconds, posterior = _timed(lambda fit=fit, X=X: bm.sample_posterior(fit, X))
         notes = f"{duration(seconds)} of CPU; largest mode {posterior.modes['share'].max():.0%}"
         work = f"R-hat of the winner's posterior, {name}: {fit.family_}, K = {fit.n_components_}"

@@ -5,7 +5,7 @@ chain's labels and another one, and relabels just enough rows to turn a draw fro
 from the second. Landmarks change only between runs, so the run that is kept is a plain Markov chain.
 """
 
-from functools import partial
+from functools import cached_property, partial
 from itertools import combinations
 
 import numpy as np
@@ -36,7 +36,7 @@ _MOST_RIVALS, _RIVAL_SWEEPS, _TRIALS, _LEAST_CHANCE = 6, 40, 12, 0.005
 class Jumps:
     """A `Move` between the landmarks that groups of draws make. Those of larger `sizes` are tried more."""
 
-    def __init__(self, target: Target, groups: list[Floats], sizes: list[int]) -> None:
+    def __init__(self, target: Target, groups: list[Floats], sizes: list[float]) -> None:
         self._mover, self._mixing, self._k = Reallocator(target), target.model.mixing, target.n_clusters
         marks = np.array([sum(map(self._mover.memberships, group)) / len(group) for group in groups])
         self._marks = (marks + _LEAST_MEMBERSHIP) / (1 + _LEAST_MEMBERSHIP * marks.shape[2])
@@ -144,20 +144,29 @@ class Explorer:
     """Gives Gibbs chains their jumps, once there is reason to think that they need them."""
 
     def __init__(self, target: Target, matcher: Matcher, chains: Chains, seed: int) -> None:
-        self._target, self._matcher, self._chains, self._seed = target, matcher, chains, seed
+        self._target, self._matcher, self._chains = target, matcher, chains
         self._groups: list[Floats] = []
-        self._rivals_tried = False
+        self._runs, self._seed = 0, seed
         self.rivals = rival_modes(target, matcher, seed)
         small = target.rows.total * len(target.start) <= _MOST_CELLS and target.n_clusters <= MOST_COMPONENTS
         self._able = small and len(target.start) > 1 and Reallocator.serves(target)
+
+    @cached_property
+    def _scout(self) -> Chains:
+        return Chains(self._target, 1, self._seed + 1)
 
     def learn(self, draws: Floats, mixed: bool) -> bool:
         """Set landmarks from relabelled draws, (S, ...). Returns whether they call for another run."""
         if not self._able:
             return False
         pool = _spaced(draws, _POOLED_DRAWS)
-        rivals = [] if self._rivals_tried else self._reachable_rivals(pool)
-        self._rivals_tried = True
+        starts = (
+            [] if self._runs else [rival.parameters for rival in self.rivals.unvisited(pool)[:_MOST_RIVALS]]
+        )
+        # Annealed trials are too slow to repeat after every run.
+        if (not mixed or self._groups) and (Reallocator(self._target).conjugate or not self._groups):
+            starts += self._with_one_emptied()
+        rivals, self._runs = self._reachable(starts)[:_MOST_RIVALS], self._runs + 1
         if mixed and not rivals:
             return False
         # The modes of earlier runs stay known, though the chains may have left them.
@@ -178,23 +187,40 @@ class Explorer:
         self._chains.move = _OneOf(moves) if moves else None
         return bool(moves)
 
-    def _reachable_rivals(self, draws: Floats) -> list[Floats]:
-        """Draws from each of EM's other modes that the chains have missed, and to which a jump succeeds."""
-        target, matcher, found = self._target, self._matcher, list[Floats]()
-        own, states = _spaced(draws, _DRAWS_PER_LANDMARK), self._chains.states
-        for rival in self.rivals.unvisited(draws)[:_MOST_RIVALS]:
-            chain = Chains(target, 1, self._seed)
-            chain.states[0] = rival.parameters
-            group = chain.advance(2 * _RIVAL_SWEEPS, 1)[0, _RIVAL_SWEEPS:]
-            matcher.relabel(group[None], rival.parameters)
-            known = (matcher.average(other) for other in [own, *found])
-            if not all(are_distinct(matcher, matcher.average(group), other) for other in known):
+    def _with_one_emptied(self) -> list[Floats]:
+        """Chains' states in which one component gives up its rows, and so stays empty or settles elsewhere.
+
+        EM finds no mode with an empty component, though one may hold most of the mass.
+        """
+        k, states = self._target.n_clusters, self._chains.states
+        starts = states[(np.arange(k) + self._runs) % len(states)]
+        starts[np.arange(k), np.arange(k), WEIGHT, 0] = 1e-300
+        return list(starts)
+
+    def _short_run(self, start: Floats) -> Floats:
+        """Draws from the mode that a chain settles in from `start`, all numbered alike."""
+        self._scout.states[0] = start
+        group = self._scout.advance(3 * _RIVAL_SWEEPS, 1)[0, -_RIVAL_SWEEPS:]
+        self._matcher.relabel(group[None], group[-1].copy())
+        return group
+
+    def _reachable(self, starts: list[Floats]) -> list[Floats]:
+        """Draws from each new mode that these starts lead to, if a jump there succeeds often enough."""
+        if not starts:
+            return []
+        matcher, found, states = self._matcher, list[Floats](), self._chains.states
+        homes = [self._short_run(state) for state in states]
+        known, (random, generator) = list(map(matcher.average, homes + self._groups)), self._scout.randoms[0]
+        for group in map(self._short_run, starts):
+            average = matcher.average(group)
+            if not all(are_distinct(matcher, average, other) for other in known):
                 continue
-            jumps, chances = Jumps(target, [own, group], [1, 1]).tuned(states, chain.randoms[0][0]), 0.0
+            known.append(average)
+            jumps = Jumps(self._target, [*homes, group], [1e-12] * len(homes) + [1e12]).tuned(states, random)
+            chances = 0.0
             for trial in range(_TRIALS):
                 check_cancelled()
-                odds, _ = jumps.propose(states[trial % len(states)], *chain.randoms[0])
-                chances += np.exp(min(odds, 0))
+                chances += np.exp(min(jumps.propose(states[trial % len(states)], random, generator)[0], 0))
             if chances > _LEAST_CHANCE * _TRIALS:
                 found.append(group)
         return found

@@ -283,9 +283,10 @@ class _Run:
                 return found, digested, mixing
             if not (last or mixed):
                 # Runs that grow slowly give new moves more chances to learn.
-                thin = math.ceil(self.thin * np.clip(1.6 * wanted / mixing.ess, 2, 2.5 if grave else 30))
+                unsettled = grave or (not slow and mixing.ess < convergence.LEAST_ESS / 3)
+                thin = math.ceil(self.thin * np.clip(1.6 * wanted / mixing.ess, 2, 2.5 if unsettled else 30))
                 left = int((1 - spent) * most_steps() / count)
-                self.thin = max(self.thin, left if (2.5 if grave else 1) * thin > left else thin)
+                self.thin = max(self.thin, left if 3 * thin > left else thin)  # No later run would fit.
             if not self.fixed:
                 self.thin = max(self.thin, int(sampler.least_sweeps / self.draws))
             bar.total += count * self.thin

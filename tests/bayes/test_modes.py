@@ -1,6 +1,7 @@
 """Chains that cross between modes, and what is said of the modes."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.optimize import brentq
 from scipy.special import expit
@@ -76,3 +77,12 @@ def test_the_thinning_that_a_warning_advises_removes_it():
     fit = bm.GaussianMixture(2, family="E").fit(X)
     advice = next(note for note in sample(fit, X, thin=1).notes if "too alike" in note)
     assert not sample(fit, X, thin=int(advice.split("thin=")[1].split(",")[0])).notes
+
+
+@SLOW
+def test_every_seed_finds_the_mode_in_which_a_component_is_empty(shared):
+    X = pd.read_csv(shared / "data/labelled/olive.csv").drop(columns="label")
+    fit = bm.GaussianMixture(8, family="VVV").fit(X)
+    one, other = (sample(fit, X, random_state=seed) for seed in (0, 3))
+    assert np.abs(one.co_clustering() - other.co_clustering()).max() < 0.9
+    assert all(any("is empty in" in note for note in found.notes) for found in (one, other))
