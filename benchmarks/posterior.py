@@ -164,9 +164,9 @@ def real_posteriors(names=TABLES):
 def many_components():
     times = []
     for k in 10, 10, 100:  # The first run warms up.
-        X, labels = gaussian_clusters(10_000, 5, k, seed=k, separation=30.0)
+        X, labels = gaussian_clusters(5000, 5, k, seed=k, separation=30.0)
         fit = bm.GaussianMixture(family="VVV", init=labels).fit(X)
         times.append(_timed(lambda fit=fit, X=X: bm.sample_posterior(fit, X, thin=1))[0])
     ratio = f"{times[2] / times[1]:.1f}× as long"
-    work = "Posterior of 100 components, 10,000 × 5, CPU time"
+    work = "Posterior of 100 components, 5,000 × 5, CPU time"
     yield Line(work, duration(times[2]), f"10 components {duration(times[1])}", ratio, "at most 12×")
