@@ -55,7 +55,7 @@ class Forest(NamedTuple):
 
 @inner
 def _term(forest: Forest, count: float, spread: float, log_determinant: float) -> float:
-    """A cluster's term in the VII or VVV criterion; `log_determinant` is NaN for a flat one."""
+    """Return a cluster's term in the VII or VVV criterion. `log_determinant` is NaN if it is singular."""
     value = math.log((spread + forest.offset) / count)
     volume = log_determinant - forest.statistics.shape[2] * math.log(count)
     if volume > value:
@@ -195,7 +195,7 @@ def _advance(forest: Forest, done: int, budget: int) -> int:
 
 
 def agglomerate(values: Floats, weights: Floats, family: str) -> tuple[Ints, Floats]:
-    """The pairs merged, numbered as in SciPy's linkage, and their costs. Weights must be positive."""
+    """Return the merged pairs, numbered as in SciPy's linkage, and their costs. Weights must be positive."""
     n, d = values.shape
     code = HIERARCHY_FAMILIES.index(family)
     values = values - (values * weights[:, None]).sum(axis=0) / weights.sum()

@@ -23,7 +23,7 @@ FEWEST_PROBES = 5
 
 
 class Boundary(NamedTuple):
-    """A sample's *position* is its score on a scale that has the two classes' means at 0 and 1."""
+    """A linear classifier. A sample's *position* is its score, scaled to put the class means at 0 and 1."""
 
     coefficients: Floats  # (features,)
     means: Floats  # (2, features)
@@ -33,7 +33,10 @@ class Boundary(NamedTuple):
     counts: Floats  # (2,)
 
     def membership(self, values: Floats, shifts: Floats | float = 0.0) -> Floats:
-        """Each row's probability of each class, (rows, 2). `shifts` hold fitted rows out."""
+        """Return each row's probability of each class, (rows, 2).
+
+        For fitted rows, `shifts` turn each position into its leave-one-out value.
+        """
         positions, blur = self.positions(values)
         # Far beyond the tighter class, the wider one would win again.
         ends = (self.centres - self.spreads).min(), (self.centres + self.spreads).max()
@@ -60,7 +63,7 @@ class Boundary(NamedTuple):
 
 
 class Regression(NamedTuple):
-    """Rows that are ready to be regressed on, for any two sides."""
+    """Rows with their principal components, from which a ridge regression on any bisection is cheap."""
 
     values: Floats
     deviations: Floats
@@ -73,7 +76,7 @@ class Regression(NamedTuple):
         return cls(values, deviations, means, spectrum(deviations))
 
     def held_out(self, side: Bools) -> tuple[Floats, Floats, Floats]:
-        """Each row's score by the other rows, its score by all, and its part in the coefficients.
+        """Return each row's leave-one-out score, its fitted score, and its dual coefficient.
 
         The penalty is that of least held-out error, which has a closed form (Golub, Heath and Wahba 1979).
         """
@@ -87,7 +90,7 @@ class Regression(NamedTuple):
         return target - errors[best], fitted[best], vectors @ (inverses[best] * loadings)
 
     def boundary(self, side: Bools) -> tuple[Boundary, Floats]:
-        """The boundary with `side` as its second class, and the rows' shifts."""
+        """Fit the boundary whose second class is `side`, and return it with the leave-one-out shifts."""
         without, fitted, parts = self.held_out(side)
         sides = np.stack([~side, side]).astype(float)
         # One more cell, at the mean of all rows, stands in where a class lacks a probe.
@@ -107,7 +110,7 @@ class Regression(NamedTuple):
 
 
 def least_replication(n_samples: int) -> float:
-    """What `replication` must reach: a half, and two and a half standard errors."""
+    """Return the correlation that a split needs: 0.5, or 2.5 standard errors if that is more."""
     return max(0.5, math.tanh(2.5 / math.sqrt(n_samples - 3)))
 
 

@@ -40,7 +40,7 @@ class Candidate:
 
 
 def best_of(candidates: Sequence[Candidate], criterion: str) -> Candidate | None:
-    """The winner. Of families that amount to the same model, it is the first.
+    """Return the best candidate, and the first of any families that amount to the same model.
 
     Estimates count only where no candidate has a final fit.
     """

@@ -20,13 +20,13 @@ def _isolation(values: Floats, weights: Floats) -> Floats:
 
 
 def densest_first(values: Floats, rows: Ints) -> Ints:
-    """Some hundreds of `rows`, those with the nearest neighbours among them first."""
+    """Thin `rows` to some hundreds, and sort them by rising distance to their fifth neighbour."""
     rows = rows[:: -(-len(rows) // _MOST_RANKED)]
     return rows[np.argsort(_isolation(values[rows], np.ones(len(rows))).round(9), kind="stable")]
 
 
 def without_clutter(sample: Sample, least_rows: int) -> Sample:
-    """The sample less its isolated rows, on which a partition would waste its groups.
+    """Drop the isolated rows of a sample, on which a partition would waste its groups.
 
     The cut is the one that best divides the rows' isolation in two, among those that keep half.
     """

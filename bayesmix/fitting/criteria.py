@@ -11,6 +11,6 @@ class Criteria(NamedTuple):
 
 
 def criteria(log_likelihood: float, icl_penalty: float, n_parameters: int, n_rows: float) -> Criteria:
-    """`doubt` is the sum over rows of -log(largest membership)."""
+    """Compute BIC, ICL and AIC. `icl_penalty` is the sum over rows of -log(largest membership)."""
     bic = -2 * log_likelihood + n_parameters * math.log(n_rows)
     return Criteria(bic, bic + 2 * icl_penalty, -2 * log_likelihood + 2 * n_parameters)

@@ -26,7 +26,7 @@ class _Request(NamedTuple):
 
 @dataclass(frozen=True)
 class DaskRows(Rows):
-    """`values`, `weights` and any labels are `bayesmix.data.blocks.Blocks`."""
+    """Rows on Dask, whose `values`, `weights` and any labels are `bayesmix.data.blocks.Blocks`."""
 
     values: Any
     weights: Any
@@ -43,7 +43,7 @@ class DaskRows(Rows):
         return ask(self._read, _Request(task, merge, beside))
 
     def together[T, R](self, function: Callable[[T], R], items: Sequence[T]) -> list[R]:
-        """The tasks' passes share each reading of the data."""
+        """Run the tasks in lockstep, so that their passes share each reading of the data."""
         return in_step(function, items, self._read)
 
     def e_step(self, model: Model, parameters: Floats, hard: bool, statistics: Floats) -> tuple[float, float]:
@@ -86,5 +86,5 @@ def _merged_e_steps(model: Model, *blocks: Swept) -> Swept:
 
 
 def as_rows(values: Any, weights: Any, kind: type[Rows] = Rows) -> Rows:
-    """Checked values and weights, wherever they are, to be read as `kind`."""
+    """Wrap checked values and weights, in memory or on Dask, as rows that are read as `kind`."""
     return kind(values, weights) if isinstance(values, np.ndarray) else DaskRows(values, weights, reader=kind)

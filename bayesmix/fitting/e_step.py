@@ -29,7 +29,7 @@ NO_LABELS = np.empty(0, np.int64)
 
 
 def _tile_rows() -> int:
-    """Compiled code takes as many rows as fit in the cache, and NumPy enough to repay its calls."""
+    """Return the rows in a tile: as many as fit in the cache, or for NumPy enough to repay its calls."""
     return 64 * TILE
 
 
@@ -43,7 +43,7 @@ def _compiled_tile_rows():  # type: ignore[no-untyped-def]
 
 @ir_inline
 def new_tile(block: "Block", n_components: int) -> tuple[Floats, Floats, Floats]:
-    """Room for a tile's features, its memberships and its row buffers."""
+    """Allocate a tile's features, its memberships and its row buffers."""
     n_rows, d = block.values.shape
     room = workspace(d + n_components + 3, n_rows if n_rows < _tile_rows() else _tile_rows())
     return room[:d], room[d : d + n_components], room[d + n_components :]
@@ -149,7 +149,7 @@ def only_log_densities(log_density: Floats) -> PerRow:
 def e_step(
     block: Any, model: Model, parameters: Floats, hard: bool, statistics: Floats
 ) -> tuple[float, float]:
-    """`reduce` for EM, which draws nothing and keeps no result for a row."""
+    """Run `reduce` for EM, which draws no labels and keeps no result for each row."""
     nothing = only_log_densities(scratch((0,)))
     return block.reduce(model, parameters, hard, scratch((0,), np.uint64), statistics, nothing)
 
@@ -170,7 +170,7 @@ class Block(_Fields):
 
 
 def give_one_type(block: type[Block], layout: str) -> None:
-    """Compile for such blocks once, whatever their arrays' strides and flags."""
+    """Give all such blocks one numba type whatever their strides and flags, so kernels compile once."""
     arrays = (types.float64, 2, layout), (types.float64, 1, "A"), (types.int64, 1, "A")
     kind = types.NamedTuple([types.Array(*array, readonly=True) for array in arrays], block)
     typeof_impl.register(block)(lambda value, context: kind)

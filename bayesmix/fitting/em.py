@@ -98,7 +98,7 @@ def set_weights(mixing: Mixing, statistics: Floats, parameters: Floats) -> float
 
 @kernel
 def _combine(out: Floats, iterates: Floats, a: float, b: float, c: float) -> None:
-    """out = a x trail[0] + b x (its step to trail[1]) + c x (the change in that step)."""
+    """Write a x the first iterate + b x the first difference + c x the second difference to `out`."""
     for k in range(out.shape[0]):
         for i in range(out.shape[1]):
             for j in range(out.shape[2]):
@@ -128,7 +128,7 @@ def _fisher_norm(model: Model, change: Floats, parameters: Floats, n_rows: float
 def _squarem_step(
     model: Model, iterates: Floats, parameters: Floats, limit: float, statistics: Floats
 ) -> float:
-    """Extrapolate three successive statistics (Varadhan and Roland's SQUAREM). Returns how far."""
+    """Extrapolate from three iterates (Varadhan and Roland's SQUAREM), and return the step length."""
     n_rows = 0.0
     for k in range(len(statistics)):
         n_rows += statistics[k, COUNT, 0]
@@ -194,7 +194,7 @@ def _run_em(
 def _multistart(
     model: Model, rows: Any, starts: Floats, fits: Floats, runs: Any, rules: Rules, lead: float
 ) -> int:
-    """Give each start a trial, then run the best on. Returns the one that beat `lead`, or -1."""
+    """Run each start briefly, then the best ones on. Returns the index of a winner above `lead`, or -1."""
     for index in range(len(runs)):
         _run_em(model, rows, starts[index], fits[index], runs[index], rules, rules.trial_passes, -np.inf)
     winner, finished = -1, 0
@@ -254,7 +254,7 @@ def _run(
 
 
 def multistart_em(model: Model, rows: Rows, starts: Floats, rules: Rules, lead: float = -np.inf) -> Fit | str:
-    """The best fit from a stack of statistics, which it uses up.
+    """Run EM from a stack of starting statistics, which are overwritten, and return the best fit.
 
     Where no run ends above the objective `lead`, returns the gravest reason why one failed.
     """
@@ -263,7 +263,7 @@ def multistart_em(model: Model, rows: Rows, starts: Floats, rules: Rules, lead: 
 
 
 def resume(fit: Fit, rows: Rows, rules: Rules) -> Fit | str:
-    """Carry a fit on, to a finer tolerance."""
+    """Continue EM from a fit, to the finer tolerance of `rules`."""
     runs = np.array(
         [(fit.objective, fit.log_likelihood, fit.icl_penalty, fit.gain, 4.0, fit.passes, OK, 0)], _RUN
     )

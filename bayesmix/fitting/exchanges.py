@@ -65,7 +65,7 @@ def _exchange(model: Independent, values: Floats, weights: Floats, homes: Ints, 
 
 
 def closest_calls(model: Any, rows: Rows, parameters: Floats, count: int) -> tuple[Ints, Ints, Ints]:
-    """Every row's label, the `count` rows whose label leads by least, and their two best components."""
+    """Return all labels, the `count` rows with the least log odds for theirs, and those rows' top two."""
     logs = np.empty((len(rows.values), len(parameters)))
     rows.each_block(model, len(parameters), lambda block, place: joint(block, model, parameters, logs[place]))
     homes = np.argsort(-logs, axis=1)[:, :2]

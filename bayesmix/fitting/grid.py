@@ -23,7 +23,7 @@ from bayesmix.runtime.arrays import Floats
 
 
 class Cell(NamedTuple):
-    """One candidate."""
+    """One candidate: a family and a number of components."""
 
     family: str
     n_components: int
@@ -34,7 +34,7 @@ class Cell(NamedTuple):
 
 @dataclass(frozen=True)
 class Task:
-    """What stays the same throughout one search."""
+    """The data, models and settings that stay the same throughout one search."""
 
     space: ModelSpace
     rows: Rows
@@ -125,7 +125,10 @@ class Grid:
         return self._models[cell]
 
     def origins(self, cell: Cell) -> Origins:
-        """What the cell's starts are made from. Its own generator makes the order of the work irrelevant."""
+        """Collect what a cell's starts are made from.
+
+        Each cell has its own random generator, so the order in which cells are worked on changes nothing.
+        """
         if cell not in self._randoms:
             key = [self.task.settings.seed, zlib.crc32(cell.family.encode()), cell.n_components]
             self._randoms[cell] = np.random.default_rng(key)

@@ -82,7 +82,7 @@ class _Assignments:
         return sum(changes)
 
     def assign(self, centres: Floats) -> Floats:
-        """A fresh pass. Returns the clusters' sums."""
+        """Assign every row without using the bounds, and return the clusters' sums."""
         sums = np.empty((len(centres), centres.shape[1] + 1))
         self.reassign(centres, np.zeros(len(centres)), True, sums)
         return sums
@@ -94,7 +94,7 @@ class _Assignments:
         return lloyd.descend(self, centres, sums, tolerance, max_steps)
 
     def distances(self, centres: Floats) -> tuple[float, Floats]:
-        """The inertia, and each row's squared distance to its centre, in the margins' memory."""
+        """Return the inertia, and each row's squared distance to its centre, which overwrites the margins."""
         inertias = parallel_map(
             lambda part: lloyd.own_distances(part.block, centres, part.labels, part.margins), self.parts
         )
@@ -133,7 +133,7 @@ def _merged(*parts: _Reading) -> _Reading:
 
 
 class _Readings:
-    """As `_Assignments` for Dask's blocks, which keep no labels: every pass is a fresh one."""
+    """The counterpart of `_Assignments` on Dask, where no labels are kept and every pass reads all rows."""
 
     labels = np.empty(0, np.int64)
 
@@ -266,7 +266,7 @@ def start_sample(rows: Rows, around: Spread, n_clusters: int) -> Sample:
 
 
 def _drawn_centres(sample: Sample, n_clusters: int, greedy: bool) -> Callable[[Floats], Floats]:
-    """A function from uniform numbers, (clusters, draws), to distinct rows of the sample."""
+    """Return a function that turns uniform numbers, (clusters, draws), into starting centres."""
     n, d = sample.values.shape
     view = np.zeros((d, padded(n)))
     view[:, :n] = sample.values.T
@@ -288,7 +288,7 @@ def _drawn_centres(sample: Sample, n_clusters: int, greedy: bool) -> Callable[[F
 
 
 def _polished(rows: Rows, found: Clustering, max_steps: int) -> Clustering:
-    """A converged run after Hartigan's transfers, which leave most of the shallow local minima."""
+    """Improve a converged run by Hartigan's transfers, which escape most shallow local minima."""
     centres, sizes, labels = found.centres.copy(), found.sizes.copy(), found.labels.copy()
     step = TILE * max(1, int(_KERNEL_WORK / (TILE * centres.size)))
 

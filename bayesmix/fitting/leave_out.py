@@ -1,4 +1,4 @@
-"""How sure memberships are once a row has no say in its own class, or the features are resampled.
+"""Leave-one-out memberships, and their stability when the features are resampled.
 
 With many features a row pulls its class's estimates towards itself, and its membership comes out
 as 1 whatever the evidence. Taking the row out of the statistics and estimating again removes that.
@@ -37,7 +37,7 @@ _PIECES_AT_ONCE = 16
 
 
 class Resamples(NamedTuple):
-    """The distinct resamples: how often each drew each bundle, and its share of all resamples."""
+    """Bootstrap resamples of bundles of features: each distinct one's counts, and how often it occurred."""
 
     counts: Floats
     shares: Floats
@@ -88,7 +88,7 @@ def _bundled_by_model(
 def left_out(
     model: Independent, values: Floats, own: Floats, statistics: Floats, parameters: Floats, drawn: Resamples
 ) -> Iterator[tuple[slice, Floats, Ints]]:
-    """Piece by piece: its place, its memberships (rows, K) and its labels (rows, resamples).
+    """Yield each chunk's slice, leave-one-out memberships (rows, K) and labels (rows, resamples).
 
     `own`, (n, K), is the weight that one copy of each row has in `statistics`.
     """
@@ -113,7 +113,7 @@ def left_out(
 
 
 def cross_check(model: Any, rows: Rows, parameters: Floats, hard: bool, seed: int) -> tuple[Floats, Floats]:
-    """For the rows that a mixture was fitted to: leave-one-out membership, (n, K), and stability, (n,)."""
+    """Return the fitted rows' leave-one-out memberships, (n, K), and their stability, (n,)."""
     statistics = model.new_statistics(len(parameters))
     rows.e_step(model, parameters, hard, statistics)
     check = partial(_checked, model, statistics, parameters, hard, seed, rows.kind)
@@ -138,7 +138,7 @@ def _checked(
     weights: Floats,
     done: Callable[[int], object] = int,
 ) -> tuple[Floats, Floats]:
-    """The same for some of the rows, given the statistics of all."""
+    """Do the work of `cross_check` for one partition of the rows, given the statistics of all."""
     if not len(values):
         return np.empty((0, len(parameters))), np.empty(0)
     rows, statistics, parameters = kind(values, weights), np.array(statistics), np.array(parameters)

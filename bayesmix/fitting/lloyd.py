@@ -227,8 +227,10 @@ def _recentre(sums: Floats, centres: Floats, drift: Floats) -> float:
 
 @inner
 def descend(rows: Any, centres: Floats, sums: Floats, tolerance: float, max_steps: int) -> tuple[int, int]:
-    """Lloyd's steps, until no row changes cluster, the squared moves fall to `tolerance`, or a
-    cluster is empty. Returns how many, and which. The labels are those of the final `centres`.
+    """Run Lloyd's algorithm, and return the number of steps and why it stopped.
+
+    It stops when no row changes cluster, the squared moves fall to `tolerance`, or a cluster is empty.
+    The labels are those of the final `centres`.
 
     These lines run compiled on one `Assignment`, and interpreted on anything with its `reassign`.
     """

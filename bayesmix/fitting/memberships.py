@@ -84,7 +84,7 @@ def _find_likeliest(membership: Floats, size: int, out: Floats) -> None:
 
 @inner
 def _give_wholly(membership: Floats, size: int, row_buffers: Floats) -> None:
-    """Give each row's weight to the component that its line TOP names."""
+    """Harden the memberships: give each row's weight to its likeliest component, which line TOP holds."""
     for row in range(0, size, LANES):
         label, weight = load(row_buffers, TOP, row), load(row_buffers, ROW_WEIGHT, row)
         for k in range(len(membership)):

@@ -131,10 +131,10 @@ class Model:
         # Python. Starts are stacks of statistics.
 
         def new_statistics(self, *leading: int) -> Floats:
-            """Zeros, for ``leading[-1]`` components."""
+            """Return zeroed statistics for ``leading[-1]`` components."""
 
         def new_parameters(self, *leading: int) -> Floats:
-            """Zeros, for ``leading[-1]`` components."""
+            """Return zeroed parameters for ``leading[-1]`` components."""
 
         def pass_cost(self) -> float:
             """Roughly the multiplications that one row costs one component in a pass."""
@@ -143,7 +143,7 @@ class Model:
             """Statistics whose maximum likelihood estimate is `parameters`."""
 
         def halves(self, statistics: Floats, random: np.random.Generator | None, /) -> Floats:
-            """Each component cut in two, (K, 2, ...): where it is widest, or at random."""
+            """Split each component in two, (K, 2, ...), along its widest direction or a random one."""
 
         def seeds(self, statistics: Floats, rows: Floats, /) -> Floats:
             """A small new component at each of `rows`."""
@@ -185,7 +185,10 @@ class Model:
         return statistics
 
     def adopt(self, statistics: Floats, /) -> Floats:
-        """A stack of any family's statistics as starts. Noise gets some weight, since EM cannot revive it."""
+        """Convert a stack of any family's statistics to starts for this model.
+
+        Any noise is given some weight, since EM cannot revive it from zero.
+        """
         statistics, k = self.in_own_layout(statistics), self.mixing.n_clusters
         if not n_noise(self):
             return statistics

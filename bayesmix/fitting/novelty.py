@@ -22,7 +22,10 @@ _CELLS_AT_ONCE = 200_000
 
 
 class Reach(NamedTuple):
-    """A row's distance from a class is the cube root of its mean squared standard score."""
+    """How far from each class its own samples lie.
+
+    A row's distance from a class is the cube root of its mean squared standard score.
+    """
 
     means: Floats  # (classes, features)
     variances: Floats  # (classes, features)

@@ -100,7 +100,7 @@ class Partitions:
         )
 
     def standard(self, n_components: int, random: np.random.Generator) -> list[Ints]:
-        """Each hierarchy's cut, and k-means on each view."""
+        """Return each hierarchy's cut into `n_components` groups, and a k-means partition of each view."""
         n = len(self.rows.values)
         cuts = [np.empty(n, np.int64) for _ in self._trees]
         for merges, labels in zip(self._trees, cuts, strict=True):

@@ -55,7 +55,7 @@ def grow(model: Any, sample: Rows, rule: SplitRule) -> tuple[list[Node], dict[st
 
 
 def _examine(model: Any, rows: Rows, leaf: Node, rule: SplitRule) -> tuple[Node, Any, Any]:
-    """The node and, if it is split, its rows' shifts and which of them go right."""
+    """Test a node. Returns it and, if it is split, its rows' leave-one-out shifts and which go right."""
     random = np.random.default_rng([rule.seed, zlib.crc32(leaf.name.encode())])
     n = len(rows.values)
     places = np.arange(n) if n <= _MOST_SAMPLES else np.sort(random.choice(n, _MOST_SAMPLES, replace=False))
@@ -93,7 +93,7 @@ def _examine(model: Any, rows: Rows, leaf: Node, rule: SplitRule) -> tuple[Node,
 
 
 def _chance(margin: float) -> float:
-    """That a repeat passes a test which this study passed by so many standard errors.
+    """Return the chance that a repeated study passes a test that this one passed by `margin` errors.
 
     Both studies have their error. The divisor is from pairs of simulated studies.
     """
@@ -101,14 +101,14 @@ def _chance(margin: float) -> float:
 
 
 def _settled(tested: _Tested, side: Bools) -> Bools:
-    """The sides once all probes have had their say, and not the leading components alone."""
+    """Refine a cut of the leading components by its leave-one-out ridge scores on all the probes."""
     for _ in range(2):
         side = likeliest_sides(tested.regression.held_out(side)[0], tested.least) if len(side) > 16 else side
     return side
 
 
 def _scored(model: Any, rows: Rows, leaf: Node, places: Ints, cut: Cut) -> Node:
-    """The node with a cut's evidence, and Houseman's weighted BIC of the components that its sides give."""
+    """Add to the node a cut's evidence, and Houseman's weighted BIC of the cut's two components."""
     part = rows if len(places) == len(rows.values) else type(rows)(rows.values[places], rows.weights[places])
     two, _ = splitting.estimated(model, part.statistics_from_labels(model, cut.side.astype(np.int64), 2))
     logs = rows.classify(model, two, "log_density").log_density
@@ -140,7 +140,7 @@ def _united(model: Any, rows: Rows, leaf: Node, places: Ints, cuts: list[Cut]) -
 def _replicated(
     node: Node, rows: Rows, tested: _Tested, side: Bools, rule: SplitRule
 ) -> tuple[Node, Any, Any]:
-    """The node as split, if each half of the probes finds these sides and neither is too light."""
+    """Split the node if each half of the probes finds the same sides, and neither side is too light."""
     weights = rows.weights[tested.places]
     side = side if weights @ side <= weights @ ~side else ~side
     boundary, own = tested.regression.boundary(side)

@@ -161,7 +161,7 @@ def merged(model: Model, parts: tuple[Floats, ...]) -> Floats:
 
 
 def merged_copies(model: Model, *parts: Floats) -> Floats:
-    """Dask runs a task again after a worker is lost, so this leaves its arguments as they are."""
+    """Merge statistics without changing the arguments, since Dask reruns the tasks of a lost worker."""
     return merged(model, tuple(map(np.array, parts)))
 
 

@@ -43,7 +43,7 @@ class SplitRule(NamedTuple):
 
     @property
     def least_weight(self) -> float:
-        """Soft weights leave a class of four samples a hair short of 4."""
+        """The least weight with a little slack, since soft memberships leave four samples just short of 4."""
         return 0.999 * self.min_leaf_weight
 
 
@@ -63,7 +63,7 @@ class Evidence(NamedTuple):
 
 
 class Node(NamedTuple):
-    """A class, as one component and, if it was split, as two or as a boundary. The heavier is the left."""
+    """A class of the tree, with its one component and any split. The heavier child is the left."""
 
     name: str
     weight: float
@@ -87,7 +87,7 @@ def children_of(name: str) -> tuple[str, str]:
 
 
 class Class(NamedTuple):
-    """A node that is still to be looked at: which rows it has, and its share of each."""
+    """A node that has yet to be tested: its rows, and the share of each row's weight that it holds."""
 
     name: str
     members: Ints
@@ -128,7 +128,7 @@ def _subset(rows: Rows, members: Ints, weights: Floats) -> Rows:
 
 
 def _children(model: Any, node: Node, rows: Rows, this: Class) -> Iterator[Class]:
-    """A child's share of a row is its parent's times the row's membership."""
+    """Return the two children, whose share of a row is the parent's times the row's membership."""
     if node.parameters is not None:
         shares = rows.classify(model, node.parameters, "membership").membership.T * this.shares
         for name, share in zip(children_of(node.name), shares, strict=True):
@@ -210,7 +210,7 @@ def _from_single_rows(model: Any, rows: Rows, sides: list[Ints]) -> Floats:
 
 
 def _likeliest(model: Any, rows: Rows, sides: list[Ints]) -> Floats:
-    """The statistics of the best few bisections, for which only their smaller halves are read."""
+    """Return the statistics of the likeliest few bisections. Only the smaller side of each is summed."""
     whole = _summed(model, rows)
 
     def scored(side: Ints) -> tuple[float, Floats]:
@@ -239,8 +239,10 @@ def descend(model: Any, nodes: list[Node], every: Rows) -> Floats:
 def descend_left_out(
     model: Any, nodes: list[Node], rows: Rows, shares: Floats, seed: int
 ) -> tuple[Floats, Floats]:
-    """For the fitted rows, whose `descend` gave `shares`: the same with each row left out of every
-    estimate, and how often it then takes the way to each node when the features are resampled.
+    """Repeat `descend` for the fitted rows with each row left out of every estimate.
+
+    `shares` is their result from `descend`. The second result is how often a row still takes the way to
+    each node when the features are resampled.
     """
     drawn, column = resamples(model.n_features, seed), {node.name: at for at, node in enumerate(nodes)}
     without, stability = np.zeros_like(shares), np.zeros_like(shares)

@@ -25,7 +25,7 @@ _MOST_CELLS = 2**23  # Subsets are held in memory, wherever the data are.
 
 
 class Standing(NamedTuple):
-    """A candidate's prospects on all the rows. The scores share an error with the others of its subset."""
+    """A candidate's scores as projected to all the rows. Those from one subset share its sampling error."""
 
     scores: Floats  # The log-likelihood and the ICL penalty.
     behind: float  # By the criterion.
@@ -60,7 +60,7 @@ def race(explored: Grid) -> list[Candidate]:
 
 
 def growing(task: Task, seed: int = 0) -> list[Rows]:
-    """One or more subsets to follow the first sample, each drawn from the next."""
+    """Draw nested subsets of rising size, to follow the first sample."""
     (n, d), growth = task.rows.values.shape, task.budget.growth
     size = max(min(n // growth, _MOST_CELLS // d), task.sample_size)
     found = [task.rows.subset(size, seed)]
@@ -70,7 +70,7 @@ def growing(task: Task, seed: int = 0) -> list[Rows]:
 
 
 def standings(grid: Grid, fresh: Rows) -> dict[Cell, Standing]:
-    """How the cells fitted to a subset stand on all the rows, with standard errors as in Vuong (1989).
+    """Project the scores of fits to a subset onto all the rows, with standard errors as in Vuong (1989).
 
     A fit's log-likelihood is too high on its own rows by as much as it is too low on `fresh` ones, so the
     two are averaged. Counting parameters would not do: needless components overfit by about twice theirs.

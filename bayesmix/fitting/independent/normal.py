@@ -53,7 +53,7 @@ class Normal(Independent):
 
 
 def normal_model(scales: Floats, steps: Floats) -> Normal:
-    """The model of values that were centred and divided by `units`, and recorded to `steps` before.
+    """Build the model of values that were recorded to `steps`, then centred and divided by `scales`.
 
     From a variance of step²/3 up, densities at the recorded values add up to 1/step, so ties gain
     nothing.
