@@ -64,9 +64,26 @@ CASES = {
 }
 
 
+def survey():
+    random, groups = np.random.default_rng(2), np.repeat([0, 1], [30, 20])
+    answer = np.where(random.random(50) < 0.1 + 0.8 * groups, "yes", "no")
+    return measurements().assign(answer=answer, visits=random.poisson(1 + 8 * groups))
+
+
+# Kinds whose round trips are tested beside their other behaviour.
+FURTHER = {
+    "clustering": lambda: _fitted(bm.Clustering(), measurements()),
+    "clustering_mixed": lambda: _fitted(bm.Clustering(), survey()),
+    "mixed": lambda: _fitted(bm.Mixture(2), survey()),
+    "student": lambda: _fitted(bm.Mixture(2, distribution="student", family="VVV"), measurements()),
+    "factor": lambda: _fitted(bm.Mixture(2, distribution="factor", family="EE1"), measurements()),
+    "power": lambda: _fitted(bm.GaussianMixture(2, transform="power"), np.exp(measurements() / 4)),
+}
+
+
 def made(name):
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        return CASES[name]()
+        return (CASES | FURTHER)[name]()
 
 
 def answers(model, X):
@@ -81,7 +98,7 @@ if __name__ == "__main__":
     import sys
 
     FOLDER.mkdir(exist_ok=True)
-    for name in sys.argv[1:] or CASES:
+    for name in sys.argv[1:] or CASES | FURTHER:
         if not (path := FOLDER / f"{name}-{FORMAT}.nc").exists():
             model, X = made(name)
             bm.save(model, path)

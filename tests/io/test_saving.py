@@ -199,15 +199,15 @@ def test_files_of_earlier_releases_predict_as_they_did(file):
 def test_every_saved_quantity_is_documented():
     page = (Path(__file__).parents[2] / "docs" / "saving.md").read_text()
     files = list(FOLDER.glob("*.nc"))
-    assert {file.stem.rpartition("-")[0] for file in files} == set(CASES)
+    assert {file.stem.rpartition("-")[0] for file in files} == {*CASES, *make_saved.FURTHER}
     for file in files:
         with xr.open_datatree(file) as tree:
             nodes = [node for node in tree.subtree if node.name not in ("posterior", "sample_stats")]
             for name in (name for node in nodes for name in (*node.variables, *node.attrs)):
-                stem = re.sub("^(node|split)_", "", name)
-                assert (
-                    f"`{name}`" in page or f"`{stem}`" in page or re.match("selection_|(given_)?prior_", name)
-                )
+                name = name.rpartition("__")[2]
+                stem = re.sub("^(node|split|gaussian|categorical)_", "", name)
+                starred = re.match("selection_|(given_)?prior_|(json_)?own_", name)
+                assert f"`{name}`" in page or f"`{stem}`" in page or starred, name
 
 
 def test_truncated_flipped_foreign_and_newer_files_are_told_apart(path):
