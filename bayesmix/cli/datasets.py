@@ -2,9 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,7 +14,7 @@ from bayesmix.cli.codes import warn_of_codes
 from bayesmix.data.survey import survey_weights
 from bayesmix.io.cells import mostly_measurements
 from bayesmix.io.results import write_csv
-from bayesmix.io.tables import listed, positions_of, read_table
+from bayesmix.io.tables import listed, positions_of
 
 type Classify = Callable[[pd.DataFrame], pd.DataFrame]
 
@@ -96,36 +94,6 @@ def weights_to_fit(data: Any, survey: bool) -> Any:
     if survey and data.weights is None:
         raise ValueError("--survey-weights says what the weights mean. Name their column with --weights.")
     return survey_weights(data.weights) if survey else data.weights
-
-
-def check_place(path: Path, out: Path, scheduler: str | None) -> None:
-    """Refuse --scheduler with a single file, and an output folder inside the input folder."""
-    if scheduler is not None and path.is_file():
-        raise ValueError("--scheduler is for a folder of Parquet files. Give a folder, or leave it out.")
-    if path.is_dir() and out.resolve().is_relative_to(path.resolve()):
-        raise ValueError(
-            f"Results inside {path} would be read as data next time. Choose an --out outside it."
-        )
-
-
-def open_dataset(
-    path: Path,
-    columns: list[str],
-    exclude: list[str],
-    weights: str | None = None,
-    scheduler: str | None = None,
-    seed: int = 0,
-    categories: Categories = (),
-    **form: Any,
-) -> AbstractContextManager[Any]:
-    """A `Dataset` for a file, and a `bayesmix.cli.folders.Folder` for a folder."""
-    if not path.is_dir():
-        return nullcontext(
-            assign_roles(partial(read_table, path, **form), path, columns, exclude, weights, categories)
-        )
-    from bayesmix.cli.folders import open_folder
-
-    return open_folder(path, columns, exclude, weights, scheduler, seed, categories)
 
 
 def assign_roles(

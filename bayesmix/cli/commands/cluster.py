@@ -60,7 +60,8 @@ def cluster(
     with output_folder(out, RESULTS, inputs=[file], overwrite=overwrite) as folder, ExitStack() as stack:
         import bayesmix as bm
         from bayesmix.cli.categories import categories_for, distribution_for
-        from bayesmix.cli.datasets import Dataset, check_place, open_dataset, weights_to_fit
+        from bayesmix.cli.datasets import Dataset, weights_to_fit
+        from bayesmix.cli.opening import check_place, open_dataset
         from bayesmix.clustering.estimator import MAX_CLUSTERS
         from bayesmix.data.proportions import look_like_probes
         from bayesmix.estimators.lazy import without_rows

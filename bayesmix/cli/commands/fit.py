@@ -72,7 +72,8 @@ def fit(
     with output_folder(out, RESULTS, inputs=[file], overwrite=overwrite) as folder, ExitStack() as stack:
         import bayesmix as bm
         from bayesmix.cli.categories import categories_for, distribution_for
-        from bayesmix.cli.datasets import check_place, open_dataset, weights_to_fit
+        from bayesmix.cli.datasets import weights_to_fit
+        from bayesmix.cli.opening import check_place, open_dataset
         from bayesmix.estimators.lazy import without_rows
         from bayesmix.estimators.mixture import MAX_COMPONENTS
         from bayesmix.io.results import write_csv

@@ -41,7 +41,8 @@ def predict(
         ExitStack() as stack,
     ):
         import bayesmix as bm
-        from bayesmix.cli.datasets import Dataset, check_place, open_dataset
+        from bayesmix.cli.datasets import Dataset
+        from bayesmix.cli.opening import check_place, open_dataset
         from bayesmix.cli.parquet import holds_parquet
         from bayesmix.data.proportions import look_like_probes
         from bayesmix.estimators.lazy import without_rows

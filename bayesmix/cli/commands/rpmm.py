@@ -69,7 +69,7 @@ def rpmm(
     sources = [path for path in (*files, covariates, exclude) if path is not None]
     with output_folder(out, RESULTS, inputs=sources, overwrite=overwrite) as folder:
         import bayesmix as bm
-        from bayesmix.cli.datasets import check_place
+        from bayesmix.cli.opening import check_place
         from bayesmix.estimators.checks import one_of
         from bayesmix.estimators.summary import format_number
         from bayesmix.fitting.splitting import CRITERIA

@@ -20,6 +20,7 @@ from bayesmix.distributions.base import (
     distribution_class,
 )
 from bayesmix.distributions.discrete import Discrete
+from bayesmix.distributions.mixed.names import prefixed
 from bayesmix.distributions.specification import Specification, mixed_moments, rows_for
 from bayesmix.fitting.model import Mixing, clusters_of
 from bayesmix.fitting.pair import Pair, joined, part_of
@@ -62,11 +63,6 @@ def _places(table: Table) -> dict[str, list[int]]:
 def _data(part: Distribution, data: Data, columns: Any) -> Data:
     table = data.table.select(list(columns))
     return Data(table, rows_for(part, table, data.rows.weights, noise=True))
-
-
-def prefixed(part: Distribution, name: str) -> str:
-    """A part's variable or axis under its name in the whole."""
-    return name if name == "component" or name.startswith(f"{part.name}_") else f"{part.name}_{name}"
 
 
 def _own(part: Distribution, named: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,18 +1,21 @@
 """The PyMC pieces of a table with columns of several kinds."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.model.transform.optimization import freeze_dims_and_data
 
-from bayesmix.distributions.mixed.distribution import MixedDistribution, prefixed
+from bayesmix.distributions.mixed.names import prefixed
 from bayesmix.runtime.arrays import Floats
+
+if TYPE_CHECKING:
+    from bayesmix.distributions.mixed.distribution import MixedDistribution
 
 
 def declare_components(
-    mixed: MixedDistribution, model: Any, prior: Any, start: Floats, counts: Floats
+    mixed: "MixedDistribution", model: Any, prior: Any, start: Floats, counts: Floats
 ) -> dict[str, Any]:
     """Let each part declare its variables in a model of its own, and take them over under full names."""
     whole, found = pm.modelcontext(None), []
@@ -42,7 +45,7 @@ def declare_components(
     }
 
 
-def free_graph(mixed: MixedDistribution, model: Any, components: dict[str, Any]) -> Any:
+def free_graph(mixed: "MixedDistribution", model: Any, components: dict[str, Any]) -> Any:
     """The pair's one line, with zeros for the parts' lines that follow from their free ones."""
     pieces = []
     for part, own, variables in zip(mixed.parts, mixed.models(model), mixed.split(components), strict=True):
