@@ -270,5 +270,5 @@ resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))
 bm.save(model, {str(path)!r})
 """
     assert subprocess.run([sys.executable, "-B", "-c", code]).returncode < 0
-    assert [file.stat().st_size for file in path.parent.glob(".unfinished-*/*")] == [5000]
+    assert [file.stat().st_size for file in path.parent.glob(".unfinished-*/new/*")] == [5000]
     assert path.read_bytes() == before

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pytensor.raise_op import CheckAndRaise
 
 from bayesmix.distributions.gaussian.coordinates import Coordinates
 from bayesmix.distributions.gaussian.family import Family
@@ -127,8 +128,13 @@ def gaussian_rows(
     return _rows(model, weights, means, pt.as_tensor(covariances), axes, **rows)
 
 
+_ALIKE = CheckAndRaise(ValueError, "Means and covariances differ in their number of components or features.")
+
+
 def _rows(model: Gaussian, weights: Any, means: Any, covariances: Any, axes: int, **rows: Any) -> Any:
     def log_densities(weights: Any, values: Any, means: Any, covariances: Any) -> Any:
+        same = pt.eq(means.shape[0], covariances.shape[0]), pt.eq(means.shape[1], covariances.shape[-1])
+        means = _ALIKE(means, *same)
         return RowDensities(model)(weights, free_lines(model, means, covariances), values)
 
     components = (means, "kd"), (covariances, "kdd"[:axes])
