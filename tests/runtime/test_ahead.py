@@ -74,6 +74,7 @@ def test_the_rehearsed_draw_is_the_one_that_the_sampler_calls():
     assert set(draw_parameters._compiled) == before
 
 
+@pytest.mark.slow
 def test_the_command_compiles_what_a_fresh_process_needs(capsys):
     assert main(["compile"]) == 0
     assert str(cache.writable_folder()) in capsys.readouterr().out
