@@ -200,7 +200,8 @@ class Explorer:
     def _short_run(self, start: Floats) -> Floats:
         """Draws from the mode that a chain settles in from `start`, all numbered alike."""
         self._scout.states[0] = start
-        group = self._scout.advance(3 * _RIVAL_SWEEPS, 1)[0, -_RIVAL_SWEEPS:]
+        self._scout.advance(1, 2 * _RIVAL_SWEEPS)
+        group = self._scout.advance(_RIVAL_SWEEPS, 1)[0]
         self._matcher.relabel(group[None], group[-1].copy())
         return group
 
