@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesmix.fitting.e_step import Block, only_log_densities
+from bayesmix.fitting.e_step import Block, clear, only_log_densities
 from bayesmix.fitting.model import COUNT, WEIGHT, Model
 from bayesmix.runtime.arrays import Floats, Ints
 from bayesmix.runtime.compiled import inner, kernel
@@ -25,6 +25,7 @@ class Layout(NamedTuple):
 
 @inner
 def _fill(model: Model, free_lines: Ints, free: Floats, parameters: Floats) -> bool:
+    clear(parameters)  # Lines that are neither free nor derived, such as a sampler's own, must be 0.
     for k in range(len(free)):
         for i in range(len(free_lines)):
             for j in range(free.shape[2]):
