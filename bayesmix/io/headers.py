@@ -80,9 +80,9 @@ def find_layout(rows: list[list[str]], width: int, header: Header) -> tuple[int,
     first = full[0]
     # Notes that happen to be as wide as the table are parted from its header by an empty row.
     for i in full[1:]:
-        if not has_names(i):
+        if not has_names(i) and not is_note(rows[i]):
             break
-        if not any(rows[i - 1]):
+        if has_names(i) and not any(rows[i - 1]):
             first = i
     if header is None or callable(header):
         below = [rows[i] for i in regular if i > first]
@@ -132,11 +132,12 @@ def _numbers_are_names(row: list[str], below: list[list[str]], numeric: list[int
     if corner and (ordered or row[0]):
         return True
     whole = (values % 1 == 0).all() and 2 * (data % 1 > 0).sum() > data.size
-    if whole and values.tolist() == list(range(len(values))):
+    counted = whole and [row[j] for j in numeric] == [str(j) for j in range(len(numeric))]
+    if counted and (len(numeric) > 1 or len(row) == 1):
         return True
     outside = len(data) >= 10 and ((data < values).all(axis=0) | (data > values).all(axis=0)).all()
     words = any(not is_measurement(row[j]) and not is_missing(row[j]) for j in numeric)
-    if words or (ordered and len(values) > 1 and (whole or outside)):
+    if words or counted or (ordered and len(values) > 1 and (whole or outside)):
         cause = f"The first row, {row[:5]}, may be either column names or data. Say which, with "
         raise ValueError(Message(cause, Field("header", True), " or ", Field("header", False), "."))
     return False

@@ -7,8 +7,7 @@ import gzip
 import lzma
 import re
 import zlib
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -20,8 +19,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from bayesmix.io.cells import NULLS, blank_rows, is_note, is_number, trimmed, without_blanks
-from bayesmix.io.headers import COLUMNS_TRIED, Header, find_layout, first_rows
+from bayesmix.io.cells import NULLS, blank_rows, is_note, trimmed, without_blanks
+from bayesmix.io.headers import Header, find_layout, first_rows
+from bayesmix.io.separators import find_separator, split, stripped
 from bayesmix.runtime.messages import Field, Message
 
 BLOCK_BYTES = 1 << 20
@@ -30,8 +30,6 @@ OPENERS: dict[str, Any] = {".gz": gzip.open, ".bgz": gzip.open, ".bz2": bz2.open
 
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 _DETECTION: dict[str, Any] = {"include_encodings": _ENCODINGS, "max_bytes": 2 * BLOCK_BYTES}
-_ONE_COLUMN = "\x1f"
-_LINES_VOTING = 30
 
 type Batch = Callable[[], list[Any]]
 
@@ -121,12 +119,12 @@ class Text:
             lines, separator = lines[1:], separator or hint[1].decode()
         if any(re.search(rb"[\x01-\x08]", line[:1000]) for line in lines[:3]):
             raise UnicodeError("it has control characters")
-        self.separator, width = _dialect(lines, separator)
-        rows = first_rows(map(_stripped, _split(lines, self.separator)), width)
+        self.separator, width = find_separator(lines, separator, form.decimal)
+        rows = first_rows(map(stripped, split(lines, self.separator)), width)
         start, self.names = find_layout(rows, width, form.header)
         self._head = [row for row in rows[start:] if len(row) == width and any(row)]
         # A quoted cell may span lines, so the rows above the body are counted again as lines.
-        reader = _split(lines, self.separator)
+        reader = split(lines, self.separator)
         list(islice(reader, start))
         self._body = chain([b"".join(lines[reader.line_num :])], blocks)
 
@@ -146,7 +144,7 @@ class Text:
             if line.count(self.separator.encode()) == len(self.names) - 1:
                 cells = pc.split_pattern(pa.array([line], pa.string()), self.separator).flatten()
                 yield pc.utf8_trim(cells, ' \t\xa0"')
-            elif len(row := _stripped(next(_split([line], self.separator)))) == len(self.names):
+            elif len(row := stripped(next(split([line], self.separator)))) == len(self.names):
                 yield pa.array(row)
             else:
                 self._pass_over(line.decode(), len(row), line)
@@ -193,7 +191,7 @@ class Text:
         """Refuse a line of the wrong width, unless it is empty, a comment or a footnote."""
 
         def is_data(text: str) -> bool:
-            cells = _stripped(text.replace('"', "").split(self.separator))
+            cells = stripped(text.replace('"', "").split(self.separator))
             return any(cells) and not is_note(cells)
 
         is_footnote = not line.startswith("#") and line.strip(self.separator + ' \t"')
@@ -203,63 +201,3 @@ class Text:
                 f"The line {line[:60].rstrip()!r} has {n_cells} cells where the table has {len(self.names)}. "
                 "Check its separators and quotes, or remove it. If it is the last, the file may be cut short."
             )
-
-
-def _split(lines: Iterable[bytes], separator: str) -> Any:
-    texts: Iterable[str] = map(bytes.decode, lines)
-    if separator == " ":
-        texts = (text.strip().removeprefix("# ") for text in texts)
-    return csv.reader(texts, delimiter=separator, skipinitialspace=True)
-
-
-def _stripped(row: list[str]) -> list[str]:
-    return list(map(str.strip, row))
-
-
-def _dialect(lines: list[bytes], given: str | None) -> tuple[str, int]:
-    """The separator and the number of columns that split the head's last lines into the cleanest cells.
-
-    Later lines count more, since notes can fill most of a short file but seldom follow the table.
-    """
-    filled = (
-        line for line in reversed(lines) if line.strip(b' \t\r\n,;"') and not line.startswith((b"# ", b"##"))
-    )
-    sample = list(islice(filled, _LINES_VOTING))[::-1]
-    if not sample:
-        raise ValueError("It is empty, with no rows. Export it again.")
-    votes: dict[tuple[str, int], float] = defaultdict(float)
-    present = [separator for separator in "\t;,| " if any(separator.encode() in line for line in sample)]
-    for separator in given or [*present, _ONE_COLUMN]:
-        with suppress(csv.Error):
-            for age, row in enumerate(reversed(list(_split(sample, separator)))):
-                if len(row) > 1 or given or separator == _ONE_COLUMN:
-                    votes[separator, len(row)] += 0.9**age * _cleanness(row, separator)
-    separator = max(votes, key=lambda key: round(votes[key], 9), default=(given or _ONE_COLUMN, 1))[0]
-    widths = [width for voted, width in votes if voted == separator]
-    width = max(widths, key=lambda width: width * votes[separator, width], default=1)
-    # One column with decimal commas has a one-cell header over numbers in at most two pieces.
-    is_split = not given and (separator, width) == (",", 2) and b"," not in lines[0] and lines[0].strip()
-    if is_split and all(re.fullmatch(rb"(-?\d+(,\d+)?|NA)?\s*", line) for line in lines[1:200]):
-        return _ONE_COLUMN, 1
-    return separator, width
-
-
-def _cleanness(row: list[str], separator: str) -> float:
-    """How much a row that was split at `separator` looks like the cells of a table."""
-    cells = _stripped(row[:COLUMNS_TRIED])
-    scores = [1.5 if is_number(cell) else _plainness(cell.replace(separator, "_")) for cell in cells]
-    # Notes are single cells, or words parted by spaces with a whole number here and there.
-    if len(cells) == 1 and 1.5 not in scores:
-        return 0.2 * scores[0]
-    if separator != " ":
-        return sum(scores) / max(len(cells), 1)
-    has_fractions = any(is_number(cell) and not cell.isdecimal() for cell in cells)
-    weight = 0.8 if has_fractions or 2 * scores.count(1.5) > len(cells) else 0.3 if 1.5 in scores else 0.15
-    return weight * sum(scores) / len(cells)
-
-
-def _plainness(cell: str) -> float:
-    """0 for text that seems to be several cells, 1 for text with no other separator, and 0.6 between."""
-    pieces = re.split(r"[;|]|,(?! \D)", cell)
-    is_several = re.search(r'\t|"|\d[.,]\d+ +\S*\d|\S +-?\d+[.,]\d', cell)
-    return 0 if is_several else 1 if len(pieces) == 1 else 0.6 * (not any(map(is_number, _stripped(pieces))))

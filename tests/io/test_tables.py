@@ -175,6 +175,8 @@ def test_rs_row_names_become_the_index(read, content):
         ("# a b\n1.5 2\n2.5 9\n", {"a": [1.5, 2.5], "b": [2, 9]}),
         ("day,at,x\n01.02.2024,12 Main St,1.5\n02.02.2024,4 High Rd,2.5\n", {"x": [1.5, 2.5]}),
         ("leaf length\n1.5\n2.5\n", {"leaf length": [1.5, 2.5]}),
+        ("0.0,oak\n1.5,elm\n2.5,oak\n", {"x0": [0, 1.5, 2.5]}),
+        ("gi|7|oak,1.5,2.5\ngi|9|elm,2.5,9.5\n", {"x1": [1.5, 2.5], "x2": [2.5, 9.5]}),
         ("x\n1,5\n2\n2,25\n", {"x": [1.5, 2, 2.25]}),
     ],
 )
@@ -184,6 +186,17 @@ def test_the_header_is_found_or_its_absence_seen(read, content, expected):
         .select_dtypes("number")
         .equals(pd.DataFrame(expected, dtype=float).set_axis(read(content).index))
     )
+
+
+@pytest.mark.parametrize(
+    "title", ["", "Survey, second wave\n\n", "Site: Oslo\nRows: 4\n\n", "# by A; B\n# in May\n"]
+)
+@pytest.mark.parametrize("separator", " \t,;|")
+@pytest.mark.parametrize("cell", ["oak;elm", "oak|elm", "oak;17", "gi|6501|oak", "12 Oak Street", "oak,elm"])
+def test_other_separators_inside_cells_part_nothing(read, cell, separator, title):
+    for values in [27.0, 38, 8, -5], [27.5, 3.25, 8.5, -5.5]:
+        frame = pd.DataFrame({"mass": values, "note": cell})
+        same(read(title + frame.to_csv(sep=separator, index=False, float_format="%g")), frame)
 
 
 def test_identifiers_codes_dates_and_running_numbers_are_not_measurements(read):
@@ -213,6 +226,10 @@ def test_identifiers_codes_dates_and_running_numbers_are_not_measurements(read):
         ("a,a\n1.5,2\n", "Several columns"),
         ("a,b\n1,5,2,5\n3,5,4,25\n", "decimal commas"),
         ("a,b\n" + "1,5,2\n" * 4, "decimal commas"),
+        ("gi|1143|elm 44\ngi|4324|oak 14\ngi|882|ash 8\n", "split at '.' into .* or at .* separator"),
+        ("Results of 2024\nheight\n113,8\n27,4\n-26,4\n", "'height' in data row 1"),
+        ("-26,7\n27,5\n16,4\n", "'-26,7' may be one number or two"),
+        ("0,oak\n1.5,elm\n2.5,oak\n", "column names or data"),
         ("a,b\n", "no rows"),
         ("", "empty"),
     ],
@@ -226,6 +243,8 @@ def test_what_is_wrong_or_ambiguous_is_named(read, content, cause):
 def test_options_settle_what_is_ambiguous(read):
     assert read("a;b\n1.234;5\n", decimal=",")["a"].item() == 1234
     assert read("a;b\n1.234;5\n", decimal=".")["a"].item() == 1.234
+    assert read("-26,7\n27,5\n", decimal=",")["x0"].tolist() == [-26.7, 27.5]
+    assert read("-26,7\n27,5\n", decimal=".").shape == (2, 2)
     assert list(read("land,2019,2020\nA,1.5,2.5\n", header=True)) == ["2019", "2020"]
     assert list(read("я,b\n1,2\n".encode("cp1251"), encoding="cp1251")) == ["я", "b"]
     for options in ({"text": "mass µg"}, {"numeric": "height"}):
