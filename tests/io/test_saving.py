@@ -196,6 +196,23 @@ def test_files_of_earlier_releases_predict_as_they_did(file):
         assert "rows" in model.summary().facts
 
 
+@pytest.mark.parametrize("name", CASES)
+def test_a_file_that_xarray_has_read_and_written_again_is_the_same_model(name, path):
+    model, X = made(name)
+    bm.save(model, path, data=True)
+    xr.load_datatree(path).to_netcdf(path, engine="h5netcdf")
+    assert_same_answers(model, bm.load(path), X)
+
+
+def test_saving_and_loading_a_mixture_import_neither_xarray_nor_dask(path):
+    code = f"""
+import sys, bayesmix as bm
+bm.save(bm.load({str(FOLDER / "gaussian-1.nc")!r}), {str(path)!r})
+assert not {{"xarray", "dask"}} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
 def test_every_saved_quantity_is_documented():
     page = (Path(__file__).parents[2] / "docs" / "saving.md").read_text()
     files = list(FOLDER.glob("*.nc"))

@@ -4,22 +4,25 @@ import json
 from typing import Any
 
 import numpy as np
-import xarray as xr
 
 from bayesmix.clustering.ensemble import Ensemble, Member
 from bayesmix.clustering.estimator import Alternative, Clustering, Findings
 from bayesmix.clustering.mixed import MixedView, is_mixed
 from bayesmix.clustering.views import View
 from bayesmix.data.kinds import Kinds
-from bayesmix.estimators.beta import BetaMixture
-from bayesmix.estimators.gaussian import GaussianMixture
 from bayesmix.estimators.lazy import has_row_results
 from bayesmix.estimators.mixture import Mixture
 from bayesmix.io.saving.mixtures import read_mixture, write_mixture
-from bayesmix.io.saving.record import Record, read_common, read_transform, write_common, write_transform
-from bayesmix.io.saving.trees import read_reach, write_reach
+from bayesmix.io.saving.record import (
+    Record,
+    read_common,
+    read_reach,
+    read_transform,
+    write_common,
+    write_reach,
+    write_transform,
+)
 
-_MIXTURES = {kind.__name__: kind for kind in (GaussianMixture, BetaMixture, Mixture)}
 _FIGURES = {"n_clusters": int, "n_rows": int, "n_missing": int, "weight": float, "expected_agreement": float}
 
 
@@ -75,19 +78,14 @@ def read_clustering(record: Record) -> Clustering:
     fit.alternatives_ = [
         Alternative._make([*own, labels]) for own, labels in zip(alternatives, others, strict=True)
     ]
-    fit.model_ = _read_mixture(record.nested("model"))
+    fit.model_ = read_mixture(record.nested("model"))
     return fit
 
 
 def _mixture_record(mixture: Mixture, data: bool) -> Record:
-    record = Record()
-    record.facts["kind"] = type(mixture).__name__
+    record = Record({"kind": type(mixture).__name__})
     write_mixture(record, mixture, data)
     return record
-
-
-def _read_mixture(record: Record) -> Mixture:
-    return read_mixture(_MIXTURES[record.facts["kind"]], record)
 
 
 def _view_record(view: View | MixedView) -> Record:
@@ -115,14 +113,14 @@ def _read_view(record: Record, kinds: Kinds | None) -> Any:
 
 
 def _member_fields(member: Member) -> list[Any]:
-    dataset = _mixture_record(member.mixture, False).dataset
+    record = _mixture_record(member.mixture, False)
     arrays = {
-        name: (array.dims, array.shape, array.values.tolist()) for name, array in dataset.variables.items()
+        name: (dims, values.shape, values.tolist()) for name, (dims, values, _) in record.arrays.items()
     }
     return [
         member.view,
         arrays,
-        dataset.attrs,
+        record.facts,
         member.weight,
         member.clusters.tolist(),
         member.translation.tolist(),
@@ -132,8 +130,10 @@ def _member_fields(member: Member) -> list[Any]:
 def _read_member(
     views: list[View], view: int, arrays: Any, facts: Any, weight: float, clusters: Any, translation: Any
 ) -> Member:
-    variables = {name: (dims, np.reshape(values, shape)) for name, (dims, shape, values) in arrays.items()}
-    mixture = _read_mixture(Record(xr.Dataset(variables, attrs=facts)))
+    record = Record(facts)
+    for name, (dims, shape, values) in arrays.items():
+        record.put(" ".join(dims), **{name: np.reshape(values, shape)})
+    mixture = read_mixture(record)
     if not 0 <= view < len(views) or len(clusters) != mixture.n_components_:
         raise ValueError("its mixtures do not match its clusters")
     return Member(view, mixture, weight, np.array(clusters, np.int64), np.array(translation, float))

@@ -1,51 +1,44 @@
 """`save` and `load`."""
 
 import os
-import sys
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
-from functools import partial
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from importlib import import_module
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
-from typing import Any, Final, NamedTuple
+from typing import Any
 
-import xarray as xr
+import h5netcdf
 from sklearn.utils.validation import check_is_fitted
 
-from bayesmix.clustering.estimator import Clustering
-from bayesmix.estimators.beta import BetaMixture
-from bayesmix.estimators.gaussian import GaussianMixture
-from bayesmix.estimators.hierarchy import ModelHierarchy
-from bayesmix.estimators.kmeans import KMeans
-from bayesmix.estimators.mixture import Mixture
-from bayesmix.estimators.rpmm import RPMM
 from bayesmix.io.outputs import staged
-from bayesmix.io.saving import clusterings, mixtures, partitions, trees
+from bayesmix.io.saving.netcdf import encode, read_group
 from bayesmix.io.saving.record import Record
 
 FORMAT = 2
-_ENGINE: Final = "h5netcdf"
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
 
-
-class _Kind(NamedTuple):
-    estimator: type
-    write: Callable[[Record, Any, bool], None]
-    read: Callable[[Record], Any]
-
-
-# A file chooses among these by name, and can reach no other class.
+# For each class, its module here and the word in that module's write_ and read_ functions. A file chooses
+# among these by name, and can reach no other class. Only the module that is needed is imported.
 _KINDS = {
-    "Clustering": _Kind(Clustering, clusterings.write_clustering, clusterings.read_clustering),
-    "GaussianMixture": _Kind(
-        GaussianMixture, mixtures.write_mixture, partial(mixtures.read_mixture, GaussianMixture)
-    ),
-    "BetaMixture": _Kind(BetaMixture, mixtures.write_mixture, partial(mixtures.read_mixture, BetaMixture)),
-    "Mixture": _Kind(Mixture, mixtures.write_mixture, partial(mixtures.read_mixture, Mixture)),
-    "RPMM": _Kind(RPMM, trees.write_rpmm, trees.read_rpmm),
-    "ModelHierarchy": _Kind(ModelHierarchy, partitions.write_hierarchy, partitions.read_hierarchy),
-    "KMeans": _Kind(KMeans, partitions.write_kmeans, partitions.read_kmeans),
+    "Clustering": ("clusterings", "clustering"),
+    "GaussianMixture": ("mixtures", "mixture"),
+    "BetaMixture": ("mixtures", "mixture"),
+    "Mixture": ("mixtures", "mixture"),
+    "RPMM": ("trees", "rpmm"),
+    "ModelHierarchy": ("partitions", "hierarchy"),
+    "KMeans": ("partitions", "kmeans"),
 }
+
+
+def _function(verb: str, kind: str) -> Any:
+    module, word = _KINDS[kind]
+    return getattr(import_module(f"{__package__}.{module}"), f"{verb}_{word}")
+
+
+def _kind_of(obj: Any) -> str | None:
+    ours = (kind.__name__ for kind in type(obj).__mro__ if kind.__module__.startswith("bayesmix."))
+    return next((name for name in ours if name in _KINDS), None)
 
 
 def save(
@@ -80,7 +73,7 @@ def save(
     [[1.0], [11.0]]
     """
     fit, groups = obj, {}
-    if not any(isinstance(obj, kind.estimator) for kind in _KINDS.values()):
+    if _kind_of(obj) is None:
         from bayesmix.bayes.posterior import Posterior  # It loads ArviZ, which an estimator does not need.
         from bayesmix.io.saving.posteriors import write_posterior
 
@@ -91,33 +84,14 @@ def save(
             )
         fit, groups = obj.fit, write_posterior(obj, data)
     check_is_fitted(fit)
-    name, record, root = (
-        next(n for n, kind in _KINDS.items() if isinstance(fit, kind.estimator)),
-        Record(),
-        Record(),
+    record = Record({"kind": (name := _kind_of(fit))})
+    _function("write", str(name))(record, fit, data)
+    root = Record(
+        {"bayesmix_format": FORMAT, "written_by": _writer(), "kind": "Posterior" if groups else name}
     )
-    record.facts["kind"] = name
-    _KINDS[name].write(record, fit, data)
-    root.facts.update(bayesmix_format=FORMAT, written_by=_writer(), kind="Posterior" if groups else name)
     root.put_json("metadata", dict(metadata or {}))
-    tree = xr.DataTree.from_dict({"/": root.dataset, "model": record.dataset, **groups})
-    checksummed = {
-        node.path: {
-            name: {"fletcher32": True}
-            for name, array in node.data_vars.items()
-            if array.dtype.kind in "iuf" and array.ndim and array.size
-        }
-        for node in tree.subtree
-    }
-    with _replacing(Path(path).expanduser(), overwrite) as file, _without_cluster():
-        # HDF5 writes to memory, since it does not recover from a full disk.
-        file.write(tree.to_netcdf(engine=_ENGINE, encoding=checksummed))
-
-
-def _without_cluster() -> Any:
-    """Bypass any Dask client, from which xarray would ask for a lock that fails for a file in memory."""
-    dask = sys.modules.get("dask")
-    return nullcontext() if dask is None else dask.config.set(scheduler="synchronous")
+    with _replacing(Path(path).expanduser(), overwrite) as file:
+        file.write(encode(root, {"model": record, **groups}))
 
 
 def _writer() -> str:
@@ -150,7 +124,7 @@ def _replacing(path: Path, overwrite: bool) -> Iterator[Any]:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[xr.DataTree]:
+def _opened(path: Path) -> Iterator[h5netcdf.File]:
     """Yield the groups of a saved model, and refuse a file that is foreign, damaged or too new."""
     with path.open("rb") as file:
         start = file.read(len(_SIGNATURE))
@@ -159,7 +133,7 @@ def _opened(path: Path) -> Iterator[xr.DataTree]:
                 f"{path.name} is not a saved model. Give a file from save, or a command's model.nc."
             )
         try:
-            with xr.open_datatree(file, engine=_ENGINE, decode_times=False, decode_timedelta=False) as tree:
+            with h5netcdf.File(file, "r", decode_vlen_strings=True) as tree:
                 found = tree.attrs.get("bayesmix_format")
                 if found is not None and 1 <= found <= FORMAT:
                     yield tree
@@ -180,7 +154,7 @@ def _opened(path: Path) -> Iterator[xr.DataTree]:
 def read_metadata(path: Path) -> dict[str, str]:
     """The `metadata` that `save` was given."""
     with _opened(path) as tree:
-        return Record(tree.to_dataset()).get_json("metadata")
+        return read_group(tree).get_json("metadata")
 
 
 def load(path: str | os.PathLike[str], X: Any = None, sample_weight: Any = None) -> Any:
@@ -209,8 +183,8 @@ def load(path: str | os.PathLike[str], X: Any = None, sample_weight: Any = None)
     array([0, 1])
     """
     with _opened(Path(path).expanduser()) as tree:
-        groups = {name: node.to_dataset().load().drop_encoding() for name, node in tree.children.items()}
-        found = _KINDS[groups["model"].attrs["kind"]].read(Record(groups["model"]))
+        groups = {name: read_group(group) for name, group in tree.groups.items()}
+        found = _function("read", groups["model"].facts["kind"])(groups["model"])
         if tree.attrs["kind"] == "Posterior":
             from bayesmix.io.saving.posteriors import read_posterior
 

@@ -8,7 +8,9 @@ import numpy as np
 
 from bayesmix.distributions.specification import Specification
 from bayesmix.estimators import checks
+from bayesmix.estimators.beta import BetaMixture
 from bayesmix.estimators.classes import Classes
+from bayesmix.estimators.gaussian import GaussianMixture
 from bayesmix.estimators.labels import as_names
 from bayesmix.estimators.lazy import has_row_results
 from bayesmix.estimators.mixture import Mixture
@@ -19,14 +21,16 @@ from bayesmix.io.saving.record import (
     Record,
     checked,
     read_distribution,
+    read_reach,
     read_training,
     read_transform,
     write_common,
     write_distribution,
+    write_reach,
     write_transform,
 )
-from bayesmix.io.saving.trees import read_reach, write_reach
 
+_CLASSES = {kind.__name__: kind for kind in (GaussianMixture, BetaMixture, Mixture)}
 _SELECTION_KINDS = str, np.int64, float, np.int64, float, float, float, str, bool
 # Results for each row that only some estimators have.
 _FURTHER = {"loo_membership": "row component", "stability": "row"}
@@ -93,7 +97,8 @@ def write_mixture(record: Record, fit: Mixture, data: bool) -> None:
                 record.put(dims, **{name: getattr(fit, f"{name}_")})
 
 
-def read_mixture(kind: type[Mixture], record: Record) -> Mixture:
+def read_mixture(record: Record) -> Mixture:
+    kind = _CLASSES[record.facts["kind"]]
     if "distribution" not in record.facts:
         _upgrade_format_1(record)
     fit, facts, training = kind(**record.get_json("options")), record.facts, read_training(record)
@@ -105,7 +110,7 @@ def read_mixture(kind: type[Mixture], record: Record) -> Mixture:
     box = NO_BOX
     if "noise_centre" in record:
         box = np.stack([record.get("feature", "noise_centre"), record.get("feature", "noise_log_widths")])
-    k, prior = record.dataset.sizes["cluster"], record.get_prior("prior", distribution.priors)
+    k, prior = record.sizes["cluster"], record.get_prior("prior", distribution.priors)
     (family,) = distribution.families(str(facts["family"]))
     specification = Specification(
         distribution, family, k, prior, bool(fit.equal_weights), box, bool(facts["incomplete"])
@@ -169,6 +174,6 @@ def _upgrade_format_1(record: Record) -> None:
         record.facts.update(distribution="beta", incomplete=0)
     record.facts.setdefault("distribution", "gaussian")
     if "labels" in record:
-        record.facts["n_rows"] = record.dataset.sizes["row"]
+        record.facts["n_rows"] = record.sizes["row"]
     if "total_weight" in record.facts and "selection_final" not in record:
-        record.put("candidate", selection_final=np.ones(record.dataset.sizes["candidate"]))
+        record.put("candidate", selection_final=np.ones(record.sizes["candidate"]))

@@ -10,11 +10,11 @@ from bayesmix.bayes.draws import SAMPLE, Draws, checksums
 from bayesmix.bayes.posterior import Posterior
 from bayesmix.data.table import Table
 from bayesmix.distributions.specification import Specification
-from bayesmix.io.saving.record import Record, checked
+from bayesmix.io.saving.record import Array, Record, checked
 from bayesmix.runtime.arrays import Floats
 
 
-def write_posterior(posterior: Posterior, data: bool) -> dict[str, xr.Dataset]:
+def write_posterior(posterior: Posterior, data: bool) -> dict[str, Record]:
     """Return a posterior's groups, to save beside its fit's. Log-likelihoods are recomputed on loading."""
     draws, record, mixing = posterior.draws, Record(), posterior.mixing
     if draws.steps:
@@ -42,16 +42,22 @@ def write_posterior(posterior: Posterior, data: bool) -> dict[str, xr.Dataset]:
             )
         record.put("sample component row", joint=draws.joint)
     # Not `posterior.trace`, to which a user may have added quantities that hold the data.
-    groups = {"posterior": draws.variables(), "sampling": record.dataset}
+    groups = {"posterior": _as_record(draws.variables()), "sampling": record}
     if draws.statistics:
-        groups["sample_stats"] = draws.sample_stats()
+        groups["sample_stats"] = _as_record(draws.sample_stats())
     if draws.unlabelled is not None:
-        groups["unlabelled"] = draws.unlabelled.variables().merge(draws.unlabelled.sample_stats())
+        groups["unlabelled"] = _as_record(draws.unlabelled.variables().merge(draws.unlabelled.sample_stats()))
     return groups
 
 
-def _parameters(group: xr.Dataset, specification: Specification) -> Floats:
-    sampled = Record(group)
+def _as_record(dataset: xr.Dataset) -> Record:
+    record = Record(dataset.attrs)
+    for name, variable in dataset.variables.items():
+        record.add(str(name), Array(tuple(map(str, variable.dims)), variable.to_numpy(), variable.attrs))
+    return record
+
+
+def _parameters(sampled: Record, specification: Specification) -> Floats:
     if "variances" in specification.dims and "variances" not in sampled:  # Format 1 held whole matrices.
         matrices = sampled.get("chain draw component feature feature_bis", "covariances")
         sampled.put("chain draw component feature", variances=matrices.diagonal(0, -2, -1))
@@ -64,8 +70,8 @@ def _parameters(group: xr.Dataset, specification: Specification) -> Floats:
     return checked(parameters)
 
 
-def read_posterior(groups: dict[str, xr.Dataset], fit: Any) -> Posterior:
-    record, specification = Record(groups["sampling"]), fit.result_.specification
+def read_posterior(groups: dict[str, Record], fit: Any) -> Posterior:
+    record, specification = groups["sampling"], fit.result_.specification
     facts, prior = record.facts, record.get_prior("prior", specification.distribution.priors)
     specification = replace(specification, prior=prior, missing="incomplete" in facts)
     draws = Draws(
@@ -74,14 +80,18 @@ def read_posterior(groups: dict[str, xr.Dataset], fit: Any) -> Posterior:
         _parameters(groups["posterior"], specification),
         Mixing(float(facts["rhat"]), str(facts["rhat_at"]), float(facts["ess"]), str(facts["ess_at"])),
         tuple(record.get_json("notes")),
-        groups["posterior"].attrs,
-        {str(name): values.to_numpy() for name, values in groups.get("sample_stats", xr.Dataset()).items()},
+        groups["posterior"].facts,
+        {
+            name: own.values
+            for name, own in groups.get("sample_stats", Record()).arrays.items()
+            if name not in SAMPLE
+        },
         (int(facts["values_checksum"]), int(facts["weights_checksum"])),
         joint=record.get("sample component row", "joint") if "joint" in record else None,
     )
     if (every := groups.get("unlabelled")) is not None:
         roomy = replace(specification, n_components=every.sizes["component"])
-        counts = {name: every[name].to_numpy() for name in ("n_clusters", "n_components")}
+        counts = {name: every.arrays[name].values for name in ("n_clusters", "n_components")}
         unlabelled = replace(
             draws, specification=roomy, parameters=_parameters(every, roomy), statistics=counts
         )

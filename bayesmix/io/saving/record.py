@@ -2,18 +2,18 @@
 
 import datetime
 import json
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from bayesmix.data.kinds import Kind
 from bayesmix.data.parts import is_dask
 from bayesmix.data.power import PowerTransform
 from bayesmix.distributions.base import Distribution, distribution_class
 from bayesmix.estimators.training import Training
+from bayesmix.fitting.novelty import Reach
 from bayesmix.runtime.arrays import Floats
 
 # For each tag in a file, the types that get it and what reads their text.
@@ -24,41 +24,69 @@ _TIMES: dict[str, tuple[Any, Any]] = {
     "date": (datetime.date, datetime.date.fromisoformat),
     "time": (datetime.time, datetime.time.fromisoformat),
 }
+_REACH = *["class feature"] * 2, *["class"] * 3
+
+
+class Array(NamedTuple):
+    dims: tuple[str, ...]
+    values: Any
+    facts: dict[str, Any]
 
 
 class Record:
     """Named arrays and facts. A reader states an array's dimensions, so that their sizes must agree."""
 
-    def __init__(self, dataset: xr.Dataset | None = None) -> None:
-        self.dataset = xr.Dataset() if dataset is None else dataset
-
-    @property
-    def facts(self) -> dict[str, Any]:
-        return self.dataset.attrs
+    def __init__(self, facts: Mapping[str, Any] | None = None) -> None:
+        self.facts = dict(facts or {})
+        self.arrays: dict[str, Array] = {}
+        self.sizes: dict[str, int] = {}
 
     def __contains__(self, name: str) -> bool:
-        return name in self.dataset.variables
+        return name in self.arrays
+
+    def add(self, name: str, array: Array) -> None:
+        for dim, size in zip(array.dims, array.values.shape, strict=True):
+            if self.sizes.setdefault(dim, size) != size:
+                raise ValueError(f"{name} has {size} of {dim}, where others have {self.sizes[dim]}")
+        self.arrays[name] = array
 
     def put(self, dims: str, **arrays: Any) -> None:
         """Store arrays whose dimensions are the words of `dims`."""
         for name, values in arrays.items():
-            self.dataset[name] = dims.split(), np.asarray(values)
+            self.add(name, Array(tuple(dims.split()), np.asarray(values), {}))
 
     def get(self, dims: str, name: str, kind: Any = np.float64) -> Any:
-        return np.array(self.dataset[name].transpose(*dims.split()).to_numpy(), kind, order="C")
+        array = self.arrays[name]
+        return np.array(array.values.transpose([*map(array.dims.index, dims.split())]), kind, order="C")
+
+    def starting_with(self, prefix: str) -> dict[str, Any]:
+        """The arrays whose names start with `prefix`, under the rest of their names."""
+        found = self.arrays.items()
+        return {name.removeprefix(prefix): array.values for name, array in found if name.startswith(prefix)}
+
+    def put_fields(self, prefix: str, kind: Any, dims: Sequence[str], arrays: Iterable[Any]) -> None:
+        """Store an array for each field of a named tuple."""
+        for field, own, array in zip(kind._fields, dims, arrays, strict=True):
+            self.put(own, **{f"{prefix}_{field}": array})
+
+    def get_fields(self, prefix: str, kind: Any, dims: Sequence[str]) -> list[Floats]:
+        return [self.get(own, f"{prefix}_{field}") for field, own in zip(kind._fields, dims, strict=True)]
 
     def nest(self, name: str, inner: "Record") -> None:
         """Store another record, with `name` before each of its own names."""
-        names = {old: f"{name}__{old}" for old in (*inner.dataset.variables, *inner.dataset.dims)}
-        self.dataset.update(inner.dataset.rename(names))
+        for old, array in inner.arrays.items():
+            self.add(f"{name}__{old}", array._replace(dims=tuple(f"{name}__{dim}" for dim in array.dims)))
         self.facts.update({f"{name}__{old}": value for old, value in inner.facts.items()})
 
     def nested(self, name: str) -> "Record":
         prefix = f"{name}__"
-        part = self.dataset[[key for key in self.dataset.variables if str(key).startswith(prefix)]]
-        part = part.rename({old: str(old).removeprefix(prefix) for old in (*part.variables, *part.dims)})
-        part.attrs = {key.removeprefix(prefix): v for key, v in self.facts.items() if key.startswith(prefix)}
-        return Record(part)
+        inner = Record(
+            {key.removeprefix(prefix): v for key, v in self.facts.items() if key.startswith(prefix)}
+        )
+        for own in self.starting_with(prefix):
+            array = self.arrays[prefix + own]
+            inner.add(own, array._replace(dims=tuple(dim.removeprefix(prefix) for dim in array.dims)))
+        return inner
 
     def put_text(self, dim: str, name: str, texts: Iterable[str]) -> None:
         self.put(dim, **{name: np.array(list(texts), object)})
@@ -81,11 +109,11 @@ class Record:
             self.put_text(dim, name, index.tolist())
         else:
             self.put_text(dim, name, (json.dumps(label, default=_tagged) for label in index.tolist()))
-            self.dataset[name].attrs["encoded"] = "json"
-        self.dataset[name].attrs["titles"] = json.dumps(list(index.names), default=_plain)
+            self.arrays[name].facts["encoded"] = "json"
+        self.arrays[name].facts["titles"] = json.dumps(list(index.names), default=_plain)
 
     def get_labels(self, dim: str, name: str) -> pd.Index:
-        labels, facts = self.get(dim, name, None), self.dataset[name].attrs
+        labels, facts = self.get(dim, name, None), self.arrays[name].facts
         if "encoded" in facts:
             labels = [json.loads(label, object_hook=_untagged) for label in labels]
             labels = [tuple(label) if isinstance(label, list) else label for label in labels]
@@ -111,11 +139,7 @@ class Record:
     def get_prior(self, name: str, kinds: dict[str, type]) -> Any:
         if name not in self.facts:
             return None
-        own = {
-            str(key).removeprefix(f"{name}_"): array.to_numpy()
-            for key, array in self.dataset.items()
-            if str(key).startswith(f"{name}_")
-        }
+        own = self.starting_with(f"{name}_")
         kind = (kinds | {"dict": dict})[self.facts[name]]
         return kind(**{field: value if value.ndim else float(value) for field, value in own.items()})
 
@@ -218,6 +242,17 @@ def checked(parameters: Floats) -> Floats:
     return parameters
 
 
+def write_reach(record: Record, estimator: Any) -> None:
+    """How far a new sample may lie from each class, for the estimators that know."""
+    if (reach := getattr(estimator, "_reach", None)) is not None:
+        record.put_fields("reach", Reach, _REACH, reach)
+
+
+def read_reach(record: Record, estimator: Any) -> None:
+    if "reach_means" in record:
+        estimator._reach = Reach(*record.get_fields("reach", Reach, _REACH))
+
+
 def write_transform(record: Record, transform: PowerTransform) -> None:
     record.put("feature", **{f"transform_{name}": values + 0 for name, values in vars(transform).items()})
 
@@ -241,7 +276,7 @@ def write_distribution(record: Record, distribution: Distribution) -> None:
 
 
 def read_distribution(record: Record, name: str) -> Distribution:
-    state = {str(key): array.to_numpy() for key, array in record.dataset.items()} | record.facts
+    state = record.starting_with("") | record.facts
     state |= {
         key.removeprefix("json_"): record.get_json(key) for key in record.facts if key.startswith("json_")
     }

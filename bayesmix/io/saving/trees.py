@@ -1,6 +1,5 @@
 """RPMM in a saved file."""
 
-from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,15 +10,16 @@ from bayesmix.fitting.independent.layout import FIRST, PRECISION, SECOND, SEEN, 
 from bayesmix.fitting.independent.model import Independent
 from bayesmix.fitting.independent.normal import normal_model
 from bayesmix.fitting.model import WEIGHT
-from bayesmix.fitting.novelty import Reach
 from bayesmix.fitting.splitting import ROOT, SPLIT, Evidence, Node, children_of
 from bayesmix.io.saving.record import (
     Record,
     checked,
     read_common,
     read_distribution,
+    read_reach,
     write_common,
     write_distribution,
+    write_reach,
 )
 from bayesmix.runtime.arrays import Floats
 
@@ -28,7 +28,6 @@ _SHARES = "node_membership", "node_loo_membership", "node_stability"
 # The dimensions of each field.
 _BOUNDARY = "split feature", *["split side feature"] * 2, *["split side"] * 3
 _EVIDENCE = ["node"] * len(Evidence._fields)
-_REACH = *["class feature"] * 2, *["class"] * 3
 
 
 def write_rpmm(record: Record, tree: RPMM, data: bool) -> None:
@@ -44,9 +43,9 @@ def write_rpmm(record: Record, tree: RPMM, data: bool) -> None:
     if tree._reach is not None:
         record.put("row", row_checksums=tree._row_fingerprints)
     if tree._tested:
-        _put_fields(record, "node", Evidence, _EVIDENCE, zip(*(n.evidence for n in nodes), strict=True))
+        record.put_fields("node", Evidence, _EVIDENCE, zip(*(n.evidence for n in nodes), strict=True))
     if boundaries := [node.boundary for node in nodes if node.boundary is not None]:
-        _put_fields(record, "boundary", Boundary, _BOUNDARY, zip(*boundaries, strict=True))
+        record.put_fields("boundary", Boundary, _BOUNDARY, zip(*boundaries, strict=True))
 
     write: Any
     if tree._scaling is None:
@@ -103,34 +102,14 @@ def read_rpmm(record: Record) -> RPMM:
     return tree
 
 
-def write_reach(record: Record, estimator: Any) -> None:
-    """How far a new sample may lie from each class, for the estimators that know."""
-    if (reach := getattr(estimator, "_reach", None)) is not None:
-        _put_fields(record, "reach", Reach, _REACH, reach)
-
-
-def read_reach(record: Record, estimator: Any) -> None:
-    if "reach_means" in record:
-        estimator._reach = Reach(*_get_fields(record, "reach", Reach, _REACH))
-
-
 def _with_tests(record: Record, nodes: list[Node], splits: list[str]) -> list[Node]:
-    fields = _get_fields(record, "boundary", Boundary, _BOUNDARY) if splits else []
+    fields = record.get_fields("boundary", Boundary, _BOUNDARY) if splits else []
     boundaries = {name: Boundary(*own) for name, *own in zip(splits, *fields, strict=True)}
-    evidence = np.transpose(_get_fields(record, "node", Evidence, _EVIDENCE)).tolist()
+    evidence = np.transpose(record.get_fields("node", Evidence, _EVIDENCE)).tolist()
     return [
         node._replace(boundary=boundaries.get(node.name), evidence=Evidence(*own))
         for node, own in zip(nodes, evidence, strict=True)
     ]
-
-
-def _put_fields(record: Record, prefix: str, kind: Any, dims: Sequence[str], arrays: Iterable[Any]) -> None:
-    for field, own, array in zip(kind._fields, dims, arrays, strict=True):
-        record.put(own, **{f"{prefix}_{field}": array})
-
-
-def _get_fields(record: Record, prefix: str, kind: Any, dims: Sequence[str]) -> list[Floats]:
-    return [record.get(own, f"{prefix}_{field}") for field, own in zip(kind._fields, dims, strict=True)]
 
 
 # A standardised value z has the log density constant + slope x z - precision x z²/2.
