@@ -1,6 +1,6 @@
 """What a clustering found, in words and tables."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -37,6 +37,13 @@ def column_profiles(values: Floats, counts: Floats, kinds: Kinds | None) -> Floa
         profile[0] = ((table[held] @ ranks) ** 2 / sizes[held]).sum() / (totals @ ranks**2)
         profile[1:][held] = levels[(table.cumsum(axis=1) >= sizes[:, None] / 2).argmax(axis=1)][held]
     return profiles
+
+
+def _median(cell: Any) -> str:
+    """Four significant digits or all the whole ones, alike in every row. A category stays as it is."""
+    if not isinstance(cell, float):
+        return str(cell)
+    return f"{cell:.0f}" if 1e4 <= abs(cell) < 1e15 else f"{cell:.4g}"
 
 
 def _clusters(count: int) -> str:
@@ -83,7 +90,9 @@ def summarise(fit: "Clustering") -> Summary:
         named = [str(name) for name in leading.index[leading >= leading.iloc[0] / 2]]
         facts["told apart by"] = f"{_listed(named)}{', above all' * (len(columns) > len(named))}."
         tables["Columns: how much of each the clusters explain, and its median or mode in each"] = (
-            columns.round({"separation": 2})
+            columns.iloc[:, 1:]
+            .map(_median)
+            .assign(separation=columns["separation"].round(2))[columns.columns]
         )
     facts |= {"rows": f"{fit.n_rows_:,}", "features": str(len(columns))} | kinds_of_columns(fit.training_)
     facts |= missing_cells(fit.n_missing_, fit.n_rows_ * fit.n_features_in_)
@@ -93,5 +102,5 @@ def summarise(fit: "Clustering") -> Summary:
     if fit.alternatives_:
         rows = [(other.n_clusters, other.weight, other.agreement) for other in fit.alternatives_]
         frame = pd.DataFrame(rows, columns=["clusters", "weight", "agreement"])
-        tables["Alternatives"] = frame.rename_axis("alternative").round(2)
+        tables["Alternatives"] = frame.rename_axis("alternative").round(2) + 0  # It turns -0 into 0.
     return Summary(f"Clustering with {_clusters(fit.n_clusters_)}", facts, tables, fit._notes)

@@ -39,8 +39,8 @@ def find_separator(lines: list[bytes], given: str | None, decimal: str | None) -
 
     Later lines count more, since notes can fill most of a short file but seldom follow the table.
     """
-    filled = [line for line in lines if line.strip(b' \t\r\n,;"') and not line.startswith((b"# ", b"##"))]
-    if not (sample := filled[-_LINES_VOTING:]):
+    filled = list(islice(filter(_is_filled, lines), _LINES_SEARCHED))
+    if not (sample := list(islice(filter(_is_filled, reversed(lines)), _LINES_VOTING))[::-1]):
         raise ValueError("It is empty, with no rows. Export it again.")
     votes: dict[tuple[str, int], float] = defaultdict(float)
     rows: dict[tuple[str, int], list[list[str]]] = defaultdict(list)
@@ -66,9 +66,13 @@ def find_separator(lines: list[bytes], given: str | None, decimal: str | None) -
     return leader
 
 
+def _is_filled(line: bytes) -> bool:
+    return bool(line.strip(b' \t\r\n,;"')) and not line.startswith((b"# ", b"##"))
+
+
 def _has_decimal_commas(lines: list[bytes], decimal: str | None) -> bool:
     """Whether lines of numbers in at most two pieces are one column, as a header of one cell would show."""
-    above, numbers = [line.decode().strip() for line in lines[:_LINES_SEARCHED]], []
+    above, numbers = [line.decode().strip() for line in lines], []
     while above and is_note(above[-1:]):
         above.pop()
     while above and (re.fullmatch(r"-?\d+(,\d+)?", above[-1]) or is_missing(above[-1])):
@@ -101,7 +105,7 @@ class _Reading:
     ) -> "_Reading":
         reader, head, start = split(lines, separator), [], 0
         with suppress(csv.Error):
-            head = [(reader.line_num, row) for row in islice(reader, _LINES_SEARCHED)]
+            head = [(reader.line_num, row) for row in reader]
         widths = [len(row) for _, row in head]
         top = next((i for i in range(len(head)) if widths[i : i + 2] == [width, width]), None)
         has_names = False

@@ -6,10 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from bayesmix.bayes.posterior import Posterior
+import bayesmix as bm  # Its `compare_membership` loads ArviZ, which `co_clustering` does not need.
 from bayesmix.clustering.estimator import Clustering
 from bayesmix.data.table import Table
-from bayesmix.diagnostics.comparison import compare_membership
 from bayesmix.estimators import checks
 from bayesmix.plots import marks, scenes, style
 
@@ -23,7 +22,7 @@ _TICKS = {0.01: "≤1%", 0.1: "10%", 0.5: "50%", 0.9: "90%", 0.99: "99%", 0.999:
 
 def posterior_rows(posterior: Any, X: Any) -> Table:
     """The rows to plot a posterior on: by default its own."""
-    if not isinstance(posterior, Posterior):
+    if not scenes.is_posterior(posterior):
         raise TypeError(
             f"This plot takes a Posterior first, not a {type(posterior).__name__}. "
             f"Make one with sample_posterior(fit{'.model_' * isinstance(posterior, Clustering)}, X)."
@@ -76,7 +75,7 @@ def certainty(posterior: Any, X: Any = None, *, ax: Axes | None = None) -> Axes:
     'EM against the posterior'
     """
     table, total = _some_rows(posterior, X, MAX_CERTAINTIES)
-    found = compare_membership(_em_and_rows(posterior, table)[0], posterior, table)
+    found = bm.compare_membership(_em_and_rows(posterior, table)[0], posterior, table)
     points = found[["em_certainty", "posterior_certainty"]].to_numpy().clip(min(_TICKS), max(_TICKS))
     labels, moved = found["em_cluster"].to_numpy(), found["disagree"].to_numpy()
     ax = style.axes(ax, (7.0, 5.6))
@@ -141,7 +140,7 @@ def membership_intervals(
     fit, table = _em_and_rows(posterior, X)
     doubt = 1 - fit.predict_proba(table).max(axis=1)
     candidates = scenes.part(table, np.argsort(-doubt, kind="stable")[:_CANDIDATES])
-    found = compare_membership(fit, posterior, candidates, prob=prob)
+    found = bm.compare_membership(fit, posterior, candidates, prob=prob)
     widest = np.argsort((found["lower"] - found["upper"]).to_numpy(), kind="stable")[:n_rows]
     found = found.iloc[widest].sort_values("posterior_certainty", kind="stable")
     places, labels = np.arange(len(found)), found["em_cluster"].to_numpy()

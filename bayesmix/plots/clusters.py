@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
 
 from bayesmix.estimators import checks
 from bayesmix.estimators.hierarchy import ModelHierarchy
@@ -18,6 +19,7 @@ from bayesmix.runtime.arrays import Floats
 
 USUAL_PAIRS = 5
 MAX_PAIRS = 10
+_STEPS = 1, 2, 2.5, 5, 10
 
 
 @takes_pipeline
@@ -89,7 +91,7 @@ def classification(
         _histogram(ax, points[:, 0], scene)
         ax.set(ylabel="rows", title=marks.heading("Classification", len(points), scene.total))
     else:
-        marks.scatter(ax, points[rows], scene.labels[rows])
+        marks.scatter(ax, view.jittered(points[rows]), scene.labels[rows])
         _components(ax, points, *_in_view(model, view), [0, 1], prob)
         ax.set_title(marks.heading("Classification", len(rows), scene.total))
     view.label(ax)
@@ -133,7 +135,8 @@ def uncertainty(
     """
     model, scene = scenes.clusters_and_scene(model, X, sample_weight)
     view, rows = views.panel_view(model, scene, columns), scene.thinned(marks.MAX_POINTS)
-    points, labels, doubt = view.rows(model, scene)[rows], scene.labels[rows], scene.uncertainty[rows]
+    points = view.jittered(view.rows(model, scene)[rows])
+    labels, doubt = scene.labels[rows], scene.uncertainty[rows]
     ax = style.axes(ax)
     if len(view.names) == 1:
         marks.scatter(ax, np.column_stack([points, doubt]), labels)
@@ -159,16 +162,27 @@ def _area(doubt: Any, unit: float) -> Any:
     return unit * (0.3 + 16 * doubt)
 
 
-def _in_view(model: Any, view: View) -> tuple[Floats, Floats | None]:
-    covariances = views.gaussian_covariances(model)
-    return view.points(model.means_), None if covariances is None else view.covariances(covariances)
+def _in_view(model: Any, view: View) -> tuple[Floats, Floats | None, Floats]:
+    matrices = views.scale_matrices(model)
+    matrices = None if matrices is None else view.covariances(matrices)
+    # The mean of a column's categories is none of them.
+    means = np.where(
+        [kind.name == "categorical" for kind in view.kinds] or False, np.nan, view.points(model.means_)
+    )
+    return means, matrices, views.degrees_of_freedom(model)
 
 
 def _components(
-    ax: Axes, points: Floats, means: Floats, covariances: Floats | None, pair: list[int], prob: float
+    ax: Axes,
+    points: Floats,
+    means: Floats,
+    covariances: Floats | None,
+    dof: Floats,
+    pair: list[int],
+    prob: float,
 ) -> None:
     if covariances is not None:
-        marks.ellipses(ax, means[:, pair], covariances[:, pair][:, :, pair], prob)
+        marks.ellipses(ax, means[:, pair], covariances[:, pair][:, :, pair], prob, dof)
     ax.plot(*means[:, pair].T, "+", color=style.INK, markersize=8)
     marks.stay_near(ax, points[:, pair], means[:, pair])
 
@@ -189,7 +203,7 @@ def _pairs(model: Any, scene: PlotData, view: View, prob: float) -> Figure:
     if m > MAX_PAIRS:
         raise ValueError(f"Pairs show at most {MAX_PAIRS} columns, not {m}. Name fewer, or use a projection.")
     points, rows = view.rows(model, scene), scene.thinned(marks.MAX_POINTS // 3)
-    components = _in_view(model, view)
+    components, dots = _in_view(model, view), view.jittered(points[rows])
     figure = style.figure((1.8 * m + 1.8, 1.8 * m + 1))
     grid = figure.add_gridspec(m, m)
     tops: list[Axes] = []
@@ -209,13 +223,12 @@ def _pairs(model: Any, scene: PlotData, view: View, prob: float) -> Figure:
                 ax.set(yticks=[], ylim=(0, None))
                 ax.spines["left"].set_visible(False)
             else:
-                marks.scatter(
-                    ax, points[rows][:, [j, i]], scene.labels[rows], marks.point_size(len(rows)) / 2
-                )
+                marks.scatter(ax, dots[:, [j, i]], scene.labels[rows], marks.point_size(len(rows)) / 2)
                 _components(ax, points, *components, [j, i], prob)
-                ax.set_ylabel(style.plain(view.names[i], 22))
-                ax.locator_params(nbins=4)
-            ax.set_xlabel(style.plain(view.names[j], 22))
+                ax.xaxis.set_major_locator(MaxNLocator(4, steps=_STEPS))
+                ax.yaxis.set_major_locator(MaxNLocator(4, steps=_STEPS))
+                view.name_axis(ax.yaxis, i, 22)
+            view.name_axis(ax.xaxis, j, 22)
             ax.tick_params(labelsize="small")
             ax.label_outer()
     figure.align_labels()

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from scipy import stats
 
 from bayesmix.clustering.estimator import Clustering
 from bayesmix.estimators import checks
-from bayesmix.estimators.gaussian import GaussianMixture
 from bayesmix.estimators.pipelines import takes_pipeline
 from bayesmix.plots import marks, scenes, style, views
 from bayesmix.plots.scenes import PlotData
@@ -85,22 +85,25 @@ def density(
     complete = np.isfinite(points).all(axis=1)
     if not complete.any():
         raise ValueError(f"No row has a value in each of {view.names}. Choose other columns.")
-    covariances = views.gaussian_covariances(model)
+    covariances = views.scale_matrices(model)
     whole = view.positions is not None and covariances is None and not (points[complete] % 1).any()
 
     def marginal(mixture: Any) -> tuple[Density, str]:
-        at, title = _marginal(mixture, scene, view, points, views.gaussian_covariances(mixture))
+        at, title = _marginal(mixture, scene, view, points, views.scale_matrices(mixture))
         return partial(_at_whole_numbers, at) if whole else at, title
 
     (at, title), tails = marginal(model), checks.tails(prob)
     # A model without covariances may be bounded, so its grid stays among the data.
-    margin = 0 if covariances is None else 0.12
+    margin = 0 if covariances is None and view.positions is not None else 0.12
+
+    def steps(axis: int, count: int) -> Floats:
+        if len(levels := view.levels(axis)) > 1 and (np.diff(levels) == 1).all():
+            return np.linspace(levels[0] - 0.499, levels[-1] + 0.499, count)
+        return _ticks(points[complete, axis], count, margin)
+
     if len(view.names) == 1:
         ax = style.axes(ax)
-        bars, ticks = (
-            marks.backdrop(ax, points[complete, 0], scene.weights[complete]),
-            _ticks(points[complete, 0], 400, margin),
-        )
+        bars, ticks = marks.backdrop(ax, points[complete, 0], scene.weights[complete]), steps(0, 400)
         total, parts = at(ticks[:, None])
         noise = total - parts.sum(axis=1) if len(model.weights_) > model.n_components_ else None
         if scenes.fit_of(model) is not model:
@@ -113,7 +116,7 @@ def density(
             title += f", with its {100 * prob:g}% credible band"
         _curves(ax, ticks, total, parts, noise, bars.max())
     else:
-        grid = np.meshgrid(*(_ticks(values, 100, margin) for values in points[complete].T))
+        grid = np.meshgrid(steps(0, 100), steps(1, 100))
         heights = at(np.column_stack([axis.ravel() for axis in grid]))[0].reshape(grid[0].shape)
         if kind == "surface":
             ax = ax or style.figure((7, 5.6)).add_subplot(projection="3d")
@@ -125,7 +128,9 @@ def density(
             clustered = complete & (scene.labels >= 0)
             counted = clustered if clustered.any() else complete
             _contours(ax, grid, heights, at(points[counted])[0], scene.weights[counted])
-            marks.scatter(ax, points[rows], scene.labels[rows], marks.point_size(len(rows)) / 2)
+            marks.scatter(
+                ax, view.jittered(points[rows]), scene.labels[rows], marks.point_size(len(rows)) / 2
+            )
             title = marks.heading(title, len(rows), scene.total)
     view.label(ax)
     ax.set_title(title)
@@ -166,13 +171,18 @@ def _marginal(
         scatter = np.einsum("nk,nki,nkj->kij", shares, offsets, offsets)
         spreads = (scatter + np.diag(1e-3 * np.nanvar(points, axis=0))) / (counts + 1e-3)
     spreads = (spreads + spreads.swapaxes(1, 2)) / 2
-    marginal = GaussianMixture.from_parameters(weights / weights.sum(), means, spreads)
+    roots = np.linalg.cholesky(spreads)
+    standard = [
+        stats.multivariate_t(np.zeros(len(view.names)), df=dof) for dof in views.degrees_of_freedom(model)
+    ]
     if len(model.weights_) > len(weights) and view.positions is None:
         title += " of the clusters"  # A box's projection has no simple density.
 
     def at(grid: Floats) -> tuple[Floats, Floats]:
-        total, parts = _scored(marginal, grid, weights.sum())
-        return total + noise, parts
+        whitened = np.linalg.solve(roots, (grid - means[:, None]).mT).mT
+        heights = [own.pdf(rows) for own, rows in zip(standard, whitened, strict=True)]
+        parts = weights / np.linalg.det(roots) * np.column_stack(heights)
+        return parts.sum(axis=1) + noise, parts
 
     return at, title
 
@@ -189,8 +199,8 @@ def _noise_level(model: Any, view: View) -> float:
     return model.weights_[-1] / np.ptp(view.points(box), axis=0).prod()
 
 
-def _scored(model: Any, rows: Any, mass: float = 1) -> tuple[Floats, Floats]:
-    total = mass * np.exp(np.asarray(model.score_samples(rows)))
+def _scored(model: Any, rows: Any) -> tuple[Floats, Floats]:
+    total = np.exp(np.asarray(model.score_samples(rows)))
     return total, total[:, None] * scenes.shares(scenes.by_component(model).membership_table(rows))
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from scipy import stats
 
 from bayesmix.estimators import checks
 from bayesmix.estimators.checks import tails
@@ -69,15 +70,16 @@ def ellipses(
     """
     table = posterior_rows(posterior, X)
     fit = posterior.fit
-    if views.gaussian_covariances(fit) is None:
+    if views.scale_matrices(fit) is None:
         raise ValueError(
-            f"Ellipses need Gaussian components of at most {views.MAX_MATRIX_FEATURES:,} features. "
-            "Use predictive_check for this posterior."
+            f"Ellipses need Gaussian or Student t components of at most {views.MAX_MATRIX_FEATURES:,} "
+            "features. Use predictive_check for this posterior."
         )
     scene = scenes.scene_of(fit, table, scenes.weights_of(posterior, table, sample_weight))
     view, mixtures = views.panel_view(fit, scene, columns), [*_mixtures(posterior, n_draws), fit]
     means = np.array([view.points(mixture.means_) for mixture in mixtures])
-    covariances = np.array([view.covariances(mixture.covariances_) for mixture in mixtures])
+    covariances = np.array([view.covariances(views.scale_matrices(mixture)) for mixture in mixtures])
+    dof = np.array([views.degrees_of_freedom(mixture) for mixture in mixtures])
     points, title = view.rows(fit, scene), f"{len(mixtures) - 1} draws, with EM dashed"
     faint: dict[str, Any] = {"alpha": float(np.clip(10 / len(mixtures), 0.05, 0.7)), "linewidth": 0.8}
     ax = style.axes(ax)
@@ -88,7 +90,7 @@ def ellipses(
         weights = np.array([mixture.weights_[: fit.n_components_] for mixture in mixtures])
         x, y = (
             means[:, :, 0] + steps * widths,
-            weights * np.exp(-(steps**2) / 2) / np.sqrt(2 * np.pi) / widths,
+            weights * stats.t.pdf(steps, dof) / widths,
         )
         for k in range(fit.n_components_):
             ax.plot(x[:, :-1, k], y[:, :-1, k], color=style.color(k), **faint)
@@ -97,9 +99,9 @@ def ellipses(
     else:
         rows = scene.thinned(marks.MAX_POINTS // 3)
         marks.scatter(ax, points[rows], scene.labels[rows], marks.point_size(len(rows)) / 2)
-        marks.ellipses(ax, means[:-1], covariances[:-1], prob, alpha=faint["alpha"], linewidths=0.8)
+        marks.ellipses(ax, means[:-1], covariances[:-1], prob, dof[:-1], alpha=faint["alpha"], linewidths=0.8)
         marks.ellipses(
-            ax, means[-1], covariances[-1], prob, colors=style.INK, linestyles="--", linewidths=1.1
+            ax, means[-1], covariances[-1], prob, dof[-1], colors=style.INK, linestyles="--", linewidths=1.1
         )
         marks.stay_near(ax, points, means[-1])
         title = marks.heading(title, len(rows), scene.total)
@@ -197,7 +199,8 @@ def predictive_check(
             panel.stairs(middle, edges[j], color=style.color(0), linewidth=0.8, label="their median"),
             panel.stairs(own, edges[j], color=style.INK, linewidth=1.3, label="data"),
         ]
-        panel.set(xlabel=style.plain(view.names[j], 30), ylabel="share of rows" if j % 3 == 0 else "")
+        view.name_axis(panel.xaxis, j, 30)
+        panel.set_ylabel("share of rows" if j % 3 == 0 else "")
     if count == 1:
         panels[0].set_title("Predictive check")
         style.side_legend(panels[0], handles[::-1])

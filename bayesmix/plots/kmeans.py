@@ -42,7 +42,7 @@ def choose_k(table: Any) -> Figure:
     chosen = table.index[table["recommended"]]
     for ax, (column, title) in zip(panels.flat, _PANELS.items(), strict=True):
         style.tidy(ax).set_title(title, fontsize="medium")
-        ax.ticklabel_format(axis="y", useOffset=False, scilimits=(-4, 9))
+        ax.ticklabel_format(axis="y", useOffset=False, scilimits=(-4, 6))
         ax.plot(table.index, table[column], color=style.color(0), marker="o", markersize=4)
         for k in chosen:
             ax.axvline(k, color=style.color(1), linestyle="--", zorder=0)

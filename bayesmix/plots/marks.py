@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
+from scipy.special import exprel
 
 from bayesmix.estimators.checks import tails
 from bayesmix.plots import style
@@ -13,23 +14,28 @@ from bayesmix.runtime.arrays import Floats, Ints
 MAX_POINTS = 10_000
 
 
-def outlines(means: Floats, covariances: Floats, prob: float = 0.95) -> Floats:
-    """Ellipses, (..., 121, 2), that hold `prob` of Gaussians, given as (..., 2) and (..., 2, 2)."""
-    angles = np.linspace(0, 2 * np.pi, 121)
-    circle = np.sqrt(-2 * np.log(2 * tails(prob)[0])) * np.column_stack([np.cos(angles), np.sin(angles)])
+def outlines(means: Floats, covariances: Floats, prob: float = 0.95, dof: Any = np.inf) -> Floats:
+    """Ellipses, (..., 121, 2), that hold `prob` of Gaussians, given as (..., 2) and (..., 2, 2).
+
+    With finite `dof`, (...), they hold that share of Student t distributions with those scale matrices.
+    """
+    angles, squared = np.linspace(0, 2 * np.pi, 121), -2 * np.log(2 * tails(prob)[0])
+    radius = np.sqrt(squared * exprel(squared / np.asarray(dof)))[..., None]
     # Cholesky's factor in closed form, which a flat ellipse or axes of unlike scales cannot upset.
     width = np.sqrt(covariances[..., 0, 0])
     shear = covariances[..., 0, 1] / width
     height = np.sqrt(np.maximum(covariances[..., 1, 1] - shear**2, 0))
-    x, y = circle.T
+    x, y = radius * np.cos(angles), radius * np.sin(angles)
     offsets = np.stack([width[..., None] * x, shear[..., None] * x + height[..., None] * y], axis=-1)
     return means[..., None, :] + offsets
 
 
-def ellipses(ax: Axes, means: Floats, covariances: Floats, prob: float = 0.95, **line: Any) -> LineCollection:
+def ellipses(
+    ax: Axes, means: Floats, covariances: Floats, prob: float = 0.95, dof: Any = np.inf, **line: Any
+) -> LineCollection:
     """Draw `outlines` in the components' colours. `means` is (K, 2), or (draws, K, 2) for many fits."""
     labels = np.broadcast_to(np.arange(means.shape[-2]), means.shape[:-1]).ravel()
-    curves = outlines(means, covariances, prob).reshape(len(labels), -1, 2)
+    curves = outlines(means, covariances, prob, dof).reshape(len(labels), -1, 2)
     lines = LineCollection(list(curves), **{"colors": style.colors(labels), "linewidths": 1.5, **line})
     ax.add_collection(lines)
     ax.autoscale_view()

@@ -15,9 +15,7 @@ from scipy.cluster import hierarchy
 
 from bayesmix.data.proportions import look_like_probes
 from bayesmix.data.sample import centred_and_spread
-from bayesmix.diagnostics.matching import match_names
 from bayesmix.estimators import checks
-from bayesmix.estimators.gaussian import GaussianMixture
 from bayesmix.estimators.pipelines import takes_pipeline
 from bayesmix.plots import marks, scenes, splits, style, views
 from bayesmix.runtime.arrays import Floats, Ints
@@ -71,7 +69,8 @@ def heatmap(fit: Any, X: Any, covariates: Any = None, *, n_probes: int = 1000) -
     bars = pd.DataFrame(index=range(len(found))) if covariates is None else _aligned(covariates, table)
     order = _sample_order(fit, found)
     labels, values = found["cluster"].to_numpy()[order], table.values[order]
-    general = isinstance(getattr(fit, "model_", fit), GaussianMixture) and not look_like_probes(fit.columns_)
+    beta = hasattr(getattr(fit, "model_", fit), "alpha_")
+    general = not (beta or hasattr(fit, "leaves_") or look_like_probes(fit.columns_))
     if general:  # Otherwise the column with the largest units would take all the colours.
         cells = pd.DataFrame(values)
         values = ((cells - cells.mean()) / cells.std().replace(0, 1)).to_numpy()
@@ -102,7 +101,7 @@ def heatmap(fit: Any, X: Any, covariates: Any = None, *, n_probes: int = 1000) -
         image = _bar(panels.pop(0), found[name].to_numpy()[order], title, cmap=_CERTAINTY, vmin=0, vmax=1)
         scales["left out, stability" if len(sure) > 1 else name] = image
 
-    ax, beta = panels.pop(0), hasattr(fit, "alpha_")
+    ax = panels.pop(0)
     low, high = (0, 1) if beta else np.nanquantile(values[:, shown], [0.01, 0.99])
     image = ax.imshow(values[:, shown], _VALUES, vmin=low, vmax=high, aspect="auto", interpolation="nearest")
     for y in firsts[firsts > 0]:
@@ -112,7 +111,7 @@ def heatmap(fit: Any, X: Any, covariates: Any = None, *, n_probes: int = 1000) -
     d = table.values.shape[1]
     some = f"{len(shown):,} of " * (len(shown) < d)
     ax.set(yticks=[], xlabel=f"{some}{d:,} {'features' if general else 'probes'}")
-    ax.set_title(marks.heading("Samples by class", len(order), len(found)))
+    ax.set_title(marks.heading("Rows by cluster" if general else "Samples by class", len(order), len(found)))
 
     scales = {"beta value" if beta else "standard score" if general else "value": image} | scales
     keys: list[Any] = []
@@ -139,6 +138,8 @@ def heatmap(fit: Any, X: Any, covariates: Any = None, *, n_probes: int = 1000) -
 
 def _aligned(covariates: Any, table: Any) -> pd.DataFrame:
     """The covariates by position among the table's rows, missing where a sample has none."""
+    from bayesmix.diagnostics.matching import match_names  # It loads ArviZ.
+
     rows, frame = match_names(table.index, len(table.values), covariates, "covariates")
     if frame.shape[1] > MAX_COVARIATES:
         raise ValueError(f"covariates has {frame.shape[1]} columns. Choose up to {MAX_COVARIATES} to draw.")

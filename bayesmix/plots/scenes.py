@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesmix.bayes.posterior import Posterior
 from bayesmix.clustering.estimator import Clustering
 from bayesmix.data.table import Table, as_weights
 from bayesmix.estimators import checks
@@ -14,6 +13,7 @@ from bayesmix.estimators.hierarchy import ModelHierarchy
 from bayesmix.estimators.kmeans import KMeans
 from bayesmix.estimators.mixture import Mixture
 from bayesmix.estimators.rpmm import RPMM
+from bayesmix.estimators.training import Training
 from bayesmix.runtime.arrays import Floats, Ints
 from bayesmix.runtime.notices import warn
 
@@ -58,11 +58,17 @@ class Centres:
     n_components_: int
     weights_: Floats
     means_: Floats
+    training_: Training
+
+
+def is_posterior(model: Any) -> bool:
+    """Whether a model is a `Posterior`, whose module would load ArviZ for plots that do not need it."""
+    return isinstance(getattr(model, "fit", None), Mixture)
 
 
 def fit_of(model: Any) -> Any:
     """A posterior's fit, or the fit itself."""
-    return model.fit if isinstance(model, Posterior) else model
+    return model.fit if is_posterior(model) else model
 
 
 def by_component(model: Any) -> Any:
@@ -80,7 +86,7 @@ def component_names(model: Any) -> dict[int, str]:
 
 def features_of(model: Any, X: Any) -> Table:
     """The columns of `X` that a model with memberships describes. A posterior takes None for its own."""
-    if isinstance(model, Posterior):
+    if is_posterior(model):
         return model.features(X)
     if not hasattr(model, "_features"):
         hint = " Draw hard clusters with plots.classification." * isinstance(model, KMeans | ModelHierarchy)
@@ -122,7 +128,9 @@ def clusters_and_scene(model: Any, X: Any, sample_weight: Any) -> tuple[Any, Plo
         return model, scene
     counts, values = scene.membership * scene.weights[:, None] + 1e-300, scene.table.values
     means = counts.T @ np.nan_to_num(values) / (counts.T @ ~np.isnan(values)).clip(1e-305)
-    return Centres(model.columns_, len(means), counts.sum(axis=0) / counts.sum(), means), scene
+    return Centres(
+        model.columns_, len(means), counts.sum(axis=0) / counts.sum(), means, fit_of(model).training_
+    ), scene
 
 
 def hard_scene_of(model: Any, X: Any, sample_weight: Any) -> tuple[Centres, PlotData]:
@@ -144,7 +152,7 @@ def hard_scene_of(model: Any, X: Any, sample_weight: Any) -> tuple[Centres, Plot
     rows, total = _sampled(table, weights), int(np.count_nonzero(weights))
     # Only missing cells call for memberships, and these models take none.
     scene = PlotData(part(table, rows), weights[rows], labels[rows], np.zeros(len(rows)), np.empty(0), total)
-    return Centres(table.names, len(means), sizes / sizes.sum(), means), scene
+    return Centres(table.names, len(means), sizes / sizes.sum(), means, model.training_), scene
 
 
 def _sampled(table: Table, weights: Floats) -> Ints:

@@ -6,27 +6,31 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from sklearn.utils.extmath import randomized_svd
 
+from bayesmix.data.kinds import WITH_LEVELS, Kind, level_name
 from bayesmix.plots import style
 from bayesmix.plots.scenes import PlotData, fit_of
 from bayesmix.runtime.arrays import Floats
 
 # Above this, d x d matrices are too large to form for a picture.
 MAX_MATRIX_FEATURES = 1000
+_MOST_TICKS = 12
 
 
 @dataclass(frozen=True)
 class View:
     """A linear map, (x - origin) @ directions, from d features to m named axes.
 
-    `positions` are the columns shown, or None for a projection.
+    `positions` are the columns shown, or None for a projection. `kinds` are theirs, where they were settled.
     """
 
     names: tuple[str, ...]
     origin: Floats
     directions: Floats
     positions: list[int] | None = None
+    kinds: tuple[Kind, ...] = ()
 
     def points(self, values: Floats) -> Floats:
         """(..., d) to (..., m)."""
@@ -34,7 +38,7 @@ class View:
             return np.asarray(values)[..., self.positions]
         return (np.asarray(values) - self.origin) @ self.directions
 
-    def covariances(self, matrices: Floats) -> Floats:
+    def covariances(self, matrices: Any) -> Floats:
         """(..., d, d) to (..., m, m)."""
         return self.directions.T @ np.asarray(matrices) @ self.directions
 
@@ -42,28 +46,51 @@ class View:
         """The scene's rows, (n, m). A projection puts a missing cell at the row's expected mean."""
         return self.points(scene.table.values if self.positions is not None else _filled(model, scene))
 
+    def levels(self, axis: int) -> Floats:
+        """Where an axis has its categories or ratings, in rising order. A measurement has none."""
+        if not self.kinds or self.kinds[axis].name not in WITH_LEVELS:
+            return np.empty(0)
+        kind = self.kinds[axis]
+        return np.sort(np.array(range(len(kind.levels)) if kind.is_text else kind.levels, float))
+
+    def jittered(self, points: Floats) -> Floats:
+        """The points, moved a little at random around any levels, where they would hide each other."""
+        steps = [min(np.diff(self.levels(axis)), default=0) for axis in range(len(self.names))]
+        return points + steps * np.random.default_rng(0).uniform(-0.3, 0.3, points.shape)
+
+    def name_axis(self, on: Axis, axis: int, width: int = 40) -> None:
+        """Label a panel's x or y axis with one of the view's, and its ticks with any levels."""
+        on.set_label_text(style.plain(self.names[axis], width))
+        if len(levels := self.levels(axis)):
+            levels = levels[:: -(-len(levels) // _MOST_TICKS)]
+            names = [style.plain(level_name(self.kinds[axis], level), 14) for level in levels]
+            crowded = on.axis_name == "x" and sum(map(len, names)) > width  # type: ignore[attr-defined]
+            on.set_ticks(levels, names, rotation=90 * crowded)
+
     def label(self, ax: Axes) -> None:
         """Name the axes of a panel."""
-        ax.set(**dict(zip(("xlabel", "ylabel"), map(style.plain, self.names), strict=False)))
+        for axis, on in enumerate((ax.xaxis, ax.yaxis)[: len(self.names)]):
+            self.name_axis(on, axis)
 
 
 def column_view(model: Any, columns: Any) -> View:
     """Some of the model's columns, each given by name or by position."""
-    names = [str(name) for name in model.columns_]
+    names, training = [str(name) for name in model.columns_], fit_of(model).training_
     positions = []
     for column in [columns] if isinstance(columns, str | numbers.Integral) else columns:
         if str(column) in names:
             positions.append(names.index(str(column)))
         elif isinstance(column, numbers.Integral) and 0 <= int(column) < len(names):
             positions.append(int(column))
-        elif column in ((hasattr(fit := fit_of(model), "training_") and fit.training_.columns) or ()):
+        elif column in (training.columns or ()):
             raise ValueError(f"The fit left out column {column!r}, since it adds nothing. Choose another.")
         else:
             raise ValueError(f"The model has no column {column!r}. Choose from {names[:20]}.")
     if not positions or len(set(positions)) < len(positions):
         raise ValueError(f"columns={columns!r} must name at least one column, and each only once.")
     directions = np.equal.outer(np.arange(len(names)), positions).astype(float)
-    return View(tuple(names[j] for j in positions), np.zeros(len(names)), directions, positions)
+    kinds = tuple(training.used_kinds[j] for j in positions) if training.used_kinds else ()
+    return View(tuple(names[j] for j in positions), np.zeros(len(names)), directions, positions, kinds)
 
 
 def panel_view(model: Any, scene: PlotData, columns: Any = None) -> View:
@@ -110,9 +137,16 @@ def separating_columns(model: Any, scene: PlotData, most: int) -> list[int]:
     return sorted(np.argsort(-(offsets**2).sum(axis=0), kind="stable")[:most].tolist())
 
 
-def gaussian_covariances(model: Any) -> Floats | None:
-    """The components' covariances, or None if the model has none or is too wide to form them."""
-    return getattr(model, "covariances_", None) if len(model.columns_) <= MAX_MATRIX_FEATURES else None
+def scale_matrices(model: Any) -> Floats | None:
+    """The covariances, or a Student's scale matrices. None if there are none, or too many columns."""
+    if len(model.columns_) > MAX_MATRIX_FEATURES:
+        return None
+    return getattr(model, "covariances_", getattr(model, "scale_matrices_", None))
+
+
+def degrees_of_freedom(model: Any) -> Floats:
+    """Each component's. A Gaussian's are infinite."""
+    return np.broadcast_to(getattr(model, "degrees_of_freedom_", np.inf), model.n_components_)
 
 
 def _filled(model: Any, scene: PlotData) -> Floats:

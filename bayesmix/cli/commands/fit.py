@@ -153,12 +153,12 @@ def _draw(names: tuple[str, ...], model: Any, folder: Path, **rows: Any) -> None
     from bayesmix import plots
     from bayesmix.plots.scenes import fit_of
     from bayesmix.plots.style import save
-    from bayesmix.plots.views import gaussian_covariances
+    from bayesmix.plots.views import scale_matrices
 
     mixed = any(kind.name != "gaussian" for kind in fit_of(model).training_.used_kinds or ())
     for name in names:
         if name == "column_profiles" and not mixed:
             continue
-        if name != "ellipses" or gaussian_covariances(model) is not None:
+        if name != "ellipses" or scale_matrices(model) is not None:
             plot = plots.criteria(model) if name == "criteria" else getattr(plots, name)(model, **rows)
             save(plot, folder / f"{name}.png")
