@@ -72,7 +72,8 @@ def counts() -> None:
 
 def everything() -> list[tuple[Any, ...]]:
     """A job for each distribution and estimator, on narrow and wide rows, with and without missing cells."""
-    mixtures = [(name, width) for name in ("gaussian", "beta") for width in (3, 600)] + [("student", 3)]
+    mixtures = [(name, width) for name in ("gaussian", "beta") for width in (3, 600)]
+    mixtures += [("student", 3), ("factor", 8)]
     jobs: list[tuple[Any, ...]] = [(mixture, *case, gaps) for case in mixtures for gaps in (False, True)]
     kinds = "gaussian", "categorical", "ordinal", "count"
     for some in (some for size in range(1, 5) for some in combinations(kinds, size) if some != kinds[:1]):

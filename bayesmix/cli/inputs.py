@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 # What a saved model's "methylation" metadata says it was fitted to. Exact 0 and 1 have no M-value.
-BETA_VALUES, M_VALUES = "beta values", "M-values"
+BETA_VALUES, M_VALUES, COUNTS = "beta values", "M-values", "counts"
 M_MARGIN = 0.001
 
 TableFile = Annotated[
@@ -74,6 +74,13 @@ def form(context: typer.Context) -> dict[str, Any]:
     """Those of a command's options that say how its file is written, as the readers take them."""
     wanted = "header", "separator", "decimal", "encoding", "sheet"
     return {name: value for name, value in context.params.items() if name in wanted and value is not None}
+
+
+def refuse_with_counts(given: dict[str, Any]) -> None:
+    """Refuse any of these options that is set, since files of reads have no use for it."""
+    for name, value in given.items():
+        if value or type(value) is float:
+            raise ValueError(f"--{name.replace('_', '-')} does not apply to counts of reads. Leave it out.")
 
 
 def names(given: list[str] | None) -> list[str]:

@@ -20,7 +20,7 @@ _OPTIONS = {
     "text": "--exclude",
     "sample_weight": "--weights",
 }
-_WORDS = {"X": "The table", "pareto_k": ""}
+_WORDS = {"X": "The table", "pareto_k": "", "read_methylation_counts": "bayesmix rpmm --counts"}
 
 
 def reworded(message: str | Exception) -> str:

@@ -1,6 +1,5 @@
 """The `Clustering` estimator."""
 
-import warnings
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
@@ -11,49 +10,39 @@ from sklearn.utils.validation import check_is_fitted
 
 from bayesmix.clustering import methylation
 from bayesmix.clustering.agreement import adjusted_rand, overlaps
-from bayesmix.clustering.decision import Decision, decide
 from bayesmix.clustering.ensemble import Ensemble
-from bayesmix.clustering.ladder import best_by_bic, from_labels
 from bayesmix.clustering.mixed import (
     is_mixed,
     kinds_for,
-    ladder_for,
-    named_kinds,
     redundant_in_mixed,
-    views_for,
 )
 from bayesmix.clustering.report import column_profiles, summarise
-from bayesmix.clustering.trials import run_trials
-from bayesmix.clustering.weighting import weigh
+from bayesmix.clustering.steps import MAX_CLUSTERS, find_clusters, nearest_mixture
 from bayesmix.data.columns import left_out_notes, redundant_columns
-from bayesmix.data.coverage import holds_counts
-from bayesmix.data.kinds import LEFT_OUT, Kinds
+from bayesmix.data.kinds import LEFT_OUT
 from bayesmix.data.probes import with_probes
 from bayesmix.data.sample import Sample, standard_sample
 from bayesmix.data.table import ALL_EQUAL, Table
 from bayesmix.estimators import checks
 from bayesmix.estimators.counts import as_fitted, takes_coverage
 from bayesmix.estimators.fitted import all_or_nothing
-from bayesmix.estimators.lazy import lazily, per_row, summed
+from bayesmix.estimators.lazy import has_row_results, lazily, per_row, summed
 from bayesmix.estimators.methylation import (
     check_beta_values,
     check_layout,
     holds_beta_values,
+    refuse_counts,
     refuse_equal_rows,
 )
 from bayesmix.estimators.summary import Summary
 from bayesmix.estimators.training import Training
 from bayesmix.fitting.novelty import Reach, reach_of
 from bayesmix.runtime.arrays import Floats, Ints
-from bayesmix.runtime.messages import Field, Message
 from bayesmix.runtime.notices import warn
-from bayesmix.runtime.progress import progress
-from bayesmix.runtime.threads import one_thread
 
 if TYPE_CHECKING:
     import pandas as pd
 
-MAX_CLUSTERS = 100
 MAX_PAIRED_ROWS = 20_000
 SAMPLE_ROWS = 4000
 
@@ -196,7 +185,7 @@ class Clustering(ClusterMixin, BaseEstimator):
         checks.require_two_rows(weights)
         self.n_rows_, self.n_missing_ = len(table.values), table.n_missing
         sample, beta = self._choose_columns(table, weights, distribution)
-        decision, count_probabilities = _decide(sample, allowed, seed, beta, self.training_.used_kinds)
+        decision, count_probabilities = find_clusters(sample, allowed, seed, beta, self.training_.used_kinds)
         self._reach = None
 
         answers = [decision.answer, *decision.alternatives]
@@ -242,17 +231,17 @@ class Clustering(ClusterMixin, BaseEstimator):
             except ValueError:
                 self.model_ = methylation.beta_model_without_em(sample, labels, self.training_, seed)
         else:
-            self.model_ = _model(X, self.labels_, sample_weight, sample, labels, seed, self.training_)
+            self.model_ = nearest_mixture(
+                X, self.labels_, sample_weight, sample, labels, seed, self.training_
+            )
         return self
 
     def _choose_columns(self, table: Table, weights: Floats, distribution: str) -> tuple[Sample, bool]:
         """Set the columns to use. Returns the sample for the trials, and whether it holds beta values."""
         sample = standard_sample(table.values, weights)
         all_numbers = not any(kind.is_text or kind.name in LEFT_OUT for kind in table.kinds or ())
-        if distribution == "gaussian" and holds_counts(sample.values):
-            raise ValueError(
-                Message("coverage is for ratios of reads. Pass ", Field("distribution", "beta"), ".")
-            )
+        if distribution == "gaussian":
+            refuse_counts(sample.values)
         if distribution == "beta" or (
             distribution == "auto" and all_numbers and holds_beta_values(sample.values, table.columns)
         ):
@@ -412,13 +401,13 @@ class Clustering(ClusterMixin, BaseEstimator):
 
     @takes_coverage
     @per_row
-    def membership_table(self, X: Any) -> "pd.DataFrame":
+    def membership_table(self, X: Any = None) -> "pd.DataFrame":
         """Tabulate each row's cluster and how sure that is, under the row's name.
 
         Parameters
         ----------
-        X : array or frame of shape (n, d)
-            Rows with the fitted columns.
+        X : array or frame of shape (n, d), optional
+            Rows with the fitted columns. By default, the fitted rows.
 
         Returns
         -------
@@ -427,9 +416,12 @@ class Clustering(ClusterMixin, BaseEstimator):
         """
         import pandas as pd
 
-        table = self._features(X)
-        labels, membership = self._classified(table)
-        frame = pd.DataFrame(membership, table.index, [f"p{k}" for k in range(self.n_clusters_)], copy=False)
+        if X is None and has_row_results(self):
+            names, labels, membership = self.training_.row_names, self.labels_, self.membership_.copy()
+        else:
+            table = self._features(X)
+            names, (labels, membership) = table.index, self._classified(table)
+        frame = pd.DataFrame(membership, names, [f"p{k}" for k in range(self.n_clusters_)], copy=False)
         frame.insert(0, "cluster", labels)
         frame.insert(1, "uncertainty", 1 - membership.max(axis=1) * (labels >= 0))
         return frame
@@ -472,63 +464,7 @@ class Clustering(ClusterMixin, BaseEstimator):
         return bundle | {"text/html": self.summary()._repr_html_()} if hasattr(self, "_findings") else bundle
 
 
-def _decide(
-    sample: Sample, allowed: list[int] | None, seed: int, beta: bool, kinds: Kinds | None
-) -> tuple[Decision, dict[int, float]]:
-    """Run the trials. Returns their summary, and the probability of each number of clusters."""
-    asked = Field("n_clusters", allowed and allowed[0])
-    if allowed and allowed[0] > len(sample.values):
-        raise ValueError(
-            Message(asked, f" is more than the {len(sample.values)} distinct rows. Ask for fewer.")
-        )
-    with one_thread(sample.values.size < 3000), progress("Clustering") as bar:
-        if beta:
-            survey = methylation.survey(sample, np.random.default_rng(seed))
-        views = [survey.view] if beta else views_for(sample, kinds, np.random.default_rng(seed))
-        trials = run_trials(sample, views, allowed, seed, bar.update)
-        if any(trial.subsample is None for trial in trials):
-            probabilities = weigh(trials, sample.weights)
-            if beta:
-                trials, probabilities, views = methylation.tempered(
-                    trials, probabilities, survey, sample, allowed
-                )
-            decision = decide(trials, probabilities, views, sample, allowed)
-            if allowed is None or decision.answer.ensemble.n_clusters in allowed:
-                totals = np.bincount([trial.n_clusters for trial in trials], probabilities, 1 + MAX_CLUSTERS)
-                counts = allowed or range(1, max(trial.n_clusters for trial in trials) + 1)
-                return decision, {count: float(totals[count]) for count in counts}
-    raise ValueError(
-        Message("No mixture with ", asked, " could be fitted to these rows. Ask for fewer clusters.")
-    )
-
-
 def _tallies(n_clusters: int, labels: Ints, uncertainty: Floats) -> Floats:
     return np.array(
         [np.bincount(labels, each, n_clusters) for each in (None, uncertainty, uncertainty > 0.1)]
     )
-
-
-def _model(
-    X: Any,
-    labels: Any,
-    sample_weight: Any,
-    sample: Sample,
-    sample_labels: Ints,
-    seed: int,
-    training: Training,
-) -> Any:
-    """EM from the clusters, in the family of the best BIC among those that stay nearest to them."""
-    rungs = ladder_for(sample, training.used_kinds).started_from(sample_labels)
-    family = None if is_mixed(training.used_kinds) else "EII"
-    if rungs:
-        found = [rung.membership.argmax(axis=1) for rung in rungs]
-        agreements = adjusted_rand(overlaps([sample_labels], found, sample.weights))[0]
-        near = [
-            rung
-            for rung, agreement in zip(rungs, agreements, strict=True)
-            if agreement > agreements.max() - 0.05
-        ]
-        family = best_by_bic(near).family
-    with warnings.catch_warnings(action="ignore"):
-        model = from_labels(family, labels, seed, named_kinds(training)).fit(X, sample_weight=sample_weight)
-    return model.set_params(init="auto", n_components=model.n_components_)

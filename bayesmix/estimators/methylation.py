@@ -17,6 +17,7 @@ from bayesmix.estimators.counts import takes_coverage
 from bayesmix.estimators.lazy import has_row_results, per_row, summed
 from bayesmix.estimators.training import Training
 from bayesmix.runtime.arrays import Floats, Ints
+from bayesmix.runtime.messages import Field, Message
 from bayesmix.runtime.notices import warn
 from bayesmix.runtime.progress import progress
 
@@ -61,6 +62,14 @@ def check_beta_values(table: Table) -> None:
 
 def _check_proportions(table: Table) -> None:
     check_proportions(table.values, table.place)
+
+
+def refuse_counts(values: Floats) -> None:
+    """Gaussian components have no use for coverage."""
+    if holds_counts(values):
+        raise ValueError(
+            Message("coverage is for ratios of reads. Pass ", Field("distribution", "beta"), ".")
+        )
 
 
 def refuse_equal_rows(sample: Sample) -> None:

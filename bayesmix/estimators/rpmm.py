@@ -10,20 +10,19 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
 from bayesmix.data.columns import left_out_note, recording_steps
-from bayesmix.data.coverage import holds_counts
 from bayesmix.data.fingerprint import row_fingerprints
 from bayesmix.data.probes import with_probes
 from bayesmix.data.sample import Sample, group_equal_rows
 from bayesmix.data.table import ALL_EQUAL, Table
 from bayesmix.distributions.beta.distribution import BetaDistribution
 from bayesmix.distributions.beta_binomial.distribution import BetaBinomialDistribution
-from bayesmix.estimators import beta, checks, gaussian, methylation
+from bayesmix.estimators import beta, checks, gaussian, methylation, rpmm_summary
 from bayesmix.estimators.beta import BetaMixture
 from bayesmix.estimators.counts import as_fitted, coverage_in, distribution_for, takes_coverage
 from bayesmix.estimators.fitted import Parameter, all_or_nothing
 from bayesmix.estimators.gaussian import GaussianMixture
 from bayesmix.estimators.methylation import CrossChecked
-from bayesmix.estimators.summary import Summary, missing_cells
+from bayesmix.estimators.summary import Summary
 from bayesmix.estimators.training import Training
 from bayesmix.fitting import real_splits, splitting
 from bayesmix.fitting.independent.layout import PRECISION
@@ -31,7 +30,7 @@ from bayesmix.fitting.independent.normal import normal_model
 from bayesmix.fitting.model import WEIGHT
 from bayesmix.fitting.novelty import Reach, reach_of
 from bayesmix.fitting.rows import Rows
-from bayesmix.fitting.splitting import ROOT, SPLIT, TOO_DEEP, Evidence, Node, SplitRule, children_of, depth_of
+from bayesmix.fitting.splitting import SPLIT, TOO_DEEP, Evidence, Node, SplitRule, depth_of
 from bayesmix.fitting.wide import independent_rows
 from bayesmix.runtime.arrays import Floats, Ints
 from bayesmix.runtime.messages import Field, Message
@@ -186,10 +185,8 @@ class RPMM(CrossChecked, ClusterMixin, BaseEstimator):
         used, scaling = list(range(table.values.shape[1])), None
         if distribution == "beta":
             methylation.check_beta_values(table)
-        elif holds_counts(table.values):
-            raise ValueError(
-                Message("coverage is for ratios of reads. Pass ", Field("distribution", "beta"), ".")
-            )
+        else:
+            methylation.refuse_counts(table.values)
         self._distribution = distribution_for(table.values, self.margin) if distribution == "beta" else None
         notes = methylation.check_layout(table)
         if distribution == "gaussian":
@@ -456,44 +453,10 @@ class RPMM(CrossChecked, ClusterMixin, BaseEstimator):
             It prints as text, and shows as HTML in a notebook.
         """
         check_is_fitted(self)
-        n, nodes = len(self.labels_), self.nodes_
-        certainty, columns, notes = self._certainty()
-        facts = {
-            "rows": f"{n:,}",
-            "features": f"{len(self.columns_):,}",
-            **missing_cells(self.n_missing_, n * self.n_features_in_),
-            "criterion": self.criterion,
-            "depth": str(nodes["depth"].max()),
-            "rows under 90% sure": f"{np.count_nonzero(self.uncertainty_ > 0.1):,}",
-            **certainty,
-        }
-        sizes = np.bincount(self.labels_, minlength=self.n_components_)
-        leaves = nodes.loc[self.leaves_, ["weight", "status"]].assign(rows=sizes, **columns)
-        leaves = leaves.reset_index(names="leaf").rename_axis("cluster")
-        count = "1 leaf" if self.n_components_ == 1 else f"{self.n_components_} leaves"
-        kind = "Gaussian" if self._distribution is None else self._distribution.name.replace("_", "-")
-        title = f"RPMM of {kind} components with {count}"
-        table = leaves[["leaf", "weight", "rows", *columns, "status"]]
-        return Summary(title, facts, {"Leaves": table}, self._notes + notes)
+        return rpmm_summary.summarise(self)
 
     def __str__(self) -> str:
-        if not hasattr(self, "_nodes"):
-            return repr(self)
-        indents, heads, tails = {ROOT: ("", "")}, [], []
-        for node in self._nodes:
-            own, inherited = indents[node.name]
-            left, right = children_of(node.name)
-            indents[left] = f"{inherited}├─ ", f"{inherited}│  "
-            indents[right] = f"{inherited}└─ ", f"{inherited}   "
-            heads.append(own + node.name)
-            outcome = f"split, gaining {node.bic_one - node.bic_two:,.1f}"
-            if node.status == SPLIT and self._tested:
-                outcome = f"split: {node.evidence}"
-            elif node.status != SPLIT:
-                outcome = f"cluster {self.leaves_.index(node.name)}: {node.status}"
-            tails.append(f"{node.weight:8,.1f}  {outcome}")
-        width = max(map(len, heads))
-        return "\n".join(f"{head:<{width}}{tail}" for head, tail in zip(heads, tails, strict=True))
+        return rpmm_summary.outline(self) if hasattr(self, "_nodes") else repr(self)
 
 
 def _distinct_rows(values: Floats, weights: Floats) -> tuple[Sample, Ints, Ints]:

@@ -1,7 +1,7 @@
 """Read counts of methylated reads from Bismark, methylKit and bedMethyl files."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -60,7 +60,12 @@ _FORMATS = (
 
 
 def read_methylation_counts(
-    paths: Paths, min_coverage: int = 1, top: int | None = None, *, max_missing: float | None = None
+    paths: Paths,
+    min_coverage: int = 1,
+    top: int | None = None,
+    *,
+    max_missing: float | None = None,
+    only: Iterable[str] | None = None,
 ) -> Counts:
     """Read sequencing counts from Bismark, methylKit or bedMethyl files, one for each sample.
 
@@ -75,6 +80,8 @@ def read_methylation_counts(
     max_missing : float, optional
         Drop sites that are missing in a greater share of the samples. The default is 0.2 with `top`,
         and otherwise 1.
+    only : list of str, optional
+        Keep no sites but these, such as a model's `columns_`. It applies last.
 
     Returns
     -------
@@ -121,6 +128,9 @@ def read_methylation_counts(
         if not len(order):
             remedy = "Lower ", Field("min_coverage"), " or raise ", Field("max_missing"), "."
             raise ValueError(Message(f"No site has {min_coverage} reads in enough samples. ", *remedy))
+        if only is not None:
+            wanted = [only] if isinstance(only, str) else list(only)
+            order = order[_site_names(sites[order], chromosomes).isin(wanted)]
         if len(files) * len(order) > MOST_CELLS:
             cause = f"The files give more than {MOST_CELLS:,} values. Keep fewer sites with "
             raise ValueError(Message(cause, Field("top"), "."))

@@ -68,7 +68,8 @@ def file_blocks(path: Path, name: str, options: Options, stack: ExitStack) -> Bl
         return _without(options.drop, _annotated(path, options.probes))
     source = sources.open_source(path, replace(options.form, header=_is_header), streamed=True)
     if count_format(source) and "chr" in source.head([0])[0][0].lower():
-        raise ValueError("It holds counts of reads, not beta values. Read it with read_methylation_counts.")
+        reader = Field("read_methylation_counts")
+        raise ValueError(Message("It holds counts of reads, not beta values. Read it with ", reader, "."))
     layout = find_layout(source, options.probes, name, options.drop)
     if not layout.columns:
         return Blocks([], {DROPPED: layout.left_out[DROPPED]}, iter(()))

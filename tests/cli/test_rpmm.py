@@ -123,3 +123,37 @@ def test_fit_takes_beta_components(X, n_probes, capsys):
     assert len(list(Path("out").glob("*.png"))) == 4
     assert main([*arguments, "other", "--family", "VVV"]) == 1
     assert "--family VVV is not for beta components" in capsys.readouterr().err
+
+
+def write_reads(folder, ratios, seed):
+    Path(folder).mkdir()
+    random, places = np.random.default_rng(seed), 100 * np.arange(1, 1 + ratios.shape[1])
+    for name, row in ratios.fillna(0.5).iterrows():
+        methylated = random.binomial(reads := random.integers(1, 30, len(row)), row)
+        columns = ["chr1", places, places, 100 * methylated / reads, methylated, reads - methylated]
+        lines = pd.DataFrame(dict(enumerate(columns))).sample(frac=0.95, random_state=random)
+        lines.to_csv(f"{folder}/{name}.cov", sep="\t", header=False, index=False)
+
+
+def test_files_of_reads_are_clustered_and_predicted_with_their_coverage(X, capsys):
+    write_reads("old", X, 0)
+    write_reads("new", X.iloc[::9], 1)
+    assert main(["rpmm", "old", "--counts", "--min-coverage", "3", "--top", "40", "--out", "out"]) == 0
+    ratios, reads = bm.read_methylation_counts("old", 3, 40)
+    tree = bm.RPMM().fit(ratios, coverage=reads)
+    assert tree.n_components_ > 1
+    assert str(tree) in capsys.readouterr().out
+
+    assert main(["predict", "out/model.nc", "new", "--out", "predicted"]) == 0
+    ratios, reads = (part.reindex(columns=ratios.columns) for part in bm.read_methylation_counts("new", 3))
+    written = pd.read_csv("predicted/membership.csv", index_col=0).filter(regex=r"^p\d")
+    np.testing.assert_allclose(written, tree.predict_proba(ratios, coverage=reads))
+
+    for options, cause in [
+        ([], "rpmm --counts"),
+        (["--min-coverage", "3"], "Add --counts"),
+        (["--counts", "--distribution", "gaussian"], "--distribution does not apply"),
+        (["--counts", "--max-detection-p", "0"], "--max-detection-p does not apply"),
+    ]:
+        assert main(["rpmm", "new", "--out", "refused", *options]) == 1
+        assert cause in capsys.readouterr().err

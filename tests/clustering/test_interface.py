@@ -187,3 +187,9 @@ def test_em_is_set_beside_it_whatever_its_count(fit, n_components):
 @pytest.mark.filterwarnings("ignore")
 def test_scikit_learns_checks():
     check_estimator(bm.Clustering())
+
+
+def test_the_membership_table_is_of_the_fitted_rows_by_default():
+    X = load_iris(as_frame=True).data.rename(index="flower {}".format)
+    fit = bm.Clustering(2).fit(X)
+    assert fit.membership_table().equals(fit.membership_table(X))

@@ -62,7 +62,7 @@ def cluster(
         from bayesmix.cli.categories import categories_for, distribution_for
         from bayesmix.cli.datasets import Dataset, weights_to_fit
         from bayesmix.cli.opening import check_place, open_dataset
-        from bayesmix.clustering.estimator import MAX_CLUSTERS
+        from bayesmix.clustering.steps import MAX_CLUSTERS
         from bayesmix.data.proportions import look_like_probes
         from bayesmix.estimators.lazy import without_rows
 
@@ -96,9 +96,8 @@ def cluster(
         summary = replace(summary, notes=tuple(map(options.reworded, summary.notes)))
         report = f"{data.describe(model.columns_)}\n\n{summary}\n"
         in_memory = isinstance(data, Dataset)
-        _, plotted, counted = data.write_membership(
-            (model if in_memory else without_rows(model)).membership_table, folder
-        )
+        classify = (lambda _: model.membership_table()) if in_memory else without_rows(model).membership_table
+        _, plotted, counted = data.write_membership(classify, folder)
         _write_tables(model, data if in_memory else None, folder)
         bm.save(
             model, folder / "model.nc", metadata={"methylation": inputs.BETA_VALUES} if methylation else None

@@ -49,8 +49,8 @@ def predict(
         from bayesmix.io.saving.files import read_metadata
 
         check_place(file, out, scheduler)
-        saved, scale = bm.load(model), read_metadata(model).get("methylation")
-        if adjusted := read_metadata(model).get("adjusted_for"):
+        saved, metadata = bm.load(model), read_metadata(model)
+        if adjusted := metadata.get("adjusted_for"):
             raise ValueError(
                 f"{model.name} was fitted to values adjusted for {adjusted}, unlike {file.name}. "
                 "Cluster the old and new samples together."
@@ -69,12 +69,12 @@ def predict(
         form = inputs.form(context)
         is_beta = hasattr(fit, "alpha_") and look_like_probes(wanted)
         plain = not exclude and header is None
-        is_methylation = scale or probes or drop or max_detection_p is not None
+        is_methylation = "methylation" in metadata or probes or drop or max_detection_p is not None
         if is_methylation or (is_beta and plain and not holds_parquet(file)):
             if not plain:
                 raise ValueError("A methylation file takes neither --exclude nor --header. Use --drop.")
             form |= {"probes": probes, "drop": inputs.names(drop), "max_detection_p": max_detection_p}
-            data = _read_probes(file, wanted, scale, form)
+            data = _read_probes(file, wanted, metadata, form)
         else:
             kinds = fit.training_.used_kinds or ()
             text = [name for name, kind in zip(wanted, kinds, strict=False) if kind.is_text]
@@ -92,14 +92,19 @@ def predict(
     print(f"{report}\nResults are in {out}")
 
 
-def _read_probes(file: Path, wanted: list[str], scale: str | None, form: dict[str, Any]) -> Any:
+def _read_probes(file: Path, wanted: list[str], metadata: dict[str, str], form: dict[str, Any]) -> Any:
     """Read the model's probes from a file, on the model's scale. Up to half of them may be absent."""
     import bayesmix as bm
     from bayesmix.cli.datasets import Dataset
     from bayesmix.data.probes import site_of, with_probes
 
-    X = bm.read_methylation(file, only=[*map(site_of, wanted)] or None, **form)
-    X = with_probes(X, wanted, file.name)[wanted] if wanted else X
+    if (scale := metadata.get("methylation")) == inputs.COUNTS:
+        inputs.refuse_with_counts(form)
+        ratios, reads = bm.read_methylation_counts(file, int(metadata.get("min_coverage", 1)), only=wanted)
+        X = bm.with_coverage(with_probes(ratios, wanted, file.name)[wanted], reads.reindex(columns=wanted))
+    else:
+        X = bm.read_methylation(file, only=[*map(site_of, wanted)] or None, **form)
+        X = with_probes(X, wanted, file.name)[wanted] if wanted else X
     X = bm.beta_to_m(X, inputs.M_MARGIN) if scale == inputs.M_VALUES else X
     return Dataset(X, X.iloc[:, :0], None, [])
 

@@ -42,6 +42,12 @@ def rpmm(
     max_missing: Annotated[
         float, typer.Option(metavar="SHARE", min=0, max=1, help="Drop probes that are missing more often.")
     ] = 0.2,
+    counts: Annotated[
+        bool, typer.Option("--counts", help="The files hold reads: Bismark, methylKit or bedMethyl.")
+    ] = False,
+    min_coverage: Annotated[
+        int, typer.Option(metavar="N", min=1, help="With --counts, a site with fewer reads is missing.")
+    ] = 1,
     probes: inputs.Probes = None,
     drop: inputs.Drop = None,
     max_detection_p: inputs.MaxDetectionP = None,
@@ -88,18 +94,27 @@ def rpmm(
         known = None if covariates is None else _read_covariates(covariates, files[0], codes)
         form = inputs.form(context)
         form |= {"probes": probes, "drop": inputs.names(drop), "max_detection_p": max_detection_p}
-        X = bm.read_methylation(files, top, _read_names(exclude), max_missing, **form)
-        counts = ", ".join(f"{n:,} {why.replace('_', ' ')}" for why, n in X.attrs["probes"].items())
-        if nuisances := inputs.names(adjust):
-            X, counts = (
-                _adjusted(X, known, nuisances, codes),
-                f"{counts}; adjusted for {', '.join(nuisances)}",
+        if counts:
+            unfit = {"adjust": adjust, "exclude": exclude, "distribution": tree.distribution != "beta"}
+            inputs.refuse_with_counts(form | unfit)
+            X = bm.with_coverage(
+                *bm.read_methylation_counts(files, min_coverage, top, max_missing=max_missing)
             )
+            heading = f"Sites: {X.shape[1]:,} kept"
+        elif min_coverage > 1:
+            raise ValueError("--min-coverage is for files of reads. Add --counts.")
+        else:
+            X = bm.read_methylation(files, top, _read_names(exclude), max_missing, **form)
+            steps = (f"{n:,} {why.replace('_', ' ')}" for why, n in X.attrs["probes"].items())
+            heading = f"Probes: {', '.join(steps)}"
+        if nuisances := inputs.names(adjust):
+            X = _adjusted(X, known, nuisances, codes)
+            heading += f"; adjusted for {', '.join(nuisances)}"
         X = X if tree.distribution == "beta" else bm.beta_to_m(X, inputs.M_MARGIN)
         tree.fit(X)
 
         tables = {"membership": tree.membership_table(), "nodes": tree.nodes_}
-        report = f"Probes: {counts}\n\n{tree.summary()}\n\nTree\n{tree}\n"
+        report = f"{heading}\n\n{tree.summary()}\n\nTree\n{tree}\n"
         if refits:
             at = tables["membership"].columns.get_loc("stability") + 1
             tables["membership"].insert(at, "refit_stability", tree.refit_stability(X, refits))
@@ -112,8 +127,13 @@ def rpmm(
         for name, table in tables.items():
             write_csv(table, folder / f"{name}.csv")
         scale = inputs.BETA_VALUES if tree.distribution == "beta" else inputs.M_VALUES
-        adjusted = {"adjusted_for": ", ".join(nuisances)} if nuisances else {}
-        bm.save(tree, folder / "model.nc", metadata={"methylation": scale, **adjusted})
+        metadata = (
+            {"methylation": inputs.COUNTS, "min_coverage": str(min_coverage)}
+            if counts
+            else {"methylation": scale}
+        )
+        metadata |= {"adjusted_for": ", ".join(nuisances)} if nuisances else {}
+        bm.save(tree, folder / "model.nc", metadata=metadata)
         if plots:
             _draw(tree, X, known, tables, folder)
     print(f"{report}\nResults are in {out}")
