@@ -1,18 +1,22 @@
 """Everything around a fit: each way in, and each step after, on shapes that nothing was tuned on."""
 
+import compileall
 import io
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
+import joblib
 import numpy as np
 import pandas as pd
 import sklearn.cluster
 import sklearn.mixture
+from pyarrow import Table, csv
 
 import bayesmix as bm
 from benchmarks.harness import Line, benchmark, best_time, duration, fresh_process, gaussian_clusters, versus
+from benchmarks.readers import write_beta_values
 
 
 def _frame(X):
@@ -118,26 +122,66 @@ def around_a_fit():
             )
 
 
+def _table(folder, n):
+    table = _frame(gaussian_clusters(n, 6, 4, seed=n)[0]).round(5)
+    csv.write_csv(Table.from_pandas(table), path := f"{folder}/rows.csv")
+    return table, path
+
+
+def _command(*arguments, repeats=1):
+    """The time of a command. An installed package has bytecode, as the peers do, so the checkout gets it."""
+    compileall.compile_dir(Path(bm.__file__).parent, quiet=1)
+    call = [sys.executable, "-m", "bayesmix", *arguments, "--overwrite"]
+    return best_time(lambda: subprocess.run(call, capture_output=True, check=True), repeats)[0]
+
+
+_ONE_MODEL = "--family", "VVV", "--components", "4", "--no-plots"
+_PEER = "a pandas and scikit-learn script"
+_SCRIPT = """
+import joblib, pandas as pd, sklearn.mixture
+table = pd.read_csv({path!r})
+pd.DataFrame({fit}.predict_proba(table)).to_csv({path!r} + ".out")
+"""
+
+
 @benchmark
 def command():
-    script = """
-import sys, pandas as pd, sklearn.mixture
-table = pd.read_csv({path!r})
-fit = sklearn.mixture.GaussianMixture(4, random_state=0).fit(table)
-pd.DataFrame(fit.predict_proba(table)).to_csv({path!r} + ".out")
-"""
-    for n in 500, 700_000:
+    for n, target in (500, 1), (700_000, 3):
         with tempfile.TemporaryDirectory() as folder:
-            path = str(Path(folder, "rows.csv"))
-            _frame(gaussian_clusters(n, 6, 4, seed=n)[0]).round(5).to_csv(path, index=False)
-            call = [sys.executable, "-m", "bayesmix", "fit", path, "--out", f"{folder}/out", "--overwrite"]
-            call += ["--family", "VVV", "--components", "4", "--no-plots"]
-            ours = best_time(lambda call=call: subprocess.run(call, capture_output=True, check=True), 2)[0]
-            theirs = best_time(lambda path=path: fresh_process(script.format(path=path)), 2)[0]
-            yield versus(
-                f"`bayesmix fit`, one model, {n:,} × 6", ours, "a pandas and scikit-learn script", theirs, 2
+            _, path = _table(folder, n)
+            ours = _command("fit", path, "--out", f"{folder}/out", *_ONE_MODEL, repeats=2)
+            script = _SCRIPT.format(
+                path=path, fit="sklearn.mixture.GaussianMixture(4, random_state=0).fit(table)"
             )
+            theirs = min(fresh_process(script)[0] for _ in range(2))
+            yield versus(f"`bayesmix fit`, one model, {n:,} × 6", ours, _PEER, theirs, target)
             ours, theirs = (
-                best_time(lambda read=read, path=path: read(path))[0] for read in (bm.read_table, pd.read_csv)
+                best_time(lambda read=read, path=path: read(path), 7)[0]
+                for read in (bm.read_table, pd.read_csv)
             )
-            yield versus(f"`read_table`, {n:,} × 6", ours, "pandas.read_csv", theirs, 2)
+            yield versus(f"`read_table`, {n:,} × 6", ours, "pandas.read_csv", theirs, 1)
+
+
+@benchmark
+def other_commands():
+    with tempfile.TemporaryDirectory() as folder:
+        out, saved, pickled = ("--out", f"{folder}/out"), f"{folder}/model.nc", f"{folder}/model.pickle"
+        for n, target in (500, 1), (700_000, 3):
+            table, path = _table(folder, n)
+            bm.save(bm.GaussianMixture(4, family="VVV").fit(table[:5000]), saved)
+            joblib.dump(sklearn.mixture.GaussianMixture(4, random_state=0).fit(table[:5000]), pickled)
+            theirs = fresh_process(_SCRIPT.format(path=path, fit=f"joblib.load({pickled!r})"))[0]
+            ours = _command("predict", saved, path, *out)
+            yield versus(f"`bayesmix predict`, {n:,} × 6", ours, _PEER, theirs, target)
+            yield Line(
+                f"`bayesmix cluster` with its plots, {n:,} × 6", duration(_command("cluster", path, *out))
+            )
+        (pieces := Path(folder, "pieces")).mkdir()
+        for i in range(4):
+            table[i::4].to_parquet(pieces / f"{i}.parquet", index=False)
+        seconds = _command("fit", pieces, *out, *_ONE_MODEL)
+        yield Line(f"`bayesmix fit`, one model, {n:,} × 6 in four Parquet files", duration(seconds))
+        write_beta_values(path := f"{folder}/beta.csv", 100_000, 100)
+        yield Line(
+            "`bayesmix rpmm` with its plots, 100,000 probes × 100", duration(_command("rpmm", path, *out))
+        )

@@ -1,5 +1,6 @@
 """Result tables as CSV that is safe to open in a spreadsheet."""
 
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -29,12 +30,20 @@ def write_csv(frame: pd.DataFrame, path: Path, *, index: bool = True) -> None:
     header = _as_cells(pd.Series([str(name) for name in names])).to_pylist()
     table = pa.table([_as_cells(column) for column in columns], names=header)
     batches = table.to_batches(max(1, _CELLS_AT_ONCE // len(names))) or [table]
+    spelled: list[pa.Buffer] = []
+
+    def tasks() -> Iterator[Callable[[], pa.Buffer]]:
+        """The threads share the spelling of the numbers, and the one that fetches tasks writes the text."""
+        for i, batch in enumerate(batches):
+            file.writelines(spelled)
+            spelled.clear()
+            yield partial(_as_csv, batch, i == 0)
+
     with open(path, "wb") as file, progress(f"Writing {Path(path).name}", len(table), "rows") as bar:
-        # Spelling the numbers is most of the work, so it is shared among the threads.
-        texts = in_order(partial(_as_csv, batch, i == 0) for i, batch in enumerate(batches))
-        for batch, text in zip(batches, texts, strict=True):
-            file.write(text)
+        for batch, text in zip(batches, in_order(tasks()), strict=True):
+            spelled.append(text)
             bar.update(len(batch))
+        file.writelines(spelled)
 
 
 def _as_csv(batch: pa.RecordBatch, header: bool) -> pa.Buffer:
