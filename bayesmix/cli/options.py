@@ -1,8 +1,9 @@
 """Options that several commands take."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -26,6 +27,10 @@ _WORDS = {"X": "The table", "pareto_k": "", "read_methylation_counts": "bayesmix
 def reworded(message: str | Exception) -> str:
     """A message from the library, with the command's options in place of Python's arguments."""
     return Message(message).worded(_as_option)
+
+
+def reworded_summary(summary: Any) -> Any:
+    return replace(summary, notes=tuple(map(reworded, summary.notes)))
 
 
 def _as_option(field: Field) -> str:

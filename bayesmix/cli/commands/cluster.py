@@ -1,7 +1,6 @@
 """``bayesmix cluster``."""
 
 from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -92,8 +91,7 @@ def cluster(
                 data.warn_of_codes(model.distribution)
         model.fit(data.features, sample_weight=weights_to_fit(data, survey_weights))
 
-        summary = model.summary()
-        summary = replace(summary, notes=tuple(map(options.reworded, summary.notes)))
+        summary = options.reworded_summary(model.summary())
         report = f"{data.describe(model.columns_)}\n\n{summary}\n"
         in_memory = isinstance(data, Dataset)
         classify = (lambda _: model.membership_table()) if in_memory else without_rows(model).membership_table

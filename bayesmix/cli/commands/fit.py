@@ -1,7 +1,6 @@
 """``bayesmix fit``."""
 
 from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -102,7 +101,7 @@ def fit(
             data.warn_of_codes(wanted)
         model.fit(data.features, sample_weight=weights_to_fit(data, survey_weights))
 
-        report = f"{data.describe(model.columns_)}\n\n{_worded(model.summary())}\n"
+        report = f"{data.describe(model.columns_)}\n\n{options.reworded_summary(model.summary())}\n"
         classify = (without_rows(model) if file.is_dir() else model).membership_table
         _, plotted, counted = data.write_membership(classify, folder)
         write_csv(model.selection_, folder / "selection.csv", index=False)
@@ -113,16 +112,12 @@ def fit(
                 report += f"\nThe plots show a random sample of {len(plotted):,} rows.\n"
         if posterior:
             sampled = bm.sample_posterior(model, data.features, draws=draws or 1000, random_state=seed)
-            report += f"\n{_worded(sampled.summary())}\n"
+            report += f"\n{options.reworded_summary(sampled.summary())}\n"
             _write_posterior(sampled, data, folder)
             if plots:
                 _draw(POSTERIOR_PLOTS, sampled, folder)
         (folder / "summary.txt").write_text(report, encoding="utf-8")
     print(f"{report}\nResults are in {out}")
-
-
-def _worded(summary: Any) -> Any:
-    return replace(summary, notes=tuple(map(options.reworded, summary.notes)))
 
 
 def _write_posterior(posterior: Any, data: Any, folder: Path) -> None:
