@@ -15,6 +15,8 @@ from bayesmix.bayes.pointwise import Pointwise
 from bayesmix.runtime.arrays import Floats
 
 _SUSPECTS = 20
+_CACHED_NUMBERS = 64_000
+_MOST_RANGE = 600.0  # Of log densities whose ratios float64 can hold and sum.
 _MOST_COPIES = 10_000_000
 
 
@@ -31,18 +33,36 @@ def _pareto_fit(excesses: Floats) -> tuple[Floats, Floats]:
     return (size * shape + 5) / (size + 10), -shape / rate
 
 
-def _smoothed(log_density: Floats) -> Floats:
-    """From (draws, rows): each row's elpd, its log density under the posterior, and its Pareto k."""
-    n_draws = len(log_density)
-    size = int(3 * np.sqrt(n_draws)) if n_draws > 225 else n_draws // 5
+def _tails(log_density: Floats, size: int) -> tuple[Floats, Floats, Floats]:
+    """From (draws, rows): each row's `size` + 1 least values, rising, and two logarithms of sums.
+
+    The first sum is of all the densities, and the second of the inverses of those outside the least `size`.
+    """
     by_row = log_density.T.copy()
     by_row.partition(size, axis=1)
-    by_row[:, :size].sort(axis=1)
-    low, high = by_row[:, :1].copy(), by_row.max(axis=1, keepdims=True)
-    fitted = high[:, 0] + np.log(np.exp(by_row - high).mean(axis=1))
+    least, rest = np.sort(by_row[:, : size + 1], axis=1), by_row[:, size:]
+    cutoff, high = least[:, -1:], rest.max(axis=1, keepdims=True)
+    if (high - cutoff).max() < _MOST_RANGE:  # Then one exponential serves both sums.
+        rest -= cutoff
+        densities = np.log(np.exp(rest, out=rest).sum(axis=1)) + cutoff[:, 0]
+        inverses = np.log(np.reciprocal(rest, out=rest).sum(axis=1)) - cutoff[:, 0]
+    else:
+        densities, inverses = logsumexp(rest, axis=1), logsumexp(-rest, axis=1)
+    lesser = np.exp(least[:, :-1] - densities[:, None]).sum(axis=1)
+    return least, densities + np.log1p(lesser), inverses
+
+
+def _smoothed(log_density: Floats) -> Floats:
+    """From (draws, rows): each row's elpd, its log density under the posterior, and its Pareto k."""
+    n_draws, n_rows = log_density.shape
+    size = int(3 * np.sqrt(n_draws)) if n_draws > 225 else n_draws // 5
+    step = max(8, _CACHED_NUMBERS // n_draws)
+    parts = (_tails(log_density[:, start : start + step], size) for start in range(0, n_rows, step))
+    least, densities, inverses = map(np.concatenate, zip(*parts, strict=True))
+    low, high, fitted = least[:, :1], log_density.max(axis=0)[:, None], densities - np.log(n_draws)
     # The importance ratios are 1 / density, scaled to at most 1. The largest `size` are their tail.
-    ratios, logs = np.exp(low - by_row), low - by_row[:, size - 1 :: -1]
-    tail, cutoff = ratios[:, size - 1 :: -1], ratios[:, [size]]
+    logs = low - least[:, size - 1 :: -1]
+    tail, cutoff = np.exp(logs), np.exp(low - least[:, size:])
     with np.errstate(all="ignore"):
         shape, scale = (found[:, None] for found in _pareto_fit(tail - cutoff))
         quantiles = scale * np.expm1(-shape * np.log1p(-(np.arange(size) + 0.5) / size)) / shape
@@ -51,7 +71,7 @@ def _smoothed(log_density: Floats) -> Floats:
         smoothed = np.where(varies & (quantiles > 0), np.log(cutoff + quantiles).clip(max=0), logs)
     # Outside the tail, each ratio times its density is the same.
     sums = np.logaddexp(np.log(n_draws - size), logsumexp(smoothed - logs, axis=1))
-    elpd = low[:, 0] + sums - np.log(ratios[:, size:].sum(axis=1) + np.exp(smoothed).sum(axis=1))
+    elpd = low[:, 0] + sums - np.log(np.exp(low[:, 0] + inverses) + np.exp(smoothed).sum(axis=1))
     return np.stack([elpd, fitted, np.where(varies, np.nan_to_num(shape, nan=np.inf), 0)[:, 0]])
 
 
