@@ -20,6 +20,8 @@ from bayesmix.runtime.threads import check_cancelled, parallel_map
 
 _BLOCK_NUMBERS = 1_000_000
 _SHARING = 32
+MAX_CO_CLUSTERED = 10_000
+_CO_CLUSTERING_DRAWS = 1000
 
 
 @kernel
@@ -109,6 +111,37 @@ class Pointwise:
     def average(self) -> Floats:
         """The memberships' mean over the draws, (components, rows)."""
         return np.concatenate(self.over(lambda _, __, shares: shares.mean(axis=0)), axis=1)
+
+    def quantiles(self, levels: Any) -> Floats:
+        """The memberships' quantiles over the draws, (levels, rows, components)."""
+        places = np.array(levels) * (self.n_draws - 1)
+        below, step = places.astype(np.int64), places % 1
+
+        def ends(_: slice, __: Floats, shares: Floats) -> Floats:
+            ordered = np.ascontiguousarray(shares.T)
+            ordered.sort()  # NumPy sorts in a third of the time that its quantile takes.
+            return ordered[..., below] * (1 - step) + ordered[..., below + 1] * step
+
+        return np.moveaxis(np.concatenate(self.over(ends)), 2, 0)
+
+    def co_clustering(self, n_clusters: int) -> Floats:
+        """The probability that two rows share one of the first `n_clusters` components, (rows, rows)."""
+        if (n := len(self.values)) > MAX_CO_CLUSTERED:
+            raise ValueError(
+                f"A table of all pairs is limited to {MAX_CO_CLUSTERED:,} rows, and there are {n:,}. "
+                "Pass the rows of interest as X."
+            )
+        draws = np.arange(0, self.n_draws, -(-self.n_draws // _CO_CLUSTERING_DRAWS))
+        together, step = np.zeros((n, n)), max(1, 10_000_000 // (n * n_clusters))
+        with progress("Pairing rows", len(draws), "draws") as bar:
+            for start in range(0, len(draws), step):
+                part = draws[start : start + step]
+                shares = self.take(part).memberships()[:, :n_clusters].reshape(-1, n)
+                together += shares.T @ shares
+                bar.update(len(part))
+        together /= len(draws)
+        np.fill_diagonal(together, 1)
+        return together
 
 
 class Tabulated(Pointwise):

@@ -10,29 +10,23 @@ import pandas as pd
 import xarray as xr
 from scipy.special import logsumexp
 
-from bayesmix.bayes import loo
+from bayesmix.bayes import loo, report
 from bayesmix.bayes.alignment import with_count
 from bayesmix.bayes.convergence import pareto_notes
 from bayesmix.bayes.draws import Draws, checksums, row_names
 from bayesmix.bayes.modes import modes_of
-from bayesmix.bayes.optimum import better_optimum, paired
 from bayesmix.bayes.pointwise import Pointwise
 from bayesmix.bayes.relabel import Matcher
 from bayesmix.bayes.traces import read_trace
 from bayesmix.data.table import Table
 from bayesmix.distributions.base import Data
 from bayesmix.estimators import checks
-from bayesmix.estimators.mixture_summary import conditions, membership_frame
+from bayesmix.estimators.mixture_summary import membership_frame
 from bayesmix.estimators.pipelines import prepared_rows, split_pipeline
-from bayesmix.estimators.refitting import refit_notes
 from bayesmix.estimators.result import Memberships
 from bayesmix.estimators.summary import Summary
 from bayesmix.runtime.arrays import Floats, Ints
 from bayesmix.runtime.notices import warn
-from bayesmix.runtime.progress import progress
-
-MAX_CO_CLUSTERED = 10_000
-_CO_CLUSTERING_DRAWS, _DRAWS_PER_MODE = 1000, 100
 
 
 class Interval(NamedTuple):
@@ -151,7 +145,7 @@ class Posterior:
         """
         for note in draws.notes:
             warn(note)
-        counted = cls(draws, data)._pointwise(None, labelled=False)
+        counted = cls(draws, data).pointwise(labelled=False)
         if not data.rows.weights.all():
             counted = counted.take(rows=data.rows.weights > 0)
         # This does not bear on the draws, so it waits in the summary until LOO is asked for.
@@ -167,17 +161,7 @@ class Posterior:
         raise AttributeError(f"'Posterior' object has no attribute {name!r}")
 
     def __repr__(self) -> str:
-        return f"<Posterior: {self.n_draws:,} draws of {self._subject}>"
-
-    @property
-    def _subject(self) -> str:
-        specification = self.draws.specification
-        if self.prior is None:
-            return f"your own {specification.distribution.name} mixture with {self.n_components_} components"
-        if self.draws.unlabelled is None:
-            return f"a {specification.title}"
-        kind = specification.distribution.describe(specification.family)
-        return f"a {kind} with an inferred number of components"
+        return f"<Posterior: {self.n_draws:,} draws of {report.subject(self)}>"
 
     @property
     def n_clusters_probability(self) -> pd.Series | None:
@@ -337,8 +321,21 @@ class Posterior:
         same = (places >= 0).all() and np.array_equal(own.values[places], table.values, equal_nan=True)
         return places if same else None
 
-    def _pointwise(self, X: Any, labelled: bool = True) -> Pointwise:
-        """The draws on these rows. What needs no labels also takes the draws of other counts."""
+    def pointwise(self, X: Any = None, labelled: bool = True) -> Pointwise:
+        """Pair the draws with some rows, for computations a block of rows at a time.
+
+        Parameters
+        ----------
+        X : (n, d) array or frame, optional
+            By default, the rows that the posterior was sampled on.
+        labelled : bool
+            Where the number of components was inferred, False takes the draws of every number.
+
+        Returns
+        -------
+        Pointwise
+            It gives the rows' densities and memberships under each draw.
+        """
         table, draws = self.features(X), self.draws if labelled else self.draws.unlabelled or self.draws
         return draws.on(table, None if draws.joint is None else self._places(table))
 
@@ -348,7 +345,7 @@ class Posterior:
         return self._mean_membership(None)
 
     def _mean_membership(self, X: Any) -> Floats:
-        return np.ascontiguousarray(self._pointwise(X).average().T)
+        return np.ascontiguousarray(self.pointwise(X).average().T)
 
     @property
     def labels(self) -> Ints:
@@ -404,7 +401,7 @@ class Posterior:
         (n,) ndarray
             The log of the density averaged over the draws.
         """
-        sums = self._pointwise(X, labelled=False).over(
+        sums = self.pointwise(X, labelled=False).over(
             lambda _, found, __: logsumexp(found, axis=0), membership=False
         )
         return np.concatenate(sums) - np.log(self.n_draws)
@@ -425,7 +422,7 @@ class Posterior:
             Each draw's probabilities of the components.
         """
         step = -(-len(self.draws.flat) // checks.whole_number("count", count))
-        return self._pointwise(None).take(slice(None, None, step), rows).memberships().mT
+        return self.pointwise().take(slice(None, None, step), rows).memberships().mT
 
     def membership_interval(self, prob: float = 0.9, X: Any = None) -> Interval:
         """Find the equal-tailed credible interval of each row's membership of each component.
@@ -442,15 +439,7 @@ class Posterior:
         Interval
             `lower` and `upper`, each (n, K).
         """
-        places = np.array(checks.tails(prob)) * (len(self.draws.flat) - 1)
-        below, step = places.astype(np.int64), places % 1
-
-        def ends(_: slice, __: Floats, shares: Floats) -> Floats:
-            ordered = np.ascontiguousarray(shares.T)
-            ordered.sort()  # NumPy sorts in a third of the time that its quantile takes.
-            return ordered[..., below] * (1 - step) + ordered[..., below + 1] * step
-
-        return Interval(*np.moveaxis(np.concatenate(self._pointwise(X).over(ends)), 2, 0))
+        return Interval(*self.pointwise(X).quantiles(checks.tails(prob)))
 
     def membership_table(self, X: Any = None) -> pd.DataFrame:
         """Tabulate each row's cluster and probabilities.
@@ -487,33 +476,15 @@ class Posterior:
         (n, n) ndarray
             A symmetric matrix of probabilities.
         """
-        pointwise, k = (
-            self._pointwise(X, labelled=False),
-            (self.draws.unlabelled or self.draws).specification.n_components,
-        )
-        if (n := len(pointwise.values)) > MAX_CO_CLUSTERED:
-            raise ValueError(
-                f"A table of all pairs is limited to {MAX_CO_CLUSTERED:,} rows, and there are {n:,}. "
-                "Pass the rows of interest as X."
-            )
-        draws = np.arange(0, self.n_draws, -(-self.n_draws // _CO_CLUSTERING_DRAWS))
-        together, step = np.zeros((n, n)), max(1, 10_000_000 // (n * k))
-        with progress("Pairing rows", len(draws), "draws") as bar:
-            for start in range(0, len(draws), step):
-                part = draws[start : start + step]
-                shares = pointwise.take(part).memberships()[:, :k].reshape(-1, n)
-                together += shares.T @ shares
-                bar.update(len(part))
-        together /= len(draws)
-        np.fill_diagonal(together, 1)
-        return together
+        n_clusters = (self.draws.unlabelled or self.draws).specification.n_components
+        return self.pointwise(X, labelled=False).co_clustering(n_clusters)
 
     @cached_property
     def mode_of_draws(self) -> Ints:
         """The line of `modes` that each draw belongs to, (chains, draws)."""
         data, draws = self.required_data(), self.draws
         matcher = Matcher(draws.specification, data.rows, self.fit.result_.parameters)
-        return modes_of(matcher, self._pointwise(None)).reshape(draws.parameters.shape[:2])
+        return modes_of(matcher, self.pointwise()).reshape(draws.parameters.shape[:2])
 
     @cached_property
     def modes(self) -> pd.DataFrame:
@@ -522,20 +493,12 @@ class Posterior:
         Each has its `share` of the draws, the `lowest` and `highest` share in any one chain, and the number
         of `rows_unlike_em`, which it puts in another cluster than the fit does.
         """
-        numbers, weights = self.mode_of_draws, self.required_data().rows.weights
-        em, lines = self.fit.predict_proba(self.features()), []
-        for mode in range(numbers.max() + 1):
-            shares, members = (numbers == mode).mean(axis=1), np.flatnonzero(numbers == mode)
-            own = self._pointwise(None).take(members[:: -(-len(members) // _DRAWS_PER_MODE)]).average().T
-            unlike = own[:, paired(em, own, self.n_components_)].argmax(axis=1) != em.argmax(axis=1)
-            lines.append([shares.mean(), shares.min(), shares.max(), round(weights @ unlike)])
-        columns = ["share", "lowest", "highest", "rows_unlike_em"]
-        return pd.DataFrame(lines, columns=columns).rename_axis("mode")
+        return report.modes(self)
 
     @cached_property
     def _loo(self) -> tuple[Any, Floats]:
         data = self.required_data()
-        return loo.loo(self._pointwise(None, labelled=False), data.rows.weights, row_names(data))
+        return loo.loo(self.pointwise(labelled=False), data.rows.weights, row_names(data))
 
     @property
     def pointwise_elpd(self) -> Floats:
@@ -562,47 +525,6 @@ class Posterior:
             warn(note)
         return result
 
-    def against(
-        self, membership: Floats, table: Table, prob: float, better: Floats | None, rows: Any = slice(None)
-    ) -> pd.DataFrame:
-        """Set a point estimate's memberships beside the posterior's, as `compare_membership` does.
-
-        Parameters
-        ----------
-        membership : (n, K) array
-            With components numbered as in the posterior.
-        table : Table
-            Its rows, from `features`.
-        prob : float
-            The probability of the credible intervals.
-        better : (n, K) array or None
-            The memberships at a better optimum than the point estimate's, if there is one.
-        rows : slice or array of int
-            The rows to report.
-
-        Returns
-        -------
-        DataFrame
-            The columns of `compare_membership`.
-        """
-        theirs, ours = membership[rows], self.predict_proba(table)[rows]
-        cluster, each = theirs.argmax(axis=1), np.arange(len(theirs))
-        index = (pd.RangeIndex(len(membership)) if table.index is None else table.index)[rows]
-        lower, upper = self.membership_interval(prob, replace(table, values=table.values[rows], index=index))
-        best = (theirs if better is None else better[rows])[each, cluster]
-        columns = {
-            "em_cluster": self._labels(theirs),
-            "em_certainty": theirs[each, cluster],
-            "posterior_cluster": self._labels(ours),
-            "posterior_certainty": ours[each, cluster],
-            "lower": lower[each, cluster],
-            "upper": upper[each, cluster],
-            "overstatement": best - ours[each, cluster],
-            "missed_optimum": theirs[each, cluster] - best,
-            "disagree": cluster != ours.argmax(axis=1),
-        }
-        return pd.DataFrame(columns, index)
-
     def estimates(self, prob: float = 0.9) -> pd.DataFrame:
         """Tabulate EM's estimate of each variable beside the posterior's. Of a matrix, it is the diagonal.
 
@@ -616,29 +538,7 @@ class Posterior:
         DataFrame
             By variable, cluster and feature: `EM`, `mean`, `sd` and the ends of the interval.
         """
-        specification, parts = self.draws.specification, []
-        for name, draws in specification.unpack(self.draws.flat).items():
-            estimate, axes = self.fit.result_.variables[name], specification.dims[name]
-            features = specification.coords(list(self.columns_))[axes[1]] if axes[1:] else [""]
-            if estimate.ndim == 3:
-                name = name.replace("covariances", "variances")
-                estimate, draws = estimate.diagonal(0, 1, 2), draws.diagonal(0, 2, 3)
-            index = pd.MultiIndex.from_product(
-                [[name], specification.as_labels(np.arange(len(estimate))), features],
-                names=["variable", "cluster", "feature"],
-            )
-            columns = [
-                estimate,
-                draws.mean(axis=0),
-                draws.std(axis=0),
-                *np.quantile(draws, checks.tails(prob), axis=0),
-            ]
-            names = ["EM", "mean", "sd", *(f"{100 * tail:g}%" for tail in checks.tails(prob))]
-            parts.append(pd.DataFrame(np.reshape(columns, (5, -1)).T, index, names))
-        found = pd.concat(parts)
-        # With levels in the order of their appearance, pandas takes the index as sorted.
-        codes, levels = zip(*(pd.factorize(found.index.get_level_values(i)) for i in range(3)), strict=True)
-        return found.set_axis(pd.MultiIndex(levels, codes, names=found.index.names))
+        return report.estimates(self, prob)
 
     def summary(self, prob: float = 0.9, X: Any = None, sample_weight: Any = None) -> Summary:
         """Report EM's estimates beside credible intervals, and the rows whose certainty EM overstates most.
@@ -657,46 +557,4 @@ class Posterior:
         """
         if X is not None:
             return self.with_data(X, sample_weight).summary(prob)
-        table, (chains, draws) = self.features(), (self.draws.unlabelled or self.draws).parameters.shape[:2]
-        estimates, em = self.estimates(prob), self.fit.predict_proba(table)
-        optimum = better_optimum(self.fit.result_, self.required_data(), self.membership)
-        better = optimum and optimum.result.classify(table, "membership").membership
-        overstatement = ((em if better is None else better) - self.membership)[
-            np.arange(len(em)), em.argmax(axis=1)
-        ]
-        most = self.against(em, table, prob, better, np.argsort(-overstatement)[:10])
-        most = most.drop(columns=["disagree", *["missed_optimum"] * (optimum is None)])
-        thin = int(self.draws.attributes["thin"])
-        facts = {
-            "draws": f"{chains} chains of {draws:,}, by "
-            + {"nuts": "NUTS", "gibbs": "Gibbs"}.get(sampler := self.draws.attributes["sampler"], sampler)
-            + f", {thin} steps apart" * (thin > 1),
-            "largest R-hat": f"{self.mixing.rhat:.3f}",
-            "least effective draws": f"{self.mixing.ess:,.0f}",
-            "rows under 90% sure": f"{np.count_nonzero(self.uncertainty > 0.1):,} "
-            f"(EM: {np.count_nonzero(em.max(axis=1) < 0.9):,})",
-            "rows in another cluster than EM's": f"{np.count_nonzero(self.labels != self._labels(em)):,}",
-            **(
-                conditions(self.fit.result_)
-                if self.draws.unlabelled is None and self.prior is not None
-                else {}
-            ),
-        }
-        tables = {"Rows whose certainty EM overstates most": most.round(3)} | {
-            name.capitalize(): part.droplevel(0) for name, part in estimates.groupby(level=0, sort=False)
-        }
-        if len(self.modes) > 1:
-            facts["modes"] = ", ".join(f"{share:.1%}" for share in self.modes["share"]) + " of the draws"
-            tables = {"Modes": self.modes.round(3)} | tables
-        if (counts := self.n_clusters_probability) is not None:
-            facts["clusters"] = (
-                f"{self.n_components_}, with probability {counts.max():.2f}; the rest assumes so"
-            )
-            tables = {"Number of clusters": counts[counts > 0].round(3).to_frame()} | tables
-        tables["Weights"] = tables["Weights"].droplevel(1)
-        return Summary(
-            f"Posterior of {self._subject}",
-            facts,
-            tables,
-            refit_notes(self.fit) + (() if optimum is None else (optimum.note,)) + self.notes,
-        )
+        return report.summary(self, prob)

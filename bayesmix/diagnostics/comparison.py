@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from bayesmix.bayes.loo import error_of_sum
 from bayesmix.bayes.optimum import better_optimum, paired
 from bayesmix.bayes.posterior import Posterior
+from bayesmix.bayes.report import membership_gaps
 from bayesmix.clustering.agreement import translation
 from bayesmix.clustering.estimator import Clustering
 from bayesmix.distributions.base import Data
@@ -241,4 +242,4 @@ def compare_membership(fit: Any, posterior: Any, X: Any = None, *, prob: float =
             data = Data(own, fit.result_.specification.rows(own, posterior.data.rows.weights))
             optimum = better_optimum(fit.result_, data, posterior.membership)
     better = optimum and optimum.result.classify(table.select(places), "membership").membership
-    return posterior.against(membership[:, order], table, prob, better)
+    return membership_gaps(posterior, membership[:, order], table, prob, better)

@@ -1,9 +1,8 @@
 """The bootstrap of a mixture's parameters and of its rows' clusters."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
-from itertools import combinations, product
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,9 +10,9 @@ import pandas as pd
 from scipy.optimize import linear_sum_assignment
 from sklearn.utils.validation import check_is_fitted
 
+from bayesmix.bayes.estimates import estimate_names, flat_estimates
 from bayesmix.bayes.target import weighted_rows
 from bayesmix.data.sample import group_equal_rows
-from bayesmix.distributions.base import Variables
 from bayesmix.distributions.specification import Specification
 from bayesmix.estimators import checks
 from bayesmix.estimators.checks import tails
@@ -34,8 +33,6 @@ _TOLERANCE = 1e-3
 _BATCH, _BATCH_CELLS = 50, 100_000
 # Below this many multiplications in a pass, threads would only contend for the interpreter.
 _THREADED_WORK = 2e5
-_MATRIX = "feature", "feature_bis"
-_DIAGONALS = {"covariances": "variances", "scale_matrices": "squared_scales"}
 
 
 class Bootstrap(pd.DataFrame):
@@ -170,7 +167,7 @@ def bootstrap(
     lower, upper = np.quantile(found, ends, axis=0, overwrite_input=True)
     frame = Bootstrap(
         {"estimate": estimates, "se": errors, "lower": lower, "upper": upper},
-        _names(specification, fit.columns_),
+        estimate_names(specification, fit.columns_, triangles=True),
     )
     frame.attrs.update(n_failed=len(failures), notes=refit_notes(fit))
     frame.stability = pd.Series(kept[places] / len(found), table.index, name="stability")
@@ -206,36 +203,6 @@ def _report(failures: list[str], n_resamples: int) -> None:
     warn(f"{cause} They are left out, so the errors are understated. {remedy}")
 
 
-def _flattened(specification: Specification, variables: Variables) -> Iterator[tuple[str, Floats]]:
-    """The variables, where a symmetric matrix gives its diagonal and then a triangle."""
-    for name, values in variables.items():
-        if specification.dims[name][1:] == _MATRIX:
-            yield _DIAGONALS.get(name, f"{name}_diagonal"), values.diagonal(0, -2, -1)
-            yield name, values[..., *np.triu_indices(values.shape[-1], 1)]
-        else:
-            yield name, values
-
-
 def _estimates(specification: Specification, refits: Floats) -> Floats:
-    """Every estimate of each of a stack of parameters, in the order of `_names`."""
-    parts = _flattened(specification, specification.unpack(refits))
-    return np.hstack([values.reshape(len(refits), -1) for _, values in parts])
-
-
-def _names(specification: Specification, features: tuple[str, ...]) -> pd.MultiIndex:
-    coords, names = specification.coords(list(features)), []
-    for variable, (clusters, *dims) in specification.dims.items():
-        places = {
-            variable: [" × ".join(map(str, place)) for place in product(*(coords[dim] for dim in dims))]
-        }
-        if tuple(dims) == _MATRIX:
-            places = {
-                _DIAGONALS.get(variable, f"{variable}_diagonal"): list(features),
-                variable: [" × ".join(pair) for pair in combinations(features, 2)],
-            }
-        names += [
-            (name, k, place) for name in places for k in coords[clusters].tolist() for place in places[name]
-        ]
-    # With levels in order of appearance, pandas takes the index as sorted.
-    codes, levels = zip(*(pd.factorize(pd.Index(level)) for level in zip(*names, strict=True)), strict=True)
-    return pd.MultiIndex(levels, codes, names=["variable", "cluster", "feature"])
+    """Every estimate of each of a stack of parameters."""
+    return np.hstack(list(flat_estimates(specification, refits, triangles=True)))

@@ -304,3 +304,14 @@ def test_pareto_smoothing_equals_arvizs_from_light_tails_to_heavy(n_draws):
     np.testing.assert_allclose(elpd, [*logsumexp(log_density.T + log_weights, axis=1), -3], rtol=1e-11)
     np.testing.assert_allclose(fitted, [*logsumexp(log_density, axis=0, b=1 / n_draws), -3], rtol=1e-11)
     np.testing.assert_allclose(ours, [*pareto_k, 0], atol=1e-7)
+
+
+@pytest.mark.parametrize(("distribution", "family"), [("factor", "VV2"), ("student", "VVV")])
+def test_estimates_are_named_as_the_bootstraps_are(distribution, family):
+    X, labels = blobs((60, 60), d=6, gap=10)
+    fit = bm.Mixture(2, distribution=distribution, family=family, init=labels).fit(X)
+    posterior = sample(fit, X, draws=25, chains=1, thin=1, tune=10)
+    estimates = posterior.estimates()
+    np.testing.assert_allclose(estimates["EM"], bm.bootstrap(fit, X, 19)["estimate"][estimates.index])
+    np.testing.assert_allclose(estimates.loc["means", "mean"], posterior.means_.ravel())
+    assert ("Loadings" if distribution == "factor" else "Squared_scales") in posterior.summary().tables
