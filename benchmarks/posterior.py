@@ -6,6 +6,7 @@ import warnings
 import numpy as np
 
 import bayesmix as bm
+from bayesmix.bayes.optimum import paired
 from bayesmix.distributions.gaussian.family import FAMILIES
 from benchmarks.harness import (
     Line,
@@ -135,10 +136,8 @@ peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
 print(sampled - start, time.perf_counter() - sampled, peak)
 """
     sampling, loo, peak = map(float, fresh_process(code)[1].split())
-    notes = f"sampling {duration(sampling)}, LOO {duration(loo)}"
-    yield Line(
-        "Peak memory of a posterior with LOO, 100,000 × 8", f"{peak:.2f} GB", target="2 GB", notes=notes
-    )
+    yield Line("Peak memory of a posterior with LOO, 100,000 × 8", f"{peak:.2f} GB", target="2 GB")
+    yield versus("LOO, 100,000 × 8", loo, "the sampling", sampling, 1)
 
 
 def _timed(call):
@@ -149,15 +148,50 @@ def _timed(call):
     return time.process_time() - start, result
 
 
+def _watched(fit, X, seed):
+    """A posterior, its wall and CPU times, and whether it gave a warning."""
+    wall, cpu = time.perf_counter(), time.process_time()
+    with warnings.catch_warnings(record=True, action="always") as given:
+        posterior = bm.sample_posterior(fit, X, random_state=seed)
+    return posterior, time.perf_counter() - wall, time.process_time() - cpu, bool(given)
+
+
+def contradictions(one, other):
+    """The rows that two posteriors are both over 90% sure of and put in different clusters, and all such."""
+    theirs = other.membership[:, paired(one.membership, other.membership, one.n_components_)]
+    sure = np.minimum(one.membership.max(axis=1), theirs.max(axis=1)) > 0.9
+    return np.count_nonzero(sure & (one.labels != theirs.argmax(axis=1))), np.count_nonzero(sure)
+
+
+# Mclust has one thread, so its CPU time is its wall time on a quiet machine.
+_MCLUST = """library(mclust); set.seed(1)
+    sum(system.time(Mclust(X, verbose = FALSE))[c("user.self", "sys.self")])"""
+
+
 @benchmark
 def real_posteriors(names=TABLES):
+    rhats, ratios = [], []
     for name in names:
         X = shared_table(f"data/labelled/{name}.csv").drop(columns="label")
         _, fit = _timed(lambda X=X: bm.GaussianMixture().fit(X))
-        seconds, posterior = _timed(lambda fit=fit, X=X: bm.sample_posterior(fit, X))
-        notes = f"{duration(seconds)} of CPU; largest mode {posterior.modes['share'].max():.0%}"
-        work = f"R-hat of the winner's posterior, {name}: {fit.family_}, K = {fit.n_components_}"
-        yield Line(work, f"{posterior.mixing.rhat:.3f}", target="1.01", notes=notes)
+        other, _, _, other_warned = _watched(fit, X, 1)  # It also loads the kernels for the timed run.
+        posterior, wall, cpu, warned = _watched(fit, X, 0)
+        theirs = run_r(_MCLUST, X=X.to_numpy(float))
+        rhats.append(posterior.mixing.rhat)
+        ratios.append(wall / theirs)
+        notes = [
+            f"R-hat {rhats[-1]:.3f}, and {other.mixing.rhat:.3f} with another seed",
+            f"{warned + other_warned} of the two warn",
+            "they contradict each other on {} of {:,} sure rows".format(*contradictions(posterior, other)),
+            f"largest mode {posterior.modes['share'].max():.0%}",
+            f"{duration(cpu)} of CPU",
+        ]
+        work = f"The winner's posterior, {name}: {fit.family_}, K = {fit.n_components_}"
+        peer, ratio = f"Mclust {duration(theirs)}", f"{ratios[-1]:.1f}× as long"
+        yield Line(work, duration(wall), peer, ratio, "at most 5×", "; ".join(notes))
+    for limit, target in (1.05, "12"), (1.01, "10"):
+        met = np.count_nonzero(np.less(rhats, limit) & np.less_equal(ratios, 5))
+        yield Line(f"Tables with R-hat under {limit} in that time", f"{met} of {len(names)}", target=target)
 
 
 @benchmark
