@@ -17,18 +17,22 @@ from bayesmix.fitting.memberships import NO_RESULTS
 from bayesmix.fitting.model import COUNT, WEIGHT, Model
 from bayesmix.runtime.arrays import Floats, Ints
 from bayesmix.runtime.compiled import Interpreted, inner, kernel
-from bayesmix.runtime.random import NO_RANDOM, RandomState
+from bayesmix.runtime.random import NO_RANDOM, RandomState, random_state
 from bayesmix.runtime.scratch import scratch
 
 # Each copy of a row has a label, and a move holds several arrays of copies x components.
 MOST_LABELS = 2_000_000
 # The steps of annealing: so many for each cell that moves, within bounds. A step in NumPy is slow.
-_STEPS_PER_CELL, _LEAST_STEPS, _MOST_STEPS, _MOST_NUMPY_STEPS = 3, 6, 3000, 30
+_STEPS_PER_CELL, _LEAST_STEPS, _MOST_STEPS, _MOST_NUMPY_STEPS = 3, 6, 3000, 300
 # In multiplications: the interpreter's part of a move, and in rows: a step of annealing.
 _PYTHON_WORK, _STEP_ROWS = 6e6, 300
+_STAGE_ROWS = 2000  # The interpreter's part of a pass, in rows.
 # The statistics along a path: of the rows that stay, and of the movers under their old and new labels.
 # Each of the latter is followed by the same with no weight, from which any share of it is interpolated.
 _STAYING, _OLD, _NEW = 0, 1, 3
+
+# The rows that stay, and the movers with their old and their new labels.
+type Blocks = tuple[Block, Block, Block]
 
 
 @inner
@@ -92,24 +96,24 @@ class Reallocator:
         rows, self.model, self._k = target.rows, target.model, target.n_clusters
         self.values = rows.values.repeat(rows.weights.astype(np.int64), 0) if target.weighted else rows.values
         self._annealed, self._ones = self.model.for_annealing(), np.ones(len(self.values))
+        self._block, self.has_latents = rows.block, hasattr(self.model, "prepare")
         self.conjugate = self.model.log_marginal(self.model.new_statistics(self._k)) is not None
+        self.anneals = not self.conjugate and getattr(self._annealed, "anneals", True)
         self.effort = 1.0  # A factor on the steps of annealing.
         self._pass_work = len(self.values) * len(target.start) * self.model.pass_cost()
 
     @staticmethod
     def serves(target: Target) -> bool:
-        """Whether the model allows these moves, and the rows are neither too wide nor too many."""
+        """Whether the model allows these moves, and the rows are not too many."""
         return (
-            target.model.for_annealing() is not None
-            and not target.rows.wide
-            and target.rows.total * len(target.start) <= MOST_LABELS
+            target.model.for_annealing() is not None and target.rows.total * len(target.start) <= MOST_LABELS
         )
 
     def memberships(self, parameters: Floats) -> Floats:
         """(copies, K)."""
         out = NO_RESULTS._replace(membership=np.empty((len(self.values), len(parameters))))
         nothing = self.model.new_statistics(0)
-        Block(self.values, self._ones).reduce(self.model, parameters, False, NO_RANDOM, nothing, out)
+        self._block(self.values, self._ones).reduce(self.model, parameters, False, NO_RANDOM, nothing, out)
         return out.membership
 
     def counted(self, labels: Ints, n_components: int) -> Floats:
@@ -124,44 +128,102 @@ class Reallocator:
 
     def work(self, n_moved: float) -> float:
         """Roughly the multiplications that it takes to propose and judge a move of this many rows."""
-        draws = 1 if self.conjugate else self._steps(n_moved)
+        draws = self._steps(n_moved) if self.anneals else 1
         return _PYTHON_WORK + 15 * self._pass_work + draws * _STEP_ROWS * self._k * self.model.pass_cost()
 
-    def log_odds(self, parameters: Floats, old: Ints, new: Ints, random: RandomState) -> tuple[float, Floats]:
+    def _read(
+        self, block: Block, parameters: Floats, random: RandomState = NO_RANDOM
+    ) -> tuple[float, Floats]:
+        """Labelled rows' log-likelihood and statistics. Given `random`, any latent variables are drawn."""
+        statistics = self.model.new_statistics(len(parameters))
+        found = block.reduce(self.model, parameters, False, random, statistics, NO_RESULTS)[0]
+        return found, statistics[: self._k]
+
+    def log_odds(
+        self,
+        parameters: Floats,
+        old: Ints,
+        new: Ints,
+        random: RandomState,
+        references: tuple[Floats, Floats] | None = None,
+        generator: np.random.Generator | None = None,
+    ) -> tuple[float, Floats]:
         """The log odds of `new` labels against `old` ones, less their priors, and parameters to go with them.
 
         The old labels must have been drawn given `parameters`. The weights are integrated out, so they
-        must be drawn again if the move is made.
+        must be drawn again if the move is made. The `references` are parameters, with weights of 1, that
+        suit the old and the new labels. The move back must have the same two. A `generator` seeds the
+        movers' latent variables, so that two runs from one seed differ only by their annealing.
         """
-        model, k, moved = self.model, self._k, old != new
-        state = parameters.copy()
+        moved, state = old != new, parameters.copy()
         state[:, WEIGHT, 0] = 1
-
-        def read(block: Block, random: RandomState = NO_RANDOM) -> tuple[float, Floats]:
-            statistics = model.new_statistics(len(state))
-            return block.reduce(model, state, False, random, statistics, NO_RESULTS)[0], statistics[:k]
-
-        leaving, joining = (Block(self.values[moved], self._ones[moved], own[moved]) for own in (old, new))
-        _, staying = read(Block(self.values, 1.0 - moved, old), random)
-        (_, before), (start, after) = read(leaving, random), read(joining, random)
-        path = np.stack([staying, before, model.rescaled(before, 0.0), after, model.rescaled(after, 0.0)])
-        shares, own, annealed = _schedule(self._steps(moved.sum())), state[:k], self._annealed
-        if isinstance(model, Interpreted):  # It cannot score statistics, so it reads the movers at each step.
-            log_ratio = 0.0
-            for share, following in pairwise(shares):
-                log_ratio += (following - share) * (read(joining)[0] - read(leaving)[0])
-                if following < 1:
-                    _draw_between(annealed, path, following, own, random)
-            return log_ratio, state
-
-        # The statistics hold drawn missing cells, whose proposal densities are these differences.
-        log_ratio = start - _log_likelihood(annealed, after, own)
-        if (evidence := model.log_marginal(_merged(model, staying, after))) is None:
-            log_ratio += _anneal(annealed, path, shares, own, random)
+        movers, ones = self.values[moved], self._ones[moved]
+        staying = self._block(self.values, 1.0 - moved, old)
+        leaving, joining = (self._block(movers, ones, own[moved]) for own in (old, new))
+        blocks, shares = (staying, leaving, joining), _schedule(self._steps(len(movers)))
+        if hasattr(self._annealed, "reallocate"):
+            log_ratio = self._annealed.reallocate(blocks, shares, state[: self._k], random)
+            if len(state) > self._k:  # The noise's density has no parameters.
+                signs = 1.0 * (joining.labels == self._k) - (leaving.labels == self._k)
+                log_ratio += self._read(self._block(movers, signs, np.full(len(movers), self._k)), state)[0]
+        elif isinstance(self.model, Interpreted):
+            log_ratio = self._by_rows(blocks, shares, state, random)
         else:
-            log_ratio += evidence - model.log_marginal(_merged(model, staying, before))
-            _draw_between(annealed, path, 1.0, own, random)
-        return log_ratio + _log_likelihood(annealed, before, own) - read(leaving)[0], state
+            first = random_state(generator.integers(2**63)) if generator and self.has_latents else random
+            log_ratio = self._by_statistics(blocks, shares, state, (first, random), references)
+        return log_ratio, state
+
+    def _path(self, staying: Floats, before: Floats, after: Floats) -> Floats:
+        rescaled = self.model.rescaled
+        return np.stack([staying, before, rescaled(before, 0.0), after, rescaled(after, 0.0)])
+
+    def _by_rows(self, blocks: Blocks, shares: Floats, state: Floats, random: RandomState) -> float:
+        """Anneal a model that cannot score statistics, by reading the movers at each step."""
+        path, log_ratio = self._path(*(self._read(block, state)[1] for block in blocks)), 0.0
+        _, leaving, joining = blocks
+        for share, following in pairwise(shares):
+            log_ratio += (following - share) * (self._read(joining, state)[0] - self._read(leaving, state)[0])
+            if following < 1:
+                _draw_between(self._annealed, path, following, state[: self._k], random)
+        return log_ratio
+
+    def _by_statistics(
+        self,
+        blocks: Blocks,
+        shares: Floats,
+        state: Floats,
+        randoms: tuple[RandomState, RandomState],
+        references: tuple[Floats, Floats] | None,
+    ) -> float:
+        """Judge a move by statistics, which hold draws of any latent variables, such as missing cells.
+
+        The movers' draws for their new components are proposed under the reference, or else under the state.
+        """
+        (staying, leaving, joining), model, annealed, k = blocks, self.model, self._annealed, self._k
+        here, (first, random) = model.anchored(state, state), randoms
+        there = here if references is None else model.anchored(references[1], state)
+        (_, before), (found, after) = self._read(leaving, here, first), self._read(joining, there, first)
+        path = self._path(self._read(staying, here, random)[1], before, after)
+        # A proposal's density is the ratio of the likelihoods with and without the latent variables.
+        log_ratio = found - _log_likelihood(annealed, after, there[:k])
+        if not self.anneals:
+            log_ratio += model.log_marginal(_merged(model, path[_STAYING], after))
+            log_ratio -= model.log_marginal(_merged(model, path[_STAYING], before))
+            _draw_between(annealed, path, 1.0, state[:k], random)
+        else:
+            for index, stage in enumerate(self._stages(shares)):
+                if index:
+                    path[_STAYING] = self._read(staying, model.anchored(state, state), random)[1]
+                log_ratio += _anneal(annealed, path, stage, state[:k], random)
+        back = model.anchored(state if references is None else references[0], state)
+        return log_ratio + _log_likelihood(annealed, before, back[:k]) - self._read(leaving, back)[0]
+
+    def _stages(self, shares: Floats) -> list[Floats]:
+        """The schedule in symmetric parts, between which the staying rows' latent variables are redrawn."""
+        steps, rows = len(shares) - 1, len(self.values) + _STAGE_ROWS
+        count = int(steps * _STEP_ROWS / rows / 2) if self.has_latents else 0
+        firsts = np.linspace(0, steps // 2, min(count // 2, steps // 4) + 1).astype(np.int64)
+        return [shares[start : stop + 1] for start, stop in pairwise(np.union1d(firsts, steps - firsts))]
 
 
 def _merged(model: Any, statistics: Floats, other: Floats) -> Floats:

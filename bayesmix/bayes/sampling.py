@@ -12,8 +12,8 @@ from bayesmix.bayes import convergence
 from bayesmix.bayes.alignment import with_count
 from bayesmix.bayes.counts import CountingChains, checked_count_prior, roomy_target, sorted_draws
 from bayesmix.bayes.draws import Draws, mixing_of
+from bayesmix.bayes.explorer import Explorer
 from bayesmix.bayes.gibbs import Chains
-from bayesmix.bayes.jumps import Explorer
 from bayesmix.bayes.modes import rival_modes
 from bayesmix.bayes.pointwise import Pointwise
 from bayesmix.bayes.posterior import Posterior
@@ -33,7 +33,7 @@ _COUNTING_THIN = 10  # The count changes too seldom for fewer sweeps to show whe
 _TUNE = {"gibbs": 250, "nuts": 500}
 # Chains that mix badly may run on for this many sweeps in all, within bounds on their multiplications that
 # come to ten seconds and two minutes of one core. NUTS may run for about as long as it takes to compile.
-_GIBBS_SWEEPS, _LEAST_GIBBS_WORK, _MOST_GIBBS_WORK, _NUTS_WORK = 300_000, 2e11, 2e12, 2e11
+_GIBBS_SWEEPS, _LEAST_GIBBS_WORK, _MOST_GIBBS_WORK, _NUTS_WORK = 300_000, 1.5e11, 2e12, 2e11
 
 
 def sample_posterior(
@@ -145,7 +145,10 @@ def sample_posterior(
         digest = partial(_digest, target, matcher)
         if sampler == "gibbs":
             gibbs = _warmed(Chains(target, chains, seed), tune, bar)
-            explorer = Explorer(target, matcher, gibbs, seed)
+            # The trace is made later, so its part of the budget is free.
+            explorer = Explorer(
+                target, matcher, gibbs, seed, DRAWS_BYTES // target.start.nbytes - chains * kept
+            )
             found, matches, mixing = run.until_mixed(gibbs, digest, _gibbs_sweeps(gibbs), bar, explorer.learn)
             rivals = explorer.rivals
         else:

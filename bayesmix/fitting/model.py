@@ -163,8 +163,14 @@ class Model:
         """The model with a reversible `draw` that takes any share of any rows' statistics, if it has one.
 
         Moves between modes and between numbers of components need it. A compiled one also needs `score`.
+        Or it is an object with ``reallocate(blocks, shares, parameters, random)``, which is given the rows
+        that stay, leave and join. That moves the parameters, and returns the move's log odds.
         """
         return None
+
+    def anchored(self, reference: Floats, parameters: Floats, /) -> Floats:
+        """The `reference`, ready to draw latent variables, with what annealing keeps of the `parameters`."""
+        return reference
 
     def log_marginal(self, statistics: Floats, /) -> float | None:
         """The log of the integral of `score`'s likelihood over the prior, if that has a closed form."""

@@ -258,6 +258,14 @@ class Pair(_Fields, Model):
         first, second = (part.model.for_annealing() for part in self.parts)
         return None if first is None or second is None else self._with(first, second)
 
+    def anchored(self, reference: Floats, parameters: Floats) -> Floats:
+        return joined(
+            *(
+                part.model.anchored(part_of(reference, part.parameters), part_of(parameters, part.parameters))
+                for part in self.parts
+            )
+        )
+
     def allowing_missing(self) -> "Pair":
         return self._with(self.first.model.allowing_missing(), self.second.model.allowing_missing())
 

@@ -7,9 +7,14 @@ from scipy.optimize import brentq
 from scipy.special import expit
 
 import bayesmix as bm
-from bayesmix.bayes import convergence
+from bayesmix.bayes import convergence, sampling
+from bayesmix.bayes.explorer import Explorer
+from bayesmix.bayes.gibbs import Chains
+from bayesmix.bayes.jumps import Jumps
+from bayesmix.bayes.target import target_of
 from tests.bayes import calibration
 from tests.bayes.exact import PRIOR, marginal_of
+from tests.bayes.mirrored import CASES, two_modes
 from tests.bayes.support import SLOW, sample
 
 CORNERS = np.repeat([[-1, -1], [-1, 1], [1, -1], [1, 1]], 15, axis=0)
@@ -42,6 +47,65 @@ def test_modes_of_known_mass_get_their_shares(family):
     assert posterior.modes["rows_unlike_em"][:2].tolist() == [30, 0]
     assert posterior.co_clustering(X[[0, 15]])[0, 1] == pytest.approx(0.7, abs=0.05)
     assert "Modes" in posterior.summary().tables
+
+
+@pytest.mark.parametrize(
+    "distribution",
+    [
+        "beta",
+        "beta_binomial",
+        *(pytest.param(name, marks=SLOW) for name in ("student", "ordinal", "censored")),
+    ],
+)
+def test_other_distributions_modes_get_their_known_shares(distribution):
+    fit, X, _, share = two_modes(distribution)
+    posterior = sample(fit, X, prior=CASES[distribution].prior, draws=300)
+    assert share == pytest.approx(0.7, abs=0.02)
+    np.testing.assert_allclose(posterior.modes["share"][:2], [share, 1 - share], atol=0.05)
+    assert posterior.modes["rows_unlike_em"][0] == 0
+    assert "Modes" in posterior.summary().tables
+
+
+@SLOW
+@pytest.mark.parametrize(
+    ("distribution", "n_moves", "most_error"),
+    [("count", 200, 0.2), ("piled", 200, 0.25), ("factor", 25, 0.7)],
+)
+def test_a_jump_has_the_known_odds_of_two_modes_on_average(distribution, n_moves, most_error):
+    fit, X, sides, share = two_modes(distribution)
+    target = target_of(fit, X, CASES[distribution].prior, None)
+    chains, groups = Chains(target, 1, 0), []
+    for labels in sides:
+        start = bm.Mixture(2, distribution=distribution, family=CASES[distribution].family, init=labels).fit(
+            X
+        )
+        chains.states[0] = target_of(start, X, CASES[distribution].prior, None).start
+        groups.append(chains.advance(n_moves + 10, 10)[0, 10:])
+    random = chains.randoms[0][0]
+    jumps = Jumps(target, groups, [1, 1]).tuned(groups[0], random)
+    there, back = (jumps.trials(group, random, range(n_moves)) for group in groups)
+    # Bennett's estimate of the log odds, which balances the flow each way.
+    found = brentq(lambda gap: expit(there - gap).sum() - expit(back + gap).sum(), -9, 9)
+    chances = expit(np.r_[there - found, back + found])
+    error = np.sqrt(1 / np.sum(chances * (1 - chances)))
+    assert error < most_error
+    assert found == pytest.approx(np.log(1 / share - 1), abs=2.5 * error)
+
+
+def test_scouting_keeps_within_the_budget_for_draws(monkeypatch):
+    fit, X, _, share = two_modes("beta")
+    held, learn = [], Explorer.learn
+
+    def counted(explorer, *arguments):
+        again = learn(explorer, *arguments)
+        held.append(sum(group.nbytes for group in explorer._groups))
+        return again
+
+    monkeypatch.setattr(Explorer, "learn", counted)
+    monkeypatch.setattr(sampling, "DRAWS_BYTES", budget := 10**6)
+    posterior = sample(fit, X, prior=CASES["beta"].prior)
+    assert 0 < max(held) < (budget - posterior.draws.parameters.nbytes) / 3
+    assert posterior.modes["share"][0] == pytest.approx(share, abs=0.15)
 
 
 @SLOW

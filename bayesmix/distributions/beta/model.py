@@ -1,5 +1,7 @@
 """Beta components, and the rule for exact 0, exact 1 and ties."""
 
+from typing import Any
+
 import numpy as np
 
 from bayesmix.data.columns import recording_steps
@@ -8,6 +10,7 @@ from bayesmix.distributions.beta import draws, moves, shapes, transfers
 from bayesmix.fitting.independent.layout import FIRST, SECOND, pad
 from bayesmix.fitting.independent.model import Independent
 from bayesmix.fitting.model import WEIGHT
+from bayesmix.fitting.wide import WIDE_FEATURES
 from bayesmix.runtime.arrays import Bools, Floats, Ints
 
 LEAST_MARGIN, MOST_MARGIN = 1e-4, 0.05
@@ -36,8 +39,8 @@ class Beta(Independent):
     def free_lines(self) -> Ints:
         return np.array([FIRST, SECOND])
 
-    def for_annealing(self) -> "Beta":
-        return self
+    def for_annealing(self) -> Any:
+        return transfers.Carrier(self) if self.n_features >= WIDE_FEATURES else self
 
     def shapes(self, parameters: Floats) -> tuple[Floats, Floats]:
         """α and β, each (..., features)."""

@@ -10,17 +10,19 @@ and their labels are drawn here.
 """
 
 import math
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bayesmix.distributions.beta.draws import appraise, conditional, draw_shapes, shapes_at
 from bayesmix.distributions.beta.shapes import set_shapes
+from bayesmix.fitting.e_step import Block
 from bayesmix.fitting.exchanges import closest_calls
 from bayesmix.fitting.independent.kernels import add_row, row_log_density
 from bayesmix.fitting.independent.layout import FIRST, SECOND, SEEN
-from bayesmix.fitting.model import COUNT, WEIGHT
-from bayesmix.fitting.rows import Rows
+from bayesmix.fitting.model import COUNT, WEIGHT, n_noise
+from bayesmix.fitting.rows import Rows, labelled_statistics
 from bayesmix.fitting.wide import WideRows
 from bayesmix.runtime.arrays import Floats, Ints
 from bayesmix.runtime.compiled import inner, kernel
@@ -101,6 +103,32 @@ def draw(model: "Beta", statistics: Floats, parameters: Floats, random: RandomSt
     for k in range(n_components):
         draw_shapes(model, sums[k], parameters[k], random)
         statistics[k, COUNT, 0] = sums[k, COUNT, 0]
+
+
+@kernel
+def _carry_all(model: "Beta", statistics: Floats, changes: Floats, old: Floats, new: Floats) -> float:
+    log_odds = 0.0
+    for k in range(len(old)):
+        log_odds += _carry(model, statistics[k], 1.0, changes[k], old[k], new[k])
+    return log_odds
+
+
+@dataclass(frozen=True)
+class Carrier:
+    """Transfers many rows at once. Annealing would need more steps than there are features."""
+
+    model: "Beta"
+    anneals = False
+
+    def reallocate(
+        self, blocks: tuple[Block, Block, Block], shares: Floats, parameters: Floats, random: RandomState
+    ) -> float:
+        """As described in `bayesmix.fitting.model.Model.for_annealing`."""
+        model, k = self.model, len(parameters)
+        staying, leaving, joining = (
+            labelled_statistics(model, k + n_noise(model), None, block, block.labels) for block in blocks
+        )
+        return _carry_all(model, staying + leaving, joining - leaving, parameters.copy(), parameters)
 
 
 def doubtful_rows(model: "Beta", rows: Rows, parameters: Floats) -> tuple[Ints, Floats]:

@@ -11,11 +11,12 @@ from bayesmix.data.coverage import counts_of, joined
 from bayesmix.distributions.beta_binomial import kernels
 from bayesmix.distributions.beta_binomial.kernels import ALPHA, BETA, LOG_BETA, NODES, SEEN
 from bayesmix.distributions.beta_binomial.quadrature import Quadrature, quadrature
+from bayesmix.distributions.beta_binomial.transfers import Carrier
 from bayesmix.fitting.independent.layout import pad
 from bayesmix.fitting.model import COUNT, OK, SINGULAR, TOO_FEW_ROWS, WEIGHT, Mixing, Model
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.compiled import Interpreted
-from bayesmix.runtime.random import RandomState
+from bayesmix.runtime.random import RandomState, generator_from
 
 _SIMULATED_CELLS, _FEWEST_SIMULATED, _MOST_SIMULATED = 10_000, 8, 200
 _METROPOLIS_ROUNDS = 2
@@ -115,23 +116,36 @@ class BetaBinomial(Interpreted, Model):
     def fisher_norm(self, change: Floats, parameters: Floats) -> float:
         return float((np.einsum("kij,kij->k", change, change) / parameters[:, WEIGHT, 0]).sum())
 
+    def point_of(self, parameters: Floats) -> Floats:
+        """Each site's logit mean and log precision, (2, K, sites)."""
+        return np.stack([logit(self.means(parameters)), np.log(np.add(*self.shapes(parameters)))])
+
+    def write_point(self, point: Floats, parameters: Floats) -> None:
+        shapes = expit(point[0]) * np.exp(point[1]), expit(-point[0]) * np.exp(point[1])
+        parameters[:] = self.parameters_of(parameters[:, WEIGHT, 0], *shapes)
+
+    def rough_point(self, statistics: Floats) -> Floats:
+        """The point with the mean of the pooled reads and the prior's mean precision."""
+        some, reads = self._totals(statistics)
+        return np.stack(
+            np.broadcast_arrays(logit((some + 1) / (reads + 2)), np.log(2 / self.rates[: self.n_features]))
+        )
+
+    def log_posterior(self, statistics: Floats, point: Floats) -> Floats:
+        """The log density of each component's point at each site, less a constant."""
+        means, precisions = expit(point[0]), np.exp(point[1])
+        with np.errstate(divide="ignore"):
+            prior = np.log(means * (1 - means)) + 2 * point[1] - self.rates[: self.n_features] * precisions
+        return self._log_likelihoods(statistics, means, precisions) + prior
+
     def draw(self, statistics: Floats, parameters: Floats, random: RandomState) -> None:
         """Metropolis moves in each site's logit mean and log precision in turn, at all sites at once."""
-        generator = np.random.default_rng(random)
-        random[:] = generator.integers(2**64, size=len(random), dtype=np.uint64)
-
-        def log_posterior(state: Floats) -> Floats:
-            means, precisions = expit(state[0]), np.exp(state[1])
-            with np.errstate(divide="ignore"):
-                prior = (
-                    np.log(means * (1 - means)) + 2 * state[1] - self.rates[: self.n_features] * precisions
-                )
-            return self._log_likelihoods(statistics, means, precisions) + prior
+        generator = generator_from(random)
 
         seen, (some, reads) = statistics[:, SEEN, : self.n_features] + 1, self._totals(statistics)
         variances, depths = (some + 1) * (reads - some + 1) / (reads + 2) ** 2, reads / seen + 1
-        state = np.stack([logit(self.means(parameters)), np.log(np.add(*self.shapes(parameters)))])
-        current = log_posterior(state)
+        state = self.point_of(parameters)
+        current = self.log_posterior(statistics, state)
         for axis in [0, 1] * _METROPOLIS_ROUNDS + [0]:  # The same backwards, so that the whole is reversible.
             # A step's scale may depend on the other coordinate, but not on its own.
             if axis == 0:
@@ -140,11 +154,13 @@ class BetaBinomial(Interpreted, Model):
                 scales = np.minimum(3 * np.exp(generator.uniform(0, 1.5, seen.shape)) / np.sqrt(seen), 2)
             proposal = state.copy()
             proposal[axis] += scales * generator.standard_normal(seen.shape)
-            proposed = log_posterior(proposal)
+            proposed = self.log_posterior(statistics, proposal)
             taken = proposed + generator.standard_exponential(seen.shape) > current
             state, current = np.where(taken, proposal, state), np.where(taken, proposed, current)
-        shapes = expit(state[0]) * np.exp(state[1]), expit(-state[0]) * np.exp(state[1])
-        parameters[:] = self.parameters_of(parameters[:, WEIGHT, 0], *shapes)
+        self.write_point(state, parameters)
+
+    def for_annealing(self) -> Carrier:
+        return Carrier(self)
 
     def _totals(self, statistics: Floats) -> tuple[Floats, Floats]:
         """Each component's methylated reads and all its reads at each site."""

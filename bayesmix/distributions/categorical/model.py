@@ -50,6 +50,3 @@ class Categorical(Levels):
 
     maximize = maximize
     draw = draw
-
-    def for_annealing(self) -> "Categorical":
-        return self

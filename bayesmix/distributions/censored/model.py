@@ -254,9 +254,6 @@ class Censored(Incomplete):
     def allowing_missing(self) -> "Censored":
         return self
 
-    def for_annealing(self) -> None:
-        return None
-
     def pass_cost(self) -> float:
         return Incomplete.pass_cost(self) + 100.0
 

@@ -67,21 +67,22 @@ def _regress(family: Family, prior: Prior, sums: Sums) -> _Regression:
 
 
 def _shifted(
-    prior: Prior, sums: Sums, components: Components, shared: bool, random: np.random.Generator | None
-) -> tuple[Floats, Floats, Floats, Floats]:
-    """Give the factors' mean to the means. Returns those, and the factors' scatter, penalty and count."""
+    prior: Prior, moments: Floats, components: Components, shared: bool, random: np.random.Generator | None
+) -> tuple[Floats, Floats, Floats, Floats, Floats]:
+    """Give the factors' mean to the means. Returns those and the factors' sum, scatter, penalty and count."""
     means, loadings, uniquenesses = components
-    counts, totals = sums.moments[:, :1, :1], sums.moments[:, 1:, :1]
+    counts, totals = moments[:, :1, :1], moments[:, 1:, :1]
     pulls = loadings / uniquenesses[:, :, None]
     strengths = loadings.mT @ pulls
     spreads = np.linalg.inv((counts + 1e-12) * np.eye(loadings.shape[2]) + prior.shrinkage * strengths)
     shifts = spreads @ (totals - prior.shrinkage * (pulls.mT @ means[:, :, None]))
     if random is not None:
         shifts += np.linalg.cholesky(spreads) @ random.standard_normal(shifts.shape)
-    scatters = sums.moments[:, 1:, 1:] - totals * shifts.mT - shifts * totals.mT + counts * shifts * shifts.mT
+    scatters = moments[:, 1:, 1:] - totals * shifts.mT - shifts * totals.mT + counts * shifts * shifts.mT
     means = means + (loadings @ shifts)[:, :, 0]
     return (
         means,
+        totals - counts * shifts,
         _pooled(scatters, shared),
         prior.loading_shrinkage * strengths,
         _pooled(counts[:, 0], shared),
@@ -113,7 +114,7 @@ def maximize(family: Family, prior: Prior, sums: Sums, floors: Floats) -> Compon
     )
     if not family.n_factors:
         return plain
-    means, scatters, penalties, counts = _shifted(prior, sums, plain, family.shared_loadings, None)
+    means, _, scatters, penalties, counts = _shifted(prior, sums.moments, plain, family.shared_loadings, None)
     # The best covariance C of the factors solves count C + C penalty C = scatter.
     roots = _root(scatters)
     inner = _function_of(
@@ -129,26 +130,53 @@ def log_prior(family: Family, prior: Prior, components: Components) -> float:
     return -0.5 * (misfit + (prior.dof + _powers(family, len(means))) * np.log(uniquenesses).sum())
 
 
-def draw(family: Family, prior: Prior, sums: Sums, random: np.random.Generator) -> Components:
-    """A draw given the statistics of drawn factors."""
+def regression_draw(family: Family, prior: Prior, sums: Sums, random: np.random.Generator) -> Components:
+    """An exact draw given the statistics of drawn factors."""
     found = _regress(family, prior, sums)
     uniquenesses = found.residuals / random.chisquare(found.dofs, found.residuals.shape)
     noise = _times(np.linalg.cholesky(found.spreads), random.standard_normal(found.loadings.shape))
     loadings = found.loadings + np.sqrt(uniquenesses)[:, :, None] * noise
     means = found.means(loadings)
     means += np.sqrt(uniquenesses / found.counts) * random.standard_normal(means.shape)
-    plain, (d, q) = Components(means, loadings, uniquenesses), loadings.shape[1:]
-    if not q:
-        return plain
-    means, scatters, penalties, counts = _shifted(prior, sums, plain, family.shared_loadings, random)
+    return Components(means, loadings, uniquenesses)
+
+
+def draw(family: Family, prior: Prior, sums: Sums, random: np.random.Generator) -> Components:
+    """The `regression_draw`, and then moves that shift and scale the factors as a whole."""
+    plain = regression_draw(family, prior, sums, random)
+    return _expanded(family, prior, sums.moments, plain, random)[0] if family.n_factors else plain
+
+
+def reversible_expansion(
+    family: Family, prior: Prior, moments: Floats, components: Components, random: np.random.Generator
+) -> Components:
+    """Shift, scale and shift the factors as a whole, which is the same backwards."""
+    components, totals = _expanded(family, prior, moments, components, random)
+    moments = moments.copy()
+    moments[:, 1:, :1] = totals  # Beside the counts, a shift reads only these.
+    return components._replace(means=_shifted(prior, moments, components, False, random)[0])
+
+
+def _expanded(
+    family: Family, prior: Prior, moments: Floats, plain: Components, random: np.random.Generator
+) -> tuple[Components, Floats]:
+    """The components after a shift and a scaling of the factors, and the factors' sums then."""
+    (_, loadings, uniquenesses), (d, q) = plain, plain.loadings.shape[1:]
+    means, totals, scatters, penalties, counts = _shifted(
+        prior, moments, plain, family.shared_loadings, random
+    )
     # A Metropolis step takes the loadings to Λ A and the factors to A⁻¹ f, with A = exp(step).
     steps = random.standard_normal(scatters.shape) * 0.8 / (q * np.sqrt(counts + d))[:, None]
     steps += steps.mT
     scales, inverses = _function_of(steps, np.exp), _function_of(-steps, np.exp)
     costs = scatters * (inverses @ inverses - np.eye(q)) + penalties * (scales @ scales - np.eye(q))
     odds = (d - counts[:, 0]) * np.trace(steps, axis1=1, axis2=2) - 0.5 * costs.sum(axis=(1, 2))
-    taken = -random.standard_exponential(len(odds)) < odds
-    return Components(means, np.where(taken[:, None, None], loadings @ scales, loadings), uniquenesses)
+    taken = (-random.standard_exponential(len(odds)) < odds)[:, None, None]
+    loadings, totals = (
+        np.where(taken, loadings @ scales, loadings),
+        np.where(taken, inverses @ totals, totals),
+    )
+    return Components(means, loadings, uniquenesses), totals
 
 
 def turned_towards(loadings: Floats, guides: Floats) -> Floats:

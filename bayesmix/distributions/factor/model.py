@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from bayesmix.distributions.factor import estimates
+from bayesmix.distributions.factor.annealing import Annealer
 from bayesmix.distributions.factor.estimates import FLAT, Prior
 from bayesmix.distributions.factor.family import Family
 from bayesmix.distributions.factor.latent import (
@@ -110,7 +111,7 @@ class Factor(Interpreted, Model):
             uniquenesses[:1] if self.family.shared_uniquenesses else uniquenesses,
         )
 
-    def _write(self, components: Components, parameters: Floats) -> None:
+    def write(self, components: Components, parameters: Floats) -> None:
         means, loadings, uniquenesses = self.views(parameters)
         means[:], loadings[:], uniquenesses[:] = components.means + self.centre, *components[1:]
 
@@ -148,7 +149,7 @@ class Factor(Interpreted, Model):
         for _ in range(_HELD_PASSES if self.family.n_factors else 0):
             parameters = self.new_parameters(n_groups)
             parameters[:, WEIGHT, 0] = 1.0
-            self._write(self._estimates(statistics[:k]), parameters[:k])
+            self.write(self._estimates(statistics[:k]), parameters[:k])
             statistics = read(partial(_held, self, parameters), partial(merged_copies, self))
         return statistics
 
@@ -164,7 +165,7 @@ class Factor(Interpreted, Model):
             return TOO_FEW_ROWS, 0.0
         try:  # An extrapolated start can hold statistics that no rows could have.
             with np.errstate(all="ignore"):
-                self._write(found := self._estimates(statistics), parameters)
+                self.write(found := self._estimates(statistics), parameters)
         except np.linalg.LinAlgError:
             return SINGULAR, 0.0
         if not np.isfinite(parameters).all():
@@ -187,7 +188,10 @@ class Factor(Interpreted, Model):
         found = estimates.draw(self.family, self.prior, self.sums(statistics), generator_from(random))
         if self.guides is not None:
             found = found._replace(loadings=estimates.turned_towards(found.loadings, self.guides))
-        self._write(found, parameters)
+        self.write(found, parameters)
+
+    def for_annealing(self) -> Annealer:
+        return Annealer(self)
 
     # Starts.
 

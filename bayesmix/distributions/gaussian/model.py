@@ -87,7 +87,7 @@ class Gaussian(_Fields, Model):
         return Incomplete(*self)._replace(most_inflation=conditional.MOST_INFLATION)
 
     def for_annealing(self) -> Any:
-        return Reversible(*self) if type(self).draw is draws.draw else None
+        return Reversible(*self)
 
     def new_statistics(self, *leading: int) -> Floats:
         return np.zeros((*leading, SCATTER + self.lines, len(self.scales)))

@@ -120,6 +120,12 @@ class AtLimits(_Fields, Model):
     def exact(self) -> "AtLimits":
         return self if (exact := self.split.exact()) is self.split else self._replace(split=exact)
 
+    def for_annealing(self) -> Any:
+        return self.split.for_annealing()
+
+    def anchored(self, reference: Floats, parameters: Floats) -> Floats:
+        return self.split.anchored(reference, parameters)
+
     def new_statistics(self, *leading: int) -> Floats:
         return self.split.new_statistics(*leading)
 

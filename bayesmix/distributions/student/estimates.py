@@ -125,6 +125,12 @@ def _proposal_width(dof: float, n_rows: float, d: int) -> float:
 
 
 @kernel
+def draw_given_dof(model: Any, statistics: Floats, parameters: Floats, random: RandomState) -> None:
+    """A reversible draw of the means and matrices alone."""
+    draw_scaled(model, statistics, _scaled_part(statistics), parameters, random, True)
+
+
+@kernel
 def draw(model: Any, statistics: Floats, parameters: Floats, random: RandomState) -> None:
     """Sweeps take turns. One draws the means and matrices and proposes a ν, and the next one judges it."""
     dof, proposal = parameters[0, DOF, 0], parameters[0, PROPOSAL, 0]

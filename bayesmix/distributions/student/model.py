@@ -9,7 +9,7 @@ from bayesmix.distributions.gaussian import observed
 from bayesmix.distributions.gaussian.layout import MATRICES, SCATTER
 from bayesmix.distributions.gaussian.model import Gaussian, Incomplete
 from bayesmix.distributions.student import estimates, kernels
-from bayesmix.distributions.student.layout import DOF, FIRST_DOF, LOG_DOF, SCALED
+from bayesmix.distributions.student.layout import DOF, FIRST_DOF, LOG_DOF, PROPOSAL, SCALED
 from bayesmix.fitting.model import COUNT
 from bayesmix.runtime.arrays import Floats, Ints
 
@@ -42,6 +42,17 @@ class Student(Gaussian):
     def allowing_missing(self) -> Any:
         return IncompleteStudent(*Gaussian.allowing_missing(self))
 
+    def for_annealing(self) -> Any:
+        return GivenDof(*self)
+
+    def anchored(self, reference: Floats, parameters: Floats) -> Floats:
+        anchor = reference.copy()
+        anchor[:, DOF, 0], anchor[:, PROPOSAL, 0] = parameters[:, DOF, 0], 0.0
+        return anchor
+
+    def log_marginal(self, statistics: Floats) -> None:
+        """Scales that were drawn for one partition suit no other, so a move is annealed in every family."""
+
     def new_statistics(self, *leading: int) -> Floats:
         return np.zeros((*leading, SCALED + SCATTER + self.lines, self.n_features))
 
@@ -71,6 +82,14 @@ class Student(Gaussian):
 
     def separations(self, statistics: Floats) -> Floats:
         return self.gaussian.separations(statistics[:, SCALED:])
+
+
+class GivenDof(Student):
+    """A `Student` whose `draw` satisfies detailed balance, and leaves ν as it is."""
+
+    __slots__ = ()
+
+    draw = estimates.draw_given_dof
 
 
 class IncompleteStudent(Student):

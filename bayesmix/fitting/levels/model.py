@@ -56,6 +56,9 @@ class Levels(_Fields, Model):
         """The sums over each column's levels, along the last axis."""
         return np.add.reduceat(values, self.starts[:-1], axis=-1)
 
+    def for_annealing(self) -> Any:
+        return self
+
     def new_statistics(self, *leading: int) -> Floats:
         return np.zeros((*leading, TALLY + 1, len(self.levels)))
 
