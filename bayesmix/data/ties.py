@@ -27,6 +27,8 @@ _COARSE_STEPS, _COARSE_SHARE = 3.0, 0.25
 # A pile has at least this many rows, and this share of its column's.
 _PILE_ROWS, _PILE_SHARE = 5.0, 0.02
 _NEARBY = 5
+# A grid is heaped if this many peaks, each so many standard errors high, lie at most so many steps apart.
+_HEAPS, _HEAP_ERRORS, _HEAP_STEPS = 8, 3.0, 5.5
 _CELLS_AT_ONCE = 1_000_000
 _ROUNDING = 8 * np.finfo(np.float64).eps
 
@@ -58,6 +60,8 @@ def find_ties(sample: Sample, every_column: bool = False) -> Ties:
             width, slack = max(steps[j], _pile_width(levels, counts, at, piles)), _ROUNDING * abs(levels[at])
             low, high = np.nextafter([levels[at] - slack, levels[at] + slack], [-np.inf, np.inf])
             intervals.append((j, low, high, VARIANCE * width**2))
+        if on_grid:
+            steps[j] = _heap_spacing(levels, counts, step)
         heavy = on_grid and counts.max() > _COARSE_SHARE * counts.sum()
         if few or heavy or (every_column and counts.max() > 1):
             steps[j] = 0.0
@@ -92,6 +96,20 @@ def _step(levels: Floats, counts: Floats) -> tuple[float, bool]:
     step = _median(gaps, support)
     equal = np.abs(gaps - step) < 1e-2 * step
     return step, bool(equal.sum() > max(2, len(gaps) / 4))
+
+
+def _heap_spacing(levels: Floats, counts: Floats, step: float) -> float:
+    """The distance between a grid's heaps, as where ages are often rounded to fives, or else its step.
+
+    Such a column resolves nothing finer, and a component that is narrower would describe one heap.
+    """
+    adjacent = np.diff(levels) < 1.5 * step
+    below, above = np.append(0, counts[:-1] * adjacent), np.append(counts[1:] * adjacent, 0)
+    beside = (below + above) / 2
+    high = counts - beside > _HEAP_ERRORS * np.sqrt(counts + beside / 2)
+    gaps = np.diff(levels[high & (counts > below) & (counts >= above)])
+    close = gaps[gaps < _HEAP_STEPS * step]
+    return max(step, float(np.median(close))) if len(close) + 1 >= _HEAPS else step
 
 
 def _rank_spread(counts: Floats) -> float:

@@ -19,6 +19,7 @@ class Plan(NamedTuple):
     insertions: int = 0  # New components at rows that the fit with one fewer explains badly.
     relocations: int = 0  # Moves of a component of the best fit so far, of each of two kinds.
     relabellings: int = 0  # The labels of the best fit so far, with some drawn again at random.
+    subsamples: int = 0  # The components of the best fit so far, estimated from some of their rows.
     exchanges: bool = False  # Whether single wide rows of the best fit so far may change component.
     rounds: int = 1  # The most rounds. They end with the first that gains nothing.
 
@@ -67,6 +68,11 @@ class Budget:
 
     # Basin hopping, for the contenders. Each hop races one plan's starts, and the plans take turns.
     hops: tuple[Plan, ...] = (*_MOVES, Plan(splits=1), *_MOVES, Plan(drawn=4))
+    # Among many optima, most differ by a few rows. These cheap hops then follow each of the others.
+    small_hops: tuple[Plan, ...] = (Plan(subsamples=1),) * 2
+    many_optima: int = 4
+    confirming: float = 100.0  # There a new best is converged so many times further, lest it degenerate later.
+    wandering_hops: int = 40  # After so many hops without a gain, the walk goes back to its best fit.
     hop_trial_passes: int = 6  # A moved component needs longer to show its worth than a split does.
     hop_patience: float = 30.0
     hop_depth: float = 10.0  # The mean of the random loss that a hop may take, to leave an optimum.
@@ -113,6 +119,7 @@ WIDE = replace(
     trial_passes=1,
     finalists=1,
     hops=(Plan(drawn=6, splits=1, insertions=4, exchanges=True),),
+    small_hops=(),
     hop_trial_passes=1,
     hop_patience=10.0,
     hop_depth=0.0,

@@ -92,15 +92,31 @@ def deepen(grid: Grid) -> None:
     """
     task, budget = grid.task, grid.budget
     slack = budget.margin_tolerances * grid.rules.tolerance
-    done = {cell for cell in task.cells if cell.n_components == 1}
-    while waiting := [c for c in grid.contenders(slack) or task.cells[: budget.contenders] if c not in done]:
-        done.update(waiting)
-        # Both are read beforehand, so that no walk depends on how far the others have come.
-        origins, behind = {cell: grid.origins(cell) for cell in waiting}, grid.behind()
-        gain = max(grid.together(waiting, partial(_walk, grid, origins, behind, budget.margin + slack)))
+    walked = {cell: np.inf for cell in task.cells if cell.n_components == 1}  # Objectives after the walks.
+    while behind := _next_walks(grid, slack, walked):
+        # These are read beforehand, so that no walk depends on how far the others have come.
+        origins = {cell: grid.origins(cell) for cell in behind}
+        gain = max(grid.together(behind, partial(_walk, grid, origins, behind, budget.margin + slack)))
+        walked |= {cell: grid.fits[cell].objective if cell in grid.fits else np.inf for cell in behind}
         slack, grid.rugged = max(slack, gain), grid.rugged or gain > budget.margin
-        near = {cell.n_components + more for cell in waiting for more in (-1, 0, 1)}
+        near = {cell.n_components + more for cell in behind for more in (-1, 0, 1)}
         sweep(grid, [cell for cell in task.cells if cell.n_components in near], budget.insertions)
+
+
+def _next_walks(grid: Grid, slack: float, walked: dict[Cell, float]) -> dict[Cell, float]:
+    """The contenders whose present optimum no walk has begun from, with how far each trails.
+
+    Where walks gain much, they gain most with more components, so one more than the leader's counts as level.
+    """
+    cells, behind = grid.contenders(slack) or grid.task.cells[: grid.budget.contenders], grid.behind()
+    lags = {cell: behind.get(cell, 0.0) for cell in cells}
+    if grid.rugged and grid.task.settings.thorough and (more := cells[0].plus(1)) in behind:
+        lags[more] = 0.0
+
+    def is_new(cell: Cell) -> bool:
+        return cell in grid.fits and 2 * (grid.fits[cell].objective - walked[cell]) > grid.budget.margin
+
+    return {cell: lag for cell, lag in lags.items() if cell not in walked or is_new(cell)}
 
 
 def _walk(

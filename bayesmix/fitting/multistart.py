@@ -12,7 +12,7 @@ import numpy as np
 
 from bayesmix.fitting import neighbours
 from bayesmix.fitting.budget import Budget, Plan
-from bayesmix.fitting.em import Fit, Rules, multistart_em
+from bayesmix.fitting.em import Fit, Rules, multistart_em, resume
 from bayesmix.fitting.exchanges import exchanges
 from bayesmix.fitting.partitions import Partitions
 from bayesmix.fitting.rows import Rows
@@ -46,6 +46,8 @@ def _starts(model: Any, rows: Rows, origins: Origins, plan: Plan) -> list[Floats
         stacks.append(neighbours.relocations(fit, rows, plan.relocations, random))
     if fit is not None and plan.relabellings:
         stacks.append(neighbours.relabellings(fit, rows, plan.relabellings, random))
+    if fit is not None and plan.subsamples:
+        stacks.append(neighbours.subsamples(fit, rows, plan.subsamples, random))
     if fewer is not None and plan.standard:
         stacks.append(neighbours.splits(fewer))
     if fewer is not None and plan.insertions:
@@ -107,16 +109,23 @@ def basin_hopping(
         return best
     current, optima, hidden, idle = best, [best.objective], budget.hidden_optima, 0
     distinct = max(budget.least_gain, 2 * rules.tolerance)
-    for plan in islice(cycle(budget.hops), max(most_hops, budget.least_hops)):
+    for large in islice(cycle(budget.hops), max(most_hops, budget.least_hops)):
         check_cancelled()
         rows.on_pass()
         idle += 1
-        floor = current.objective - budget.hop_depth * origins.random.exponential()
-        starts = _starts(model, rows, origins._replace(fit=current), plan)
-        found = multistart_em(model, rows, np.concatenate(starts), rules, floor) if starts else None
-        if isinstance(found, Fit):
+        current = current if idle % budget.wandering_hops else best
+        rugged = len(optima) >= budget.many_optima
+        for plan in large, *(budget.small_hops * rugged):
+            floor = current.objective - budget.hop_depth * origins.random.exponential()
+            starts = _starts(model, rows, origins._replace(fit=current), plan)
+            own = rules if plan is large else rules._replace(trial_passes=0)
+            found = multistart_em(model, rows, np.concatenate(starts), own, floor) if starts else None
+            if rugged and isinstance(found, Fit) and found.objective > best.objective:
+                found = resume(found, rows, rules._replace(tolerance=rules.tolerance / budget.confirming))
+            if not isinstance(found, Fit):
+                continue
             current, gain = found, found.objective - best.objective
-            if all(abs(found.objective - other) > distinct for other in optima):
+            if plan is large and all(abs(found.objective - other) > distinct for other in optima):
                 optima.append(found.objective)
             if gain > distinct:
                 hidden, idle = budget.hidden_optima, 0

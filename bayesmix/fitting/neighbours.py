@@ -3,6 +3,8 @@
 Each function returns a stack of statistics. The moves act on the clusters, and never on the noise.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from bayesmix.fitting import clutter
@@ -104,3 +106,18 @@ def relabellings(fit: Fit, rows: Rows, count: int, random: np.random.Generator) 
     redrawn = random.random((count, len(labels))) < 0.03 * 15 ** random.random((count, 1))
     partitions = np.where(redrawn, by_weight[random.integers(k, size=redrawn.shape)], labels)
     return np.stack([rows.statistics_from_labels(fit.model, each, k) for each in partitions])
+
+
+def subsamples(fit: Fit, rows: Rows, count: int, random: np.random.Generator) -> Floats:
+    """Starts in which some components, or all, are estimated from a random part of their rows.
+
+    A row that is left out has no pull on the estimates, so it goes to the component that predicts it best.
+    """
+    k = len(fit.statistics)
+    labels = rows.classify(fit.model, fit.parameters, "labels").labels
+    ranks = fit.statistics[:, COUNT, 0].argsort().argsort()
+    thinned = random.random((count, k)) < random.uniform(0.3, 1.5, (count, 1))
+    shares = np.where(thinned, random.uniform(0.3, 0.8, (count, k)), 1.0)[:, ranks[labels]]
+    # The rest keep a trace of weight, so that no component is left without rows.
+    weights = rows.weights * np.where(random.random(shares.shape) < shares, 1 / shares, 1e-6)
+    return np.stack([replace(rows, weights=w).statistics_from_labels(fit.model, labels, k) for w in weights])
