@@ -63,10 +63,13 @@ def normalize_memberships(membership: Floats, size: int, row_buffers: Floats) ->
         scale = weight / density
         for k in range(len(membership)):
             store(load(membership, k, row) * scale, membership, k, row)
-        excess = log(density)
         store(top, row_buffers, TOP, row)
+        store(density, row_buffers, EXCESS, row)
+    # In a loop of their own, the logarithms of several rows overlap in the processor.
+    for row in range(0, size, LANES):
+        weight, excess = load(row_buffers, ROW_WEIGHT, row), log(load(row_buffers, EXCESS, row))
         store(excess, row_buffers, EXCESS, row)
-        tops += weight * top
+        tops += weight * load(row_buffers, TOP, row)
         excesses += weight * excess
     return total(tops + excesses), total(excesses)
 

@@ -25,7 +25,7 @@ from numba.misc.appdirs import AppDirs
 
 _RUNTIME = Path(__file__).parent
 # The modules that decide what code any function compiles to.
-_COMPILER = "cache", "compiled", "compiler", "lanes", "linking", "scratch"
+_COMPILER = "cache", "compiled", "compiler", "lanes", "linking", "products", "scratch"
 
 
 def digest(*parts: Any) -> str:

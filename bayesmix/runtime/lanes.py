@@ -8,6 +8,8 @@ Arithmetic operators work on these values, and a number beside one is repeated i
 import math
 import operator
 from collections.abc import Callable
+from functools import reduce
+from itertools import batched
 from typing import Any
 
 import numpy as np
@@ -25,12 +27,12 @@ type Lanes = Any
 
 # Several registers a value, so that four running sums keep the multipliers busy.
 _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
-LANES = 32 if "+avx512f" in _FEATURES else 8
+LANES, REGISTER = (32, 8) if "+avx512f" in _FEATURES else (8, 4)
 MARGIN = 8  # The numbers that a line of a `workspace` has to spare.
 
 _FLOATS = ir.VectorType(ir.DoubleType(), LANES)
 _INTEGERS = ir.VectorType(ir.IntType(64), LANES)
-_FUSE = ("contract",)
+FUSE = ("contract",)
 
 
 class _LanesType(types.Type):
@@ -59,12 +61,16 @@ def _shuffle(builder: Any, vector: Any, picks: Any) -> Any:
     return builder.shuffle_vector(vector, vector, mask)
 
 
+def broadcast(builder: Any, number: Any, width: int) -> Any:
+    """Emit a vector that holds one number `width` times."""
+    first = builder.insert_element(ir.VectorType(number.type, width)(None), number, ir.IntType(32)(0))
+    return _shuffle(builder, first, [0] * width)
+
+
 def _lower_argument(context: Any, builder: Any, kind: Any, value: Any) -> Any:
     if kind == _lanes:
         return value
-    number = context.cast(builder, value, kind, types.float64)
-    first = builder.insert_element(ir.Constant(_FLOATS, None), number, ir.IntType(32)(0))
-    return _shuffle(builder, first, [0] * LANES)
+    return broadcast(builder, context.cast(builder, value, kind, types.float64), LANES)
 
 
 def _declare(key: Any, returns: Any, accepts: Callable[[Any], bool] = bool) -> None:
@@ -91,7 +97,7 @@ def _lowering(emit: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _arithmetic(instruction: str, *operators: Any) -> None:
-    lower = _lowering(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=_FUSE))
+    lower = _lowering(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=FUSE))
     for key in operators:
         _declare(key, _lanes, lambda args: _lanes in args)
         for pair in (_lanes, _lanes), (_lanes, types.Number), (types.Number, _lanes):
@@ -114,14 +120,16 @@ def store(value: Lanes, array: Floats, *index: int) -> None:
     raise TypeError("Lanes exist only inside kernels.")
 
 
-def _address(context: Any, builder: Any, kinds: Any, values: Any) -> Any:
+def address(context: Any, builder: Any, kinds: Any, values: Any, width: int = LANES) -> Any:
+    """Emit a pointer to `width` numbers of an array, which `values` gives with the index of the first."""
     array = context.make_array(kinds[0])(context, builder, values[0])
     index = [context.cast(builder, *pair, types.intp) for pair in zip(values[1:], kinds[1:], strict=True)]
     if context.enable_boundscheck:
-        for last in index[-1], builder.add(index[-1], index[-1].type(LANES - 1)):
+        for last in index[-1], builder.add(index[-1], index[-1].type(width - 1)):
             cgutils.get_item_pointer(context, builder, kinds[0], array, [*index[:-1], last], boundscheck=True)
     pointer = cgutils.get_item_pointer(context, builder, kinds[0], array, index)
-    return builder.bitcast(pointer, _FLOATS.as_pointer())
+    vector = ir.VectorType(ir.DoubleType(), width)
+    return builder.bitcast(pointer, vector.as_pointer()) if width > 1 else pointer
 
 
 _declare(load, _lanes, lambda args: args[0].layout == "C")
@@ -130,12 +138,12 @@ _declare(store, types.none, lambda args: args[1].layout == "C")
 
 @lower_builtin(load, types.VarArg(types.Any))
 def _load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    return builder.load(_address(context, builder, signature.args, values), align=8, typ=_FLOATS)
+    return builder.load(address(context, builder, signature.args, values), align=8, typ=_FLOATS)
 
 
 @lower_builtin(store, types.VarArg(types.Any))
 def _store(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    builder.store(values[0], _address(context, builder, signature.args[1:], values[1:]), align=8)
+    builder.store(values[0], address(context, builder, signature.args[1:], values[1:]), align=8)
     return context.get_dummy_value()
 
 
@@ -157,23 +165,31 @@ def maximum(builder: Any, a: Any, b: Any) -> Any:
     return if_less(builder, b, a, a, b)
 
 
-def _total(builder: Any, value: Any) -> Any:
-    """``total(x)``: the sum of the lanes."""
-    while (half := value.type.count // 2) > 0:
+def folded(builder: Any, value: Any, width: int) -> Any:
+    """Emit sums of a vector's halves until `width` numbers are left."""
+    while (half := value.type.count // 2) >= width:
         low, high = (_shuffle(builder, value, range(at, at + half)) for at in (0, half))
         value = builder.fadd(low, high)
-    return builder.extract_element(value, ir.IntType(32)(0))
+    return value
+
+
+def _total(builder: Any, value: Any) -> Any:
+    """``total(x)``: the sum of the lanes."""
+    return builder.extract_element(folded(builder, value, 1), ir.IntType(32)(0))
 
 
 total = _operation(_total, types.float64)
 
 
 def _polynomial(builder: Any, x: Any, coefficients: list[float]) -> Any:
-    value = _floats(coefficients[-1])
-    for coefficient in reversed(coefficients[:-1]):
-        product = builder.fmul(value, x, flags=_FUSE)
-        value = builder.fadd(product, _floats(coefficient), flags=_FUSE)
-    return value
+    """Horner's rule in x² on pairs of terms, whose chain of dependent steps is half as long as in x."""
+
+    def fused(a: Any, b: Any, c: Any) -> Any:
+        return builder.fadd(builder.fmul(a, b, flags=FUSE), c, flags=FUSE)
+
+    pairs = [fused(x, _floats(odd), _floats(even)) for even, odd in batched(coefficients, 2)]
+    square = builder.fmul(x, x)
+    return reduce(lambda value, pair: fused(value, square, pair), reversed(pairs))
 
 
 # Adding this to a small number rounds it to an integer, which the low bits then hold.
@@ -184,8 +200,8 @@ _ROUNDER = 1.5 * 2.0**52
 def exp(builder: Any, x: Any) -> Any:
     """``exp(x)`` for x up to 709, to 1e-13; 0 below -300, so that no product turns subnormal."""
     rounded = _polynomial(builder, x, [_ROUNDER, 1 / math.log(2)])
-    whole = builder.fmul(builder.fsub(rounded, _floats(_ROUNDER)), _floats(math.log(2)), flags=_FUSE)
-    rest = builder.fsub(x, whole, flags=_FUSE)
+    whole = builder.fmul(builder.fsub(rounded, _floats(_ROUNDER)), _floats(math.log(2)), flags=FUSE)
+    rest = builder.fsub(x, whole, flags=FUSE)
     series = _polynomial(builder, rest, [1 / math.factorial(power) for power in range(12)])
     exponent = builder.shl(builder.bitcast(rounded, _INTEGERS), _integers(52))
     value = builder.bitcast(builder.add(builder.bitcast(series, _INTEGERS), exponent), _FLOATS)
@@ -203,7 +219,7 @@ def log(builder: Any, x: Any) -> Any:
     ratio = builder.fdiv(builder.fsub(mantissa, _floats(1.0)), builder.fadd(mantissa, _floats(1.0)))
     series = _polynomial(builder, builder.fmul(ratio, ratio), [2 / n for n in range(1, 21, 2)])
     whole = builder.fmul(builder.sitofp(exponent, _FLOATS), _floats(math.log(2)))
-    return builder.fadd(builder.fmul(ratio, series, flags=_FUSE), whole, flags=_FUSE)
+    return builder.fadd(builder.fmul(ratio, series, flags=FUSE), whole, flags=FUSE)
 
 
 @inlined

@@ -12,6 +12,7 @@ from bayesmix.fitting.moments import merge_component, squared_distance
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.compiled import inlined, inner, kernel
 from bayesmix.runtime.lanes import LANES, load, padded, repeat, store, total, workspace
+from bayesmix.runtime.products import HEIGHT, cross_products
 from bayesmix.runtime.scratch import scratch
 
 if TYPE_CHECKING:
@@ -42,27 +43,19 @@ def merge(model: "Gaussian", statistics: Floats, other: Floats) -> None:
 
 @inlined
 def _full_scatter(tile: Floats, size: int, weights: Floats, part: Floats, work: Floats) -> None:
-    """The lower triangle in blocks of 2 x 2, which share their loads, mirrored into the upper."""
-    d = part.shape[1]
-    for i in range(d % 2, d, 2):
-        for row in range(0, size, LANES):
-            weight = load(weights, row)
-            store(weight * (load(tile, i, row) - part[MEAN, i]), work, 0, row)
-            store(weight * (load(tile, i + 1, row) - part[MEAN, i + 1]), work, 1, row)
-        for j in range(0, i + 2, 2):
-            n = j + 1 if j + 1 < d else j
-            a = b = c = e = repeat(0.0)
+    """The lower triangle, a few lines at a time, mirrored into the upper."""
+    d, mean, scatter = part.shape[1], part[MEAN], part[SCATTER:]
+    first = 0
+    for last in range((d - 1) % HEIGHT + 1, d + 1, HEIGHT):
+        for i in range(first, last):
+            line, centre = work[i - first], mean[i]
             for row in range(0, size, LANES):
-                upper, lower = load(work, 0, row), load(work, 1, row)
-                left, right = load(tile, j, row) - part[MEAN, j], load(tile, n, row) - part[MEAN, n]
-                a += upper * left
-                b += upper * right
-                c += lower * left
-                e += lower * right
-            part[SCATTER + i, j] = part[SCATTER + j, i] = total(a)
-            part[SCATTER + i, n] = part[SCATTER + n, i] = total(b)
-            part[SCATTER + i + 1, j] = part[SCATTER + j, i + 1] = total(c)
-            part[SCATTER + i + 1, n] = part[SCATTER + n, i + 1] = total(e)
+                store(load(weights, row) * (load(tile, i, row) - centre), line, row)
+        cross_products(work[: last - first], tile[:last], mean, size, scatter[first:last])
+        first = last
+    for i in range(d):
+        for j in range(i):
+            scatter[j, i] = scatter[i, j]
 
 
 @inner
@@ -95,7 +88,7 @@ def accumulate(model: "Gaussian", tile: Floats, size: int, membership: Floats, s
 def add_rows(tile: Floats, size: int, membership: Floats, statistics: Floats) -> None:
     # Each tile's scatter is taken about its own mean and then merged, so nothing cancels.
     n_components, lines, d = statistics.shape
-    parts, work = scratch((n_components, lines, d)), workspace(2, size)
+    parts, origin, work = scratch((n_components, lines, d)), scratch((d,)), workspace(HEIGHT, size)
     diagonal = lines == SCATTER + 1
     sparse = not diagonal and d >= _SPARSE_FEATURES
     few = workspace((d + 1) * sparse, size // 2)
@@ -105,12 +98,12 @@ def add_rows(tile: Floats, size: int, membership: Floats, statistics: Floats) ->
             sums += load(membership, k, row)
         parts[k, COUNT, 0] = total(sums)
     for j in range(d):
+        origin[j] = 0.0
+    cross_products(membership[:n_components], tile[:d], origin, size, parts[:, MEAN])
+    for j in range(d):
         for k in range(n_components):
-            sums = repeat(0.0)
-            for row in range(0, size, LANES):
-                sums += load(membership, k, row) * load(tile, j, row)
-            parts[k, MEAN, j] = total(sums) / parts[k, COUNT, 0]
-        for k in range(n_components if diagonal or j < d % 2 else 0):
+            parts[k, MEAN, j] /= parts[k, COUNT, 0]
+        for k in range(n_components if diagonal else 0):
             sums, mean = repeat(0.0), parts[k, MEAN, j]
             for row in range(0, size, LANES):
                 gap = load(tile, j, row) - mean
