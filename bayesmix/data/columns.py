@@ -9,14 +9,13 @@ from bayesmix.data.kinds import left_out, left_out_by_kind
 from bayesmix.data.parts import each_part
 from bayesmix.data.sample import Sample, standardized
 from bayesmix.data.table import Table, has_missing
+from bayesmix.data.ties import steps_and_ties
 from bayesmix.runtime.arrays import Bools, Floats
-from bayesmix.runtime.threads import parallel_map
 
 # A column is a combination of others when they leave this little of its standard deviation, which
 # allows for sums stored in float32 or printed to seven digits.
 _RESIDUAL = 1e-5
 _CHUNK = 10_000
-_ROUNDING = 8 * np.finfo(np.float64).eps
 
 
 def redundant_columns(values: Floats, weights: Floats, sample: Sample) -> dict[int, tuple[int, ...]]:
@@ -134,16 +133,4 @@ def _ranges(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
 
 def recording_steps(values: Floats) -> Floats:
     """The least gap between different values in each column: 0.1 for data with one decimal."""
-    width = max(1, 100_000 // len(values))
-    parts = [values[:, j : j + width] for j in range(0, values.shape[1], width)]
-    steps = np.concatenate(parallel_map(_least_gaps, parts))
-    return np.where(np.isfinite(steps), steps, 0)
-
-
-def _least_gaps(values: Floats) -> Floats:
-    ordered = np.sort(values, axis=0)
-    gaps = np.diff(ordered, axis=0)
-    least = gaps.min(axis=0, initial=np.inf)
-    if (least > _ROUNDING * np.maximum(-ordered[0], ordered[-1])).all():
-        return least
-    return np.where(gaps > _ROUNDING * np.abs(ordered[1:]), gaps, np.inf).min(axis=0, initial=np.inf)
+    return steps_and_ties(values)[0]

@@ -19,6 +19,7 @@ from bayesmix.runtime.scratch import scratch
 
 # More rows than this are thinned as they stand, before they are sorted.
 _MOST_SORTED = 50_000
+_CELLS_AT_ONCE = 30_000  # So many stay in the cache from one step to the next.
 
 
 class Sample(NamedTuple):
@@ -133,12 +134,9 @@ def standard_sample(values: Any, weights: Any, layout: Literal["C", "F"] = "F") 
     values, weights = drawn_rows(values, weights, size)
     order, firsts = group_equal_rows(values, weights)
     picks = order[firsts]
-    if layout == "C":
-        distinct = values[picks]
-    else:
-        distinct = np.empty((len(firsts), values.shape[1]), order="F")
-        for j in range(values.shape[1]):
-            distinct[:, j] = values[picks, j]
+    distinct = np.empty((len(picks), values.shape[1]), order=layout)
+    for first in range(0, len(picks), step := max(64, _CELLS_AT_ONCE // values.shape[1])):
+        distinct[first : first + step] = values[picks[first : first + step]]
     return Sample(distinct, np.add.reduceat(weights[order], firsts), complete)
 
 
@@ -148,8 +146,8 @@ def group_equal_rows(values: Floats, weights: Floats) -> tuple[Ints, Ints]:
     Rows with missing cells are equal if they lack the same cells and agree in the rest.
     """
     key = np.zeros(len(values))
-    for j in range(0, values.shape[1], step := max(1, 100_000 // len(values))):
-        z = standardized(values[:, j : j + step], weights)
+    for j in range(0, values.shape[1], step := max(1, 4 * _CELLS_AT_ONCE // len(values))):
+        z = standardized(np.asfortranarray(values[:, j : j + step]), weights)
         key += (z * (1 + z / 16)).sum(axis=1)
     order = np.argsort(key)
     close = np.diff(key[order]) == 0

@@ -133,6 +133,8 @@ def as_table(X: Any, allow_missing: bool = False, kinds: Kinds | None = None) ->
     values = values.reshape(len(values), -1)
     if kinds and len(kinds) == values.shape[1]:
         values = known_levels(values, kinds, columns)
+    if np.einsum("ij,ij->", values, values) < LARGEST_VALUE**2:  # One reading clears most tables.
+        return Table(values, columns, index, complete=True, kinds=kinds)
     low, high = values.min(initial=0.0), values.max(initial=0.0)
     table = Table(values, columns, index, complete=not np.isnan(low), kinds=kinds)
     if allow_missing and not table.complete:

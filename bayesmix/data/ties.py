@@ -11,6 +11,7 @@ import numpy as np
 
 from bayesmix.data.sample import Sample
 from bayesmix.runtime.arrays import Bools, Floats, Ints
+from bayesmix.runtime.threads import parallel_map
 
 # An interval of width w has the variance w²/4, the most that any spread over it can have. With the w²/12
 # of a uniform spread, a mixture would still gain by giving one level of a code a component of its own.
@@ -29,7 +30,7 @@ _PILE_ROWS, _PILE_SHARE = 5.0, 0.02
 _NEARBY = 5
 # A grid is heaped if this many peaks, each so many standard errors high, lie at most so many steps apart.
 _HEAPS, _HEAP_ERRORS, _HEAP_STEPS = 8, 3.0, 5.5
-_CELLS_AT_ONCE = 1_000_000
+_CELLS_AT_ONCE = 100_000
 _ROUNDING = 8 * np.finfo(np.float64).eps
 
 
@@ -43,9 +44,7 @@ class Ties(NamedTuple):
 def find_ties(sample: Sample, every_column: bool = False) -> Ties:
     """The intervals of coarse columns and of piles or, if `every_column`, of all columns with ties."""
     values, weights = sample.values, sample.weights
-    slab = max(1, _CELLS_AT_ONCE // len(values))
-    parts = [_least_steps(values[:, j : j + slab]) for j in range(0, values.shape[1], slab)]
-    steps, tied = map(np.concatenate, zip(*parts, strict=True))
+    steps, tied = steps_and_ties(values)
     tied |= weights.max() >= 2
     intervals = []
     for j in np.flatnonzero(tied & (steps > 0)).tolist():
@@ -69,10 +68,19 @@ def find_ties(sample: Sample, every_column: bool = False) -> Ties:
     return Ties(steps, np.array(intervals, float).reshape(-1, 4))
 
 
-def _least_steps(values: Floats) -> tuple[Floats, Bools]:
+def steps_and_ties(values: Floats) -> tuple[Floats, Bools]:
     """Each column's least step between distinct values, or 0, and whether any of its values are equal."""
+    width = max(1, _CELLS_AT_ONCE // len(values))
+    slabs = [values[:, j : j + width] for j in range(0, values.shape[1], width)]
+    steps, tied = map(np.concatenate, zip(*parallel_map(_least_steps, slabs), strict=True))
+    return steps, tied
+
+
+def _least_steps(values: Floats) -> tuple[Floats, Bools]:
     order = np.sort(values, axis=0)
     gaps = np.diff(order, axis=0)
+    if len(gaps) and ((least := gaps.min(axis=0)) > _ROUNDING * np.maximum(-order[0], order[-1])).all():
+        return least, np.zeros(len(least), bool)
     distinct = gaps > _ROUNDING * np.abs(order[1:])
     steps = np.nan_to_num(gaps.min(axis=0, where=distinct, initial=np.inf), posinf=0.0)
     return steps, (~distinct & (gaps == gaps)).any(axis=0)

@@ -42,6 +42,7 @@ class Budget:
 
     # Starts from partitions.
     lloyd_steps: int = 6  # EM does the rest.
+    plain_draws: int = 12  # k-means starts, where there are no hierarchies.
     screen_by_labels: bool = False  # Whether bisections are ranked by their labels alone, before any pass.
 
     # Starts from neighbours.
@@ -71,7 +72,9 @@ class Budget:
     # Among many optima, most differ by a few rows. These cheap hops then follow each of the others.
     small_hops: tuple[Plan, ...] = (Plan(subsamples=1),) * 2
     many_optima: int = 4
-    confirming: float = 100.0  # There a new best is converged so many times further, lest it degenerate later.
+    confirming: float = (
+        100.0  # There a new best is converged so many times further, lest it degenerate later.
+    )
     wandering_hops: int = 40  # After so many hops without a gain, the walk goes back to its best fit.
     hop_trial_passes: int = 6  # A moved component needs longer to show its worth than a split does.
     hop_patience: float = 30.0
@@ -88,11 +91,13 @@ class Budget:
     rescue: Plan = _RESCUE  # For a fit that degenerates late, and would be lost.
 
     # The early exit, for a single candidate.
-    early_rows: int = 150  # Its sample, which need only place the centres.
-    early_rows_per_component: int = 40
-    early_rows_per_parameter: int = 5  # Divided by the features, each of which a row measures.
-    early_draws: int = 12  # k-means starts, in place of the hierarchies.
+    early_rows: int = 450  # Its sample, on which the starts are made and the elbow is first sought.
+    early_rows_per_component: int = 120
+    early_rows_per_parameter: int = 12  # Divided by the features, each of which a row measures.
+    early_draws: int = 4  # k-means starts, in place of the hierarchies.
+    early_tries: int = 8  # For each of their centres. Among many features, one draw often misses a cluster.
     early_overlap: float = 0.1  # The most ICL penalty for each row. Overlapping clusters have many optima.
+    elbow_worst_rows: int = 50  # The worst fitted of all the rows join the sample for that.
     elbow_ratio: float = 20.0  # K - 1 must lose this many times what K + 1 gains.
 
     # More rows than the sample.

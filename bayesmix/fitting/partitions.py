@@ -65,7 +65,7 @@ def _views(sample: Sample, wide: bool) -> list[Floats]:
     ]
 
 
-def _distinct(partitions: list[Ints]) -> list[Ints]:
+def distinct(partitions: list[Ints]) -> list[Ints]:
     """The first of each set of partitions that differ only in how their groups are numbered."""
     kept: dict[bytes, Ints] = {}
     for labels in partitions:
@@ -105,9 +105,9 @@ class Partitions:
         cuts = [np.empty(n, np.int64) for _ in self._trees]
         for merges, labels in zip(self._trees, cuts, strict=True):
             cut(merges, min(n_components, n), labels)
-        draws = len(self._views) if cuts else self._budget.early_draws
+        draws = len(self._views) if cuts else self._budget.plain_draws
         partitions = cuts + self.drawn(n_components, draws, random, self._budget.lloyd_steps)
-        return _distinct(partitions)
+        return distinct(partitions)
 
     def bisections(self, least_share: float, random: np.random.Generator) -> list[Ints]:
         """Different partitions into two groups that each have `least_share` of the weight.
@@ -126,10 +126,12 @@ class Partitions:
         stack = stack[np.abs(stack @ weights / total - 0.5) <= 0.5 - least_share]
         return list({side.tobytes(): side.astype(np.int64) for side in stack != stack[:, :1]}.values())
 
-    def drawn(self, n_components: int, count: int, random: np.random.Generator, steps: int = 1) -> list[Ints]:
-        """Rough partitions about random centres."""
+    def drawn(
+        self, n_components: int, count: int, random: np.random.Generator, steps: int = 1, tries: int = 1
+    ) -> list[Ints]:
+        """Rough partitions about random centres, each of which is the best of so many `tries`."""
         partitions = np.empty((count, len(self.rows.values)), np.int64)
-        for turn, uniforms in enumerate(random.random((count, n_components, 1))):
+        for turn, uniforms in enumerate(random.random((count, n_components, tries))):
             view = turn % len(self._views)
             rough_partition(self._views[view], self._blocks[view], uniforms, steps, partitions[turn])
         return list(partitions)

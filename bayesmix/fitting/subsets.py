@@ -199,7 +199,7 @@ def _insertions(fit: Fit, grid: Grid, subset: Rows, lag: float) -> list[Floats]:
     There are none if a cluster that the subset missed could not make up `lag` per row.
     """
     count = grid.budget.worst_rows
-    values, densities = grid.rows.fold(partial(_worst_of, count, fit), partial(_worst, count))
+    values, densities = grid.rows.fold(partial(worst_fitted, count, fit), partial(_worst, count))
     usual = np.median(subset.classify(fit.model, fit.parameters, "log_density").log_density)
     if grid.budget.unseen_rows * (usual - densities[0]) < lag * len(subset.values):
         return []
@@ -207,7 +207,8 @@ def _insertions(fit: Fit, grid: Grid, subset: Rows, lag: float) -> list[Floats]:
     return [neighbours.insertions(fit, worst, grid.budget.rare_insertions, 1.0)]
 
 
-def _worst_of(count: int, fit: Fit, rows: Rows) -> tuple[Floats, Floats]:
+def worst_fitted(count: int, fit: Fit, rows: Rows) -> tuple[Floats, Floats]:
+    """The `count` rows in memory with the least log densities, and those densities."""
     densities = rows.classify(fit.model, np.array(fit.parameters), "log_density").log_density
     densities[rows.weights == 0] = np.inf
     return _worst(count, (rows.values, densities))
