@@ -83,11 +83,9 @@ class Budget:
     idle_hops_per_optimum: float = 1.0  # and these, times √parameters, for each other optimum met.
     hidden_optima: int = 4  # These are assumed besides, until a random partition leads to the best fit too.
     hops_per_parameter: int = 3  # The most hops. Models with few parameters have few optima.
-    hop_work: float = 6e8  # The most hops times the multiplications in a pass: a second or two.
+    hop_work: float = 8e7  # The most hops in a walk times the multiplications in a pass: a quarter of a second.
     least_hops: int = 12  # Neither of those limits falls below this on a sample.
-    rugged_hops: int = (
-        36  # If hops paid on the sample, they go on with all the rows where so many are affordable.
-    )
+    rugged_hops: int = 5  # If hops paid on the sample, they go on with all the rows where so many are affordable.
     rescue: Plan = _RESCUE  # For a fit that degenerates late, and would be lost.
 
     # The early exit, for a single candidate.

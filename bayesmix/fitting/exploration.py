@@ -89,34 +89,36 @@ def deepen(grid: Grid) -> None:
     """Look for better optima of the contenders by basin hopping, and pass them on to their neighbours.
 
     If one candidate gains much, others may too, so the margin for contenders widens by that gain.
+    Walks are short, and a candidate walks again if it has gained much since its last one began.
     """
     task, budget = grid.task, grid.budget
     slack = budget.margin_tolerances * grid.rules.tolerance
-    walked = {cell: np.inf for cell in task.cells if cell.n_components == 1}  # Objectives after the walks.
-    while behind := _next_walks(grid, slack, walked):
+    begun = {cell: np.inf for cell in grid.fits if cell.n_components == 1}  # Objectives before the walks.
+    while behind := _next_walks(grid, slack, begun):
         # These are read beforehand, so that no walk depends on how far the others have come.
         origins = {cell: grid.origins(cell) for cell in behind}
+        begun |= {cell: grid.fits[cell].objective if cell in grid.fits else np.inf for cell in behind}
         gain = max(grid.together(behind, partial(_walk, grid, origins, behind, budget.margin + slack)))
-        walked |= {cell: grid.fits[cell].objective if cell in grid.fits else np.inf for cell in behind}
         slack, grid.rugged = max(slack, gain), grid.rugged or gain > budget.margin
         near = {cell.n_components + more for cell in behind for more in (-1, 0, 1)}
-        sweep(grid, [cell for cell in task.cells if cell.n_components in near], budget.insertions)
+        cells = dict.fromkeys([*task.cells, *behind])
+        sweep(grid, [cell for cell in cells if cell.n_components in near], budget.insertions)
 
 
-def _next_walks(grid: Grid, slack: float, walked: dict[Cell, float]) -> dict[Cell, float]:
-    """The contenders whose present optimum no walk has begun from, with how far each trails.
+def _next_walks(grid: Grid, slack: float, begun: dict[Cell, float]) -> dict[Cell, float]:
+    """The candidates that are due for a walk, with how far each trails.
 
-    Where walks gain much, they gain most with more components, so one more than the leader's counts as level.
+    Where walks gain much, the leader's neighbours count as level with it, since its best starts are theirs.
     """
     cells, behind = grid.contenders(slack) or grid.task.cells[: grid.budget.contenders], grid.behind()
-    lags = {cell: behind.get(cell, 0.0) for cell in cells}
-    if grid.rugged and grid.task.settings.thorough and (more := cells[0].plus(1)) in behind:
-        lags[more] = 0.0
+    lags = {cell: behind.get(cell, 0.0) for cell in cells if cell.n_components > 1}
+    if grid.rugged and grid.task.settings.thorough:
+        lags |= {cell: 0.0 for cell in (cells[0].plus(-1), cells[0].plus(1)) if cell in grid.fits}
 
-    def is_new(cell: Cell) -> bool:
-        return cell in grid.fits and 2 * (grid.fits[cell].objective - walked[cell]) > grid.budget.margin
+    def has_gained(cell: Cell) -> bool:
+        return cell in grid.fits and 2 * (grid.fits[cell].objective - begun[cell]) > grid.budget.margin
 
-    return {cell: lag for cell, lag in lags.items() if cell not in walked or is_new(cell)}
+    return {cell: lag for cell, lag in lags.items() if cell not in begun or has_gained(cell)}
 
 
 def _walk(
