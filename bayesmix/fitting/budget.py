@@ -72,9 +72,6 @@ class Budget:
     # Among many optima, most differ by a few rows. These cheap hops then follow each of the others.
     small_hops: tuple[Plan, ...] = (Plan(subsamples=1),) * 2
     many_optima: int = 4
-    confirming: float = (
-        100.0  # There a new best is converged so many times further, lest it degenerate later.
-    )
     wandering_hops: int = 40  # After so many hops without a gain, the walk goes back to its best fit.
     hop_trial_passes: int = 6  # A moved component needs longer to show its worth than a split does.
     hop_patience: float = 30.0
@@ -82,11 +79,14 @@ class Budget:
     idle_hops: int = 6  # The walk ends after this many hops without a gain,
     idle_hops_per_optimum: float = 1.0  # and these, times √parameters, for each other optimum met.
     hidden_optima: int = 4  # These are assumed besides, until a random partition leads to the best fit too.
-    hops_per_parameter: int = 3  # The most hops. Models with few parameters have few optima.
+    hops_per_parameter: int = 1  # The most hops. Models with few parameters have few optima.
     hop_work: float = 8e7  # The most hops in a walk times the multiplications in a pass: a quarter of a second.
+    scarce_rows: float = 2.0  # With fewer rows than this for each parameter, many optima are presumed.
     least_hops: int = 12  # Neither of those limits falls below this on a sample.
     rugged_hops: int = 5  # If hops paid on the sample, they go on with all the rows where so many are affordable.
-    rescue: Plan = _RESCUE  # For a fit that degenerates late, and would be lost.
+    confirming: float = 1e4  # A walk's new best fit is converged so many times further, lest it degenerate.
+    former_fits: int = 4  # If a fit still degenerates late, these are tried in its place,
+    rescue: Plan = _RESCUE  # and then new starts.
 
     # The early exit, for a single candidate.
     early_rows: int = 450  # Its sample, on which the starts are made and the elbow is first sought.

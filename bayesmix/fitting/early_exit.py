@@ -22,6 +22,8 @@ def try_early_exit(task: Task, sample: Sample) -> Grid | None:
     k, d = cell.n_components, sample.values.shape[1]
     if len(task.wanted) > 1 or not 1 < k <= budget.splits or kind.wide or task.settings.noise:
         return None
+    if task.presumes_optima:
+        return None
     for_parameters = budget.early_rows_per_parameter * task.space.n_parameters(*cell) // d
     size = max(budget.early_rows, budget.early_rows_per_component * k, for_parameters)
     few, grid = sample.thinned(size), Grid(task, task.read(sample))

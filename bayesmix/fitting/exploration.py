@@ -112,7 +112,7 @@ def _next_walks(grid: Grid, slack: float, begun: dict[Cell, float]) -> dict[Cell
     """
     cells, behind = grid.contenders(slack) or grid.task.cells[: grid.budget.contenders], grid.behind()
     lags = {cell: behind.get(cell, 0.0) for cell in cells if cell.n_components > 1}
-    if grid.rugged and grid.task.settings.thorough:
+    if (grid.rugged and grid.task.settings.thorough) or grid.task.presumes_optima:
         lags |= {cell: 0.0 for cell in (cells[0].plus(-1), cells[0].plus(1)) if cell in grid.fits}
 
     def has_gained(cell: Cell) -> bool:

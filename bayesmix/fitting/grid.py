@@ -76,6 +76,19 @@ class Task:
             without_clutter(sample, most) if self.settings.noise else sample, most, self.rows.kind
         )
 
+    @cached_property
+    def presumes_optima(self) -> bool:
+        """Whether one count is asked of a small table with few rows for each parameter.
+
+        A search of all counts would come upon its many optima by way of the others.
+        """
+        if len(self.settings.counts) > 1 or not self.settings.thorough:
+            return False
+        cell, budget = self.cells[-1], self.budget
+        scarce = self.rows.total < budget.scarce_rows * self.space.n_parameters(*cell)
+        work = self.rows.work(self.space.model(*cell), cell.n_components)
+        return scarce and budget.hop_work > budget.least_hops * work
+
     def read(self, sample: Sample) -> Rows:
         """A sample as rows in memory."""
         return self.rows.kind(sample.values, sample.weights, self.rows.on_pass)
@@ -112,6 +125,7 @@ class Grid:
         self.rules = Rules(tolerance, settings.max_iter, settings.hard, *race)
         self.final_rules = self.rules._replace(tolerance=settings.tol * rows.total, finalists=1)
         self.fits: dict[Cell, Fit] = {}
+        self._former: dict[Cell, list[Fit]] = {}  # The last few that a cell's fit has beaten.
         self.reasons: dict[Cell, str] = {}
         # For a cell and a neighbour, the neighbour's objective when the cell last started from it.
         self.used: dict[tuple[Cell, Cell], float] = {}
@@ -149,6 +163,9 @@ class Grid:
         if isinstance(found, str):
             self.reasons[cell] = found
         else:
+            if cell in self.fits and found.objective > self.fits[cell].objective + self.budget.least_gain:
+                former = [*self._former.get(cell, ()), self.fits[cell]]
+                self._former[cell] = former[-self.budget.former_fits :]
             self.fits[cell] = found
         self.rows.on_pass()
 
@@ -163,8 +180,11 @@ class Grid:
         return found.objective - lead if isinstance(found, Fit) else 0.0
 
     def refine(self, cell: Cell, rules: Rules) -> None:
-        """Run the cell's fit to a finer tolerance. It is dropped if it degenerates on the way."""
-        self.record(cell, resume(self.fits.pop(cell), self.rows, rules))
+        """Run the cell's fit to a finer tolerance. If it degenerates on the way, an earlier one takes over."""
+        found, former = resume(self.fits.pop(cell), self.rows, rules), self._former.get(cell)
+        while isinstance(found, str) and former:
+            found = resume(former.pop(), self.rows, rules)
+        self.record(cell, found)
 
     def together[R](self, cells: Iterable[Cell], function: Callable[[Cell], R]) -> list[R]:
         """Call a function on cells in parallel, beginning with the largest models."""

@@ -120,7 +120,7 @@ def basin_hopping(
             starts = _starts(model, rows, origins._replace(fit=current), plan)
             own = rules if plan is large else rules._replace(trial_passes=0)
             found = multistart_em(model, rows, np.concatenate(starts), own, floor) if starts else None
-            if rugged and isinstance(found, Fit) and found.objective > best.objective:
+            if isinstance(found, Fit) and found.objective > best.objective + distinct * (not rugged):
                 found = resume(found, rows, rules._replace(tolerance=rules.tolerance / budget.confirming))
             if not isinstance(found, Fit):
                 continue
