@@ -112,6 +112,8 @@ SWITCHES = {
     "one plain model": {"the early exit": _skipped("try_early_exit", search)},
     "one hard model": {
         "other counts": _budgets(fewer_components=0),
+        "small hops": _budgets(small_hops=(), closing_hops=()),
+        "the closing walk": _budgets(closing_hops=()),
         "long walks": _budgets(idle_hops_per_optimum=0),
         **{
             f"hops by {move}": _no_hops_by(move)

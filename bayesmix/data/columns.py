@@ -1,4 +1,4 @@
-"""Find constant and linearly dependent columns, and the precision that each column was recorded to."""
+"""Find constant and linearly dependent columns."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -9,7 +9,6 @@ from bayesmix.data.kinds import left_out, left_out_by_kind
 from bayesmix.data.parts import each_part
 from bayesmix.data.sample import Sample, standardized
 from bayesmix.data.table import Table, has_missing
-from bayesmix.data.ties import steps_and_ties
 from bayesmix.runtime.arrays import Bools, Floats
 
 # A column is a combination of others when they leave this little of its standard deviation, which
@@ -129,8 +128,3 @@ def _ranges(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
         np.fmin.reduce(values, where=counted, initial=np.inf),
         np.fmax.reduce(values, where=counted, initial=-np.inf),
     )
-
-
-def recording_steps(values: Floats) -> Floats:
-    """The least gap between different values in each column: 0.1 for data with one decimal."""
-    return steps_and_ties(values)[0]

@@ -200,7 +200,8 @@ def _refuse_text(X: Any, columns: tuple[Any, ...] | None, index: Any) -> None:
         except ValueError:
             place = Table(cells, columns, index).place(row, column)
             raise ValueError(
-                f"X has the text {cell!r} at {place}. Correct the cell, or leave the column out."
+                f"X has the text {cell!r} at {place}. Correct the cell, or leave the column out. "
+                "Columns of categories need Mixture or Clustering."
             ) from None
 
 

@@ -157,11 +157,11 @@ def _median(values: Floats, weights: Floats) -> float:
 
 def ties_note(intervals: Floats, names: list[str]) -> str:
     """The intervals, in words."""
-    parts = [
-        f"{names[int(j)]!r} ("
-        + (f"steps of {width:.3g})" if np.isinf(low) else f"a pile at {(low + high) / 2:.6g})")
-        for (j, low, high, _), width in zip(intervals, np.sqrt(intervals[:, SPREAD] / VARIANCE), strict=True)
-    ]
+    found: dict[int, list[str]] = {}
+    for j, low, high, spread in intervals.tolist():
+        steps = f"steps of {math.sqrt(spread / VARIANCE):.3g}"
+        found.setdefault(int(j), []).append(steps if math.isinf(low) else f"a pile at {(low + high) / 2:.6g}")
+    parts = [f"{names[j]!r} ({', '.join(kinds)})" for j, kinds in found.items()]
     listed = ", ".join(parts[:10]) + f" and {len(parts) - 10:,} more" * (len(parts) > 10)
     return (
         f"Tied values were read as the intervals that they stand for, which widens the variances: {listed}."

@@ -9,11 +9,12 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
-from bayesmix.data.columns import left_out_note, recording_steps
+from bayesmix.data.columns import left_out_note
 from bayesmix.data.fingerprint import row_fingerprints
 from bayesmix.data.probes import with_probes
 from bayesmix.data.sample import Sample, group_equal_rows
 from bayesmix.data.table import ALL_EQUAL, Table
+from bayesmix.data.ties import steps_and_ties
 from bayesmix.distributions.beta.distribution import BetaDistribution
 from bayesmix.distributions.beta_binomial.distribution import BetaBinomialDistribution
 from bayesmix.estimators import beta, checks, gaussian, methylation, rpmm_summary
@@ -483,7 +484,11 @@ def _standardizing(values: Floats, weights: Floats) -> tuple[list[int], Floats, 
     scales = np.sqrt(weights @ np.nan_to_num(gaps - offsets) ** 2 / seen)
     if scales.min() < 1e-140:
         raise ValueError(f"Column {used[scales.argmin()]} of X varies by less than 1e-140. Rescale it.")
-    return used.tolist(), np.stack([top[used] + offsets, scales]), normal_model(scales, recording_steps(gaps))
+    return (
+        used.tolist(),
+        np.stack([top[used] + offsets, scales]),
+        normal_model(scales, steps_and_ties(gaps)[0]),
+    )
 
 
 def _scaled(values: Floats, scaling: Floats | None) -> Floats:

@@ -20,6 +20,7 @@ class Plan(NamedTuple):
     relocations: int = 0  # Moves of a component of the best fit so far, of each of two kinds.
     relabellings: int = 0  # The labels of the best fit so far, with some drawn again at random.
     subsamples: int = 0  # The components of the best fit so far, estimated from some of their rows.
+    resplits: int = 0  # Two close components of the best fit so far, merged and cut anew.
     exchanges: bool = False  # Whether single wide rows of the best fit so far may change component.
     rounds: int = 1  # The most rounds. They end with the first that gains nothing.
 
@@ -70,8 +71,12 @@ class Budget:
     # Basin hopping, for the contenders. Each hop races one plan's starts, and the plans take turns.
     hops: tuple[Plan, ...] = (*_MOVES, Plan(splits=1), *_MOVES, Plan(drawn=4))
     # Among many optima, most differ by a few rows. These cheap hops then follow each of the others.
-    small_hops: tuple[Plan, ...] = (Plan(subsamples=1),) * 2
+    small_hops: tuple[Plan, ...] = Plan(subsamples=1), Plan(resplits=1)
     many_optima: int = 4
+    closing_hops: tuple[Plan, ...] = (
+        *[Plan(resplits=1)] * 6,
+        Plan(subsamples=1),
+    )  # In the leaders' last walk.
     wandering_hops: int = 40  # After so many hops without a gain, the walk goes back to its best fit.
     hop_trial_passes: int = 6  # A moved component needs longer to show its worth than a split does.
     hop_patience: float = 30.0
@@ -80,10 +85,14 @@ class Budget:
     idle_hops_per_optimum: float = 1.0  # and these, times √parameters, for each other optimum met.
     hidden_optima: int = 4  # These are assumed besides, until a random partition leads to the best fit too.
     hops_per_parameter: int = 1  # The most hops. Models with few parameters have few optima.
-    hop_work: float = 8e7  # The most hops in a walk times the multiplications in a pass: a quarter of a second.
+    hop_work: float = (
+        8e7  # The most hops in a walk times the multiplications in a pass: a quarter of a second.
+    )
     scarce_rows: float = 2.0  # With fewer rows than this for each parameter, many optima are presumed.
     least_hops: int = 12  # Neither of those limits falls below this on a sample.
-    rugged_hops: int = 5  # If hops paid on the sample, they go on with all the rows where so many are affordable.
+    rugged_hops: int = (
+        5  # If hops paid on the sample, they go on with all the rows where so many are affordable.
+    )
     confirming: float = 1e4  # A walk's new best fit is converged so many times further, lest it degenerate.
     former_fits: int = 4  # If a fit still degenerates late, these are tried in its place,
     rescue: Plan = _RESCUE  # and then new starts.
@@ -123,6 +132,7 @@ WIDE = replace(
     finalists=1,
     hops=(Plan(drawn=6, splits=1, insertions=4, exchanges=True),),
     small_hops=(),
+    closing_hops=(),
     hop_trial_passes=1,
     hop_patience=10.0,
     hop_depth=0.0,

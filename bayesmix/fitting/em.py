@@ -253,12 +253,17 @@ def _run(
     )
 
 
-def multistart_em(model: Model, rows: Rows, starts: Floats, rules: Rules, lead: float = -np.inf) -> Fit | str:
+def multistart_em(
+    model: Model, rows: Rows, starts: Floats, rules: Rules, lead: float = -np.inf, near: Fit | None = None
+) -> Fit | str:
     """Run EM from a stack of starting statistics, which are overwritten, and return the best fit.
 
-    Where no run ends above the objective `lead`, returns the gravest reason why one failed.
+    Where no run ends above the objective `lead`, returns the gravest reason why one failed. If the starts
+    are `near` a fit, an M-step that iterates begins from its parameters.
     """
     fits = model.new_parameters(*starts.shape[:2])
+    if near is not None:
+        fits[:] = near.parameters
     return _run(model, rows, starts, fits, _FRESH.repeat(len(starts)), rules, lead)
 
 

@@ -2,14 +2,15 @@
 
 import math
 import threading
-from functools import partial
+from dataclasses import replace
 
 import numpy as np
 
 from bayesmix.fitting import neighbours
+from bayesmix.fitting.budget import Budget
 from bayesmix.fitting.em import Fit, Rules
 from bayesmix.fitting.grid import Cell, Grid, Task
-from bayesmix.fitting.multistart import Origins, basin_hopping, multistart
+from bayesmix.fitting.multistart import basin_hopping, multistart
 from bayesmix.fitting.rows import Rows
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.threads import parallel_map
@@ -95,14 +96,17 @@ def deepen(grid: Grid) -> None:
     slack = budget.margin_tolerances * grid.rules.tolerance
     begun = {cell: np.inf for cell in grid.fits if cell.n_components == 1}  # Objectives before the walks.
     while behind := _next_walks(grid, slack, begun):
-        # These are read beforehand, so that no walk depends on how far the others have come.
-        origins = {cell: grid.origins(cell) for cell in behind}
         begun |= {cell: grid.fits[cell].objective if cell in grid.fits else np.inf for cell in behind}
-        gain = max(grid.together(behind, partial(_walk, grid, origins, behind, budget.margin + slack)))
+        gain = _walk_together(grid, behind, budget, budget.margin + slack)
         slack, grid.rugged = max(slack, gain), grid.rugged or gain > budget.margin
         near = {cell.n_components + more for cell in behind for more in (-1, 0, 1)}
         cells = dict.fromkeys([*task.cells, *behind])
         sweep(grid, [cell for cell in cells if cell.n_components in near], budget.insertions)
+    if grid.rugged and task.settings.thorough:
+        closing = replace(budget, small_hops=budget.closing_hops, many_optima=0, hop_depth=0.0)
+        last = [cell.plus(more) for cell in grid.contenders()[:1] for more in (0, -1)]
+        last = [cell for cell in last if cell in task.cells and cell.n_components > 1]
+        _walk_together(grid, dict.fromkeys(last, 0.0), closing, budget.margin)
 
 
 def _next_walks(grid: Grid, slack: float, begun: dict[Cell, float]) -> dict[Cell, float]:
@@ -121,22 +125,27 @@ def _next_walks(grid: Grid, slack: float, begun: dict[Cell, float]) -> dict[Cell
     return {cell: lag for cell, lag in lags.items() if cell not in begun or has_gained(cell)}
 
 
-def _walk(
-    grid: Grid, origins: dict[Cell, Origins], behind: dict[Cell, float], margin: float, cell: Cell
-) -> float:
-    """Hop from the cell's fit, for less long the further it trails. Returns how much its criterion fell."""
-    budget, start, n_parameters = grid.budget, origins[cell].fit, grid.space.n_parameters(*cell)
+def _walk_together(grid: Grid, behind: dict[Cell, float], budget: Budget, margin: float) -> float:
+    """Hop from each cell's fit, for less long the further it trails. Returns the largest gain."""
+    # These are read beforehand, so that no walk depends on how far the others have come.
+    origins = {cell: grid.origins(cell) for cell in behind}
 
-    def gain(fit: Fit | str) -> float:
-        return 2 * (fit.objective - start.objective) if start and isinstance(fit, Fit) else 0.0
+    def walk(cell: Cell) -> float:
+        start, n_parameters = origins[cell].fit, grid.space.n_parameters(*cell)
 
-    def effort(fit: Fit) -> float:
-        return math.sqrt(n_parameters) * math.exp(2 * min(0.0, gain(fit) - behind.get(cell, 0.0)) / margin)
+        def gain(fit: Fit | str) -> float:
+            return 2 * (fit.objective - start.objective) if start and isinstance(fit, Fit) else 0.0
 
-    most = min(affordable_hops(grid, cell), budget.hops_per_parameter * n_parameters)
-    found = basin_hopping(grid.model(cell), grid.rows, origins[cell], budget, grid.rules, most, effort)
-    grid.record(cell, found)
-    return gain(found)
+        def effort(fit: Fit) -> float:
+            return math.sqrt(n_parameters) * math.exp(2 * min(0.0, gain(fit) - behind[cell]) / margin)
+
+        most = min(affordable_hops(grid, cell), budget.hops_per_parameter * n_parameters)
+        own = replace(budget, idle_hops=most) if grid.task.presumes_optima else budget
+        found = basin_hopping(grid.model(cell), grid.rows, origins[cell], own, grid.rules, most, effort)
+        grid.record(cell, found)
+        return gain(found)
+
+    return max(grid.together(behind, walk), default=0.0)
 
 
 def rescue(grid: Grid, cell: Cell, rules: Rules) -> None:

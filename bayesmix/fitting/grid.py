@@ -180,7 +180,7 @@ class Grid:
         return found.objective - lead if isinstance(found, Fit) else 0.0
 
     def refine(self, cell: Cell, rules: Rules) -> None:
-        """Run the cell's fit to a finer tolerance. If it degenerates on the way, an earlier one takes over."""
+        """Run the cell's fit to a finer tolerance. If it degenerates, an earlier one takes over."""
         found, former = resume(self.fits.pop(cell), self.rows, rules), self._former.get(cell)
         while isinstance(found, str) and former:
             found = resume(former.pop(), self.rows, rules)

@@ -48,6 +48,8 @@ def _starts(model: Any, rows: Rows, origins: Origins, plan: Plan) -> list[Floats
         stacks.append(neighbours.relabellings(fit, rows, plan.relabellings, random))
     if fit is not None and plan.subsamples:
         stacks.append(neighbours.subsamples(fit, rows, plan.subsamples, random))
+    if fit is not None and plan.resplits:
+        stacks.append(neighbours.resplits(fit, plan.resplits, random))
     if fewer is not None and plan.standard:
         stacks.append(neighbours.splits(fewer))
     if fewer is not None and plan.insertions:
@@ -119,7 +121,8 @@ def basin_hopping(
             floor = current.objective - budget.hop_depth * origins.random.exponential()
             starts = _starts(model, rows, origins._replace(fit=current), plan)
             own = rules if plan is large else rules._replace(trial_passes=0)
-            found = multistart_em(model, rows, np.concatenate(starts), own, floor) if starts else None
+            near = None if plan.drawn or plan.splits else current
+            found = multistart_em(model, rows, np.concatenate(starts), own, floor, near) if starts else None
             if isinstance(found, Fit) and found.objective > best.objective + distinct * (not rugged):
                 found = resume(found, rows, rules._replace(tolerance=rules.tolerance / budget.confirming))
             if not isinstance(found, Fit):

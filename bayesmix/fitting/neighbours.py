@@ -95,6 +95,19 @@ def relocations(fit: Fit, rows: Rows, count: int, random: np.random.Generator) -
     return _beside_noise(fit, starts)
 
 
+def resplits(fit: Fit, count: int, random: np.random.Generator) -> Floats:
+    """Starts in which a component is merged with one of its closest, and the two are cut anew at random."""
+    statistics, model, places = _clusters(fit), fit.model, np.arange(count)
+    firsts = np.argsort(statistics[:, COUNT, 0])[random.integers(len(statistics), size=count)]
+    costs = model.separations(statistics)[firsts]
+    costs[places, firsts] = np.inf
+    seconds = costs.argsort(axis=1)[places, np.minimum(random.geometric(0.5, count), len(statistics) - 1) - 1]
+    pooled, starts = statistics[firsts], np.repeat(statistics[None], count, axis=0)
+    model.merge(pooled, statistics[seconds])
+    starts[places, firsts], starts[places, seconds] = model.halves(pooled, random).swapaxes(0, 1)
+    return _beside_noise(fit, starts)
+
+
 def relabellings(fit: Fit, rows: Rows, count: int, random: np.random.Generator) -> Floats:
     """Starts from the fit's labels, of which 3% to 45% are drawn again at random.
 

@@ -153,17 +153,20 @@ def compose(variances: Floats, axes: Floats, out: Floats) -> None:
 @inlined
 def turn(matrices: Floats, axes: Floats, p: int, q: int, cos: float, sin: float) -> None:
     """Rotate axes p and q in their plane, and with them a stack of matrices in that basis."""
-    d = len(axes)
-    for j in range(d):
-        a, b = axes[p, j], axes[q, j]
-        axes[p, j], axes[q, j] = cos * a + sin * b, cos * b - sin * a
+    first, second = np.uint64(p), np.uint64(q)  # Unsigned indices need no check for counting from the end.
+    for j in range(len(axes)):
+        a, b = axes[first, j], axes[second, j]
+        axes[first, j], axes[second, j] = cos * a + sin * b, cos * b - sin * a
     for k in range(len(matrices)):
-        for j in range(d):
-            a, b = matrices[k, p, j], matrices[k, q, j]
-            matrices[k, p, j], matrices[k, q, j] = cos * a + sin * b, cos * b - sin * a
-        for j in range(d):
-            a, b = matrices[k, j, p], matrices[k, j, q]
-            matrices[k, j, p], matrices[k, j, q] = cos * a + sin * b, cos * b - sin * a
+        matrix = matrices[k]
+        pp, pq, qq = matrix[first, first], matrix[first, second], matrix[second, second]
+        for j in range(len(axes)):
+            a, b = matrix[first, j], matrix[second, j]
+            matrix[first, j] = matrix[j, first] = cos * a + sin * b
+            matrix[second, j] = matrix[j, second] = cos * b - sin * a
+        a, b, c, e = cos * pp + sin * pq, cos * pq + sin * qq, cos * pq - sin * pp, cos * qq - sin * pq
+        matrix[first, first], matrix[second, second] = cos * a + sin * b, cos * e - sin * c
+        matrix[first, second] = matrix[second, first] = cos * b - sin * a
 
 
 @inlined

@@ -153,3 +153,19 @@ def test_the_intervals_are_saved(tmp_path):
     bm.save(fit := bm.GaussianMixture(2, family="VVV").fit(X), tmp_path / "fit.nc")
     errors = [bm.bootstrap(model, X, 19) for model in (fit, bm.load(tmp_path / "fit.nc"))]
     pd.testing.assert_frame_equal(*errors, rtol=1e-4)
+
+
+def _ages(share_rounded):
+    random = np.random.default_rng(0)
+    ages = random.normal(50, 14, 5000)
+    return np.where(random.random(5000) < share_rounded, 5 * np.round(ages / 5), np.round(ages))[:, None]
+
+
+@pytest.mark.parametrize(("share_rounded", "step"), [(0.0, 1.0), (0.5, 5.0)])
+def test_a_column_that_is_often_rounded_has_the_step_of_its_heaps(share_rounded, step):
+    X = _ages(share_rounded)
+    assert find_ties(standard_sample(X, np.ones(len(X)))).steps.tolist() == [step]
+
+
+def test_heaps_of_rounded_values_are_no_components():
+    assert bm.GaussianMixture().fit(_ages(0.6)).n_components_ == 1

@@ -1,5 +1,6 @@
 import functools
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ from sklearn.datasets import load_wine, make_blobs
 
 import bayesmix as bm
 from bayesmix.distributions.gaussian.family import Family
-from bayesmix.fitting import early_exit, grid, multistart
+from bayesmix.fitting import early_exit, grid, multistart, search
 from bayesmix.fitting.em import Rules
 from tests.support import blobs, same_partition
 
@@ -127,10 +128,8 @@ def test_a_fit_that_degenerates_only_under_tight_rules_does_not_come_back_for_ev
     assert fit.family_ == "VVI"
 
 
-STILL_VARIES = pytest.mark.xfail(reason="Its best optima are thin components that few walks reach.")
-
-
-@pytest.mark.parametrize("name", ["wine", "athletes", pytest.param("olive", marks=STILL_VARIES)])
+@pytest.mark.filterwarnings("ignore:The best model has 9 components")
+@pytest.mark.parametrize("name", ["wine", "athletes", "olive", "satellite"])
 def test_seeds_agree_on_the_winner_of_a_table_with_many_optima(shared, name):
     X = pd.read_csv(shared / f"data/labelled/{name}.csv").drop(columns="label")
     assert np.ptp([bm.GaussianMixture(random_state=seed).fit(X).bic_ for seed in range(3)]) < 5
@@ -138,8 +137,32 @@ def test_seeds_agree_on_the_winner_of_a_table_with_many_optima(shared, name):
 
 def test_one_count_alone_is_fitted_as_well_as_in_the_full_search():
     X = load_wine().data
-    alone = bm.GaussianMixture(3).fit(X)
-    assert alone.bic_ <= bm.GaussianMixture().fit(X).criterion_table().loc[3].min() + 1
+    best = bm.GaussianMixture().fit(X).criterion_table().loc[3].min()
+    assert bm.GaussianMixture(3).fit(X).bic_ <= best + 1
+    assert bm.GaussianMixture(3, family="VVE", random_state=2).fit(X).bic_ <= best + 1
+
+
+def test_a_fit_that_degenerates_as_it_converges_gives_way_to_the_one_before(monkeypatch):
+    grids, resume = [], grid.resume
+    monkeypatch.setattr(search, "polish", lambda found, *_: grids.append(found))
+    with warnings.catch_warnings(action="ignore"):
+        bm.GaussianMixture(3, family="VVV").fit(blobs()[0])
+    (found,), cell = grids, grid.Cell("VVV", 3)
+    sound = found.fits[cell]
+    found.record(cell, doomed := replace(sound, objective=sound.objective + 50))
+    monkeypatch.setattr(
+        grid, "resume", lambda fit, *rest: "singular" if fit is doomed else resume(fit, *rest)
+    )
+    found.refine(cell, found.final_rules)
+    assert found.fits[cell].objective == pytest.approx(sound.objective, abs=0.1)
+
+
+def test_the_early_exit_sees_a_far_cluster_that_its_sample_lacks():
+    random = np.random.default_rng(0)
+    X = random.standard_normal((30_000, 3)) + 7 * np.eye(3)[random.integers(3, size=30_000)]
+    X[:15] = 2000 + random.standard_normal((15, 3))
+    labels = bm.GaussianMixture(3, family="EEE").fit(X).labels_
+    assert np.count_nonzero(labels == labels[0]) == 15
 
 
 def test_needless_components_do_not_reach_all_of_many_rows():

@@ -9,7 +9,8 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 from bayesmix.runtime import lanes
-from bayesmix.runtime.compiled import inner
+from bayesmix.runtime.compiled import inner, kernel
+from bayesmix.runtime.products import cross_products
 from bayesmix.runtime.threads import check_cancelled, parallel_map, thread_count
 
 
@@ -95,3 +96,21 @@ def test_threadpoolctl_limits_the_threads():
     with threadpool_limits(1):
         assert threads() == {threading.get_ident()}
     assert len(threads()) == min(thread_count(), 8)
+
+
+@kernel
+def _products(left, right, centres, size, out):
+    cross_products(left, right, centres, size, out)
+
+
+@pytest.mark.parametrize("size", [1, 37, 96])
+def test_cross_products_agree_with_numpy_in_blocks_of_every_shape(size):
+    random = np.random.default_rng(size)
+    for height, width in np.ndindex(9, 7):
+        left, right = random.normal(size=(height + 1, 96)), random.normal(1e6, 1, (width + 1, 96))
+        left[:, size:] = 0.0
+        centres, out = right.mean(axis=1), np.full((height + 2, width + 2), np.nan)
+        _products(left, right, centres, size, out)
+        np.testing.assert_allclose(out[:-1, :-1], left @ (right.T - centres), atol=1e-12)
+        assert np.isnan(out[-1]).all()
+        assert np.isnan(out[:, -1]).all()

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from bayesmix.data.columns import recording_steps
 from bayesmix.data.sample import Sample
+from bayesmix.data.ties import steps_and_ties
 from bayesmix.distributions.beta import draws, moves, shapes, transfers
 from bayesmix.fitting.independent.layout import FIRST, SECOND, pad
 from bayesmix.fitting.independent.model import Independent
@@ -95,7 +95,7 @@ def beta_model(parts: list[tuple[float, Bools]], sample: Sample, margin: float |
     if margin is None:
         margin = float(np.clip(nearest / 2, LEAST_MARGIN, MOST_MARGIN))
     cells = sample.values[:: 1 + sample.values.size // _CELLS_AT_ONCE].reshape(-1, 1)
-    gap = np.clip(recording_steps(cells)[0] or 1.0, 1e-9, 2 * MOST_MARGIN)
+    gap = np.clip(steps_and_ties(cells)[0].item() or 1.0, 1e-9, 2 * MOST_MARGIN)
     ceiling = min(0.5 / gap**2, MOST_PRECISION)
     ceilings = np.where(touches, min(ceiling, 1 / margin), ceiling)
     if margin > _COARSE_MARGIN and touches.any():
