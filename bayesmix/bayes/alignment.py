@@ -25,7 +25,9 @@ def fit_near(template: Mixture, specification: Specification, data: Data, draws:
     likelihoods = Pointwise(specification.model, some, data.rows.values).log_densities() @ data.rows.weights
     best = some[likelihoods.argmax()]
     k = specification.n_components
-    best = best[np.r_[np.argsort(-best[:k, WEIGHT, 0]), k : len(best)]]
+    # A draw's weights are noisy, so the components are numbered by the rows that they hold.
+    sizes = Pointwise(specification.model, best[None], data.rows.values).average() @ data.rows.weights
+    best = best[np.r_[np.argsort(-sizes[:k]), k : len(best)]]
     result = replace(template.result_.with_parameters(best), specification=replace(specification, prior=None))
     rough = template.with_result(result)
     labels = rough.predict(data.table) % len(best)

@@ -7,9 +7,11 @@ from scipy.special import gammaln
 
 from bayesmix.bayes.gibbs import Chains, Move, draw_weights
 from bayesmix.bayes.jumps import Jumps
-from bayesmix.bayes.modes import are_distinct, rival_modes, similar_groups
+from bayesmix.bayes.modes import are_distinct, similar_groups
 from bayesmix.bayes.reallocation import Reallocator
 from bayesmix.bayes.relabel import Matcher
+from bayesmix.bayes.rivals import Rivals
+from bayesmix.bayes.singletons import Singletons
 from bayesmix.bayes.split_merge import SplitMerge
 from bayesmix.bayes.target import Target
 from bayesmix.fitting.model import WEIGHT
@@ -18,10 +20,12 @@ from bayesmix.runtime.random import RandomState
 
 _MOST_COMPONENTS = 30
 _MOST_CELLS = 500_000  # Of rows x components, since each landmark is such an array.
-_MOST_LANDMARKS = 16
+_MOST_LANDMARKS, _COMPARED_DRAWS = 16, 320
 _POOLED_DRAWS, _DRAWS_PER_LANDMARK, _DRAWS_REMEMBERED = 800, 64, 8
 # A scout is a short chain from a start that may lie in another mode. It makes three times this many sweeps.
 _MOST_RIVALS, _SCOUT_SWEEPS = 6, 40
+# EM's search is given this share of the sweeps' work, and trial jumps this share of the most that is allowed.
+_SEARCH_SHARE, _TRIAL_SHARE = 0.15, 0.15
 
 
 class _OneOf:
@@ -48,8 +52,10 @@ class Explorer:
         self._scouted = int(np.clip(room // 4 // (len(chains.states) + _MOST_RIVALS), 1, _SCOUT_SWEEPS))
         self._target, self._matcher, self._chains = target, matcher, chains
         self._groups: list[Floats] = []
+        self._outliers = np.empty(0, np.int64)
         self._runs, self._seed = 0, seed
-        self.rivals = rival_modes(target, matcher, seed)
+        self.rivals = Rivals(target, matcher)
+        self.work = 0.0  # The multiplications that it has spent.
         small = target.rows.total * len(target.start) <= _MOST_CELLS and target.n_clusters <= _MOST_COMPONENTS
         self._able = small and len(target.start) > 1 and Reallocator.serves(target)
 
@@ -57,19 +63,26 @@ class Explorer:
     def _scout(self) -> Chains:
         return Chains(self._target, 1, self._seed + 1)
 
-    def learn(self, draws: Floats, mixed: bool) -> bool:
-        """Set landmarks from relabelled draws, (S, ...). Returns whether they call for another run."""
+    def learn(self, draws: Floats, mixed: bool, coming: int) -> bool:
+        """Set landmarks from relabelled draws, (S, ...). Returns whether they call for another run.
+
+        The search for modes goes on in proportion to the sweeps that are `coming` in any case.
+        """
         if not self._able:
             return False
         pool = _spaced(draws, self._pooled)
-        starts = (
-            [] if self._runs else [rival.parameters for rival in self.rivals.unvisited(pool)[:_MOST_RIVALS]]
-        )
+        self.rivals.search(self._chains.states, work := _SEARCH_SHARE * coming * self._chains.sweep_work)
+        self.work += work
+        starts = self.rivals.untried(_spaced(pool, _COMPARED_DRAWS), _MOST_RIVALS)
         # Annealed trials are too slow to repeat after every run.
         if (not mixed or self._groups) and (not Reallocator(self._target).anneals or not self._groups):
             starts += self._with_one_emptied()
         rivals, self._runs = self._reachable(starts), self._runs + 1
-        if mixed and not rivals:
+        known = self._outliers
+        self._outliers = Singletons(self._target, known).extended(
+            self._chains.states, *self._chains.randoms[0]
+        )
+        if mixed and not rivals and len(self._outliers) == len(known):
             return False
         # The modes of earlier runs stay known, though the chains may have left them.
         remembered = int(np.clip(self._pooled // _MOST_LANDMARKS, 1, _DRAWS_REMEMBERED))
@@ -80,11 +93,12 @@ class Explorer:
         ] + rivals
         sizes = [*np.unique(numbers, return_counts=True)[1], *[len(pool) // 4] * len(rivals)]
         target, k = self._target, self._target.n_clusters
-        moves: list[Move] = (
-            [Jumps(target, self._groups, sizes).tuned(self._chains.states, self._chains.randoms[0][0])] * 2
-            if len(self._groups) > 1
-            else []
-        )
+        moves: list[Move] = []
+        if len(self._groups) > 1:
+            jumps = Jumps(target, self._groups, sizes).tuned(self._chains.states, self._chains.randoms[0][0])
+            moves, self.work = [jumps, jumps], self.work + jumps.spent
+        if len(self._outliers):
+            moves.append(Singletons(target, self._outliers))
         # Merging and splitting find modes that have no landmark yet, but most fail, so they must be cheap.
         if Reallocator(target).conjugate and not target.specification.equal_weights:
             factors = -gammaln(k + 1 - np.arange(k + 1))
@@ -115,17 +129,23 @@ class Explorer:
         if not starts:
             return []
         matcher, found, states = self._matcher, list[Floats](), self._chains.states
+        limit = self.work + _TRIAL_SHARE * self._chains.most_work
         homes = [self._short_run(state) for state in states]
         known = list(map(matcher.average, homes + self._groups))
-        for group in map(self._short_run, starts):
-            average = matcher.average(group)
+        for start in starts:
+            average = matcher.average(group := self._short_run(start))
             if not all(are_distinct(matcher, average, other) for other in known):
+                if not all(are_distinct(matcher, average, home) for home in known[: len(homes)]):
+                    self.rivals.dismiss(start)
                 continue
             known.append(average)
             jumps = Jumps(self._target, [*homes, group], [1e-12] * len(homes) + [1e12])
-            if jumps.succeed(states, self._scout.randoms[0][0]):
+            if verdict := jumps.succeed(states, self._scout.randoms[0][0]):
                 found.append(group)
-            if len(found) == _MOST_RIVALS:
+            elif verdict is not None:
+                self.rivals.dismiss(start)
+            self.work += jumps.spent
+            if len(found) == _MOST_RIVALS or self.work > limit:
                 break
         return found
 

@@ -18,6 +18,9 @@ from bayesmix.runtime.threads import check_cancelled, parallel_map
 _CALL_WORK = 2e9
 # However short its run, a chain makes between so many moves: as many as this much work allows.
 _LEAST_MOVES, _LEAST_MOVES_WORK = (20, 100), 5e9
+# Chains that mix badly may run on for this many sweeps in all, within bounds on their multiplications that
+# come to about ten seconds and two minutes of one core.
+_MOST_SWEEPS, _WORK_LIMITS = 250_000, (1.2e11, 2e12)
 # Chains start from the posterior of this share of the rows, which is three times as wide.
 _START_SHARE = 1 / 9
 
@@ -97,6 +100,7 @@ class Chains:
         model, k = target.model, len(target.start)
         # A sweep also draws the parameters, which costs about as much as 150 rows, and has a fixed cost.
         self.sweep_work = target.rows.work(model, k) + 150 * k * model.pass_cost() + 2.5e4
+        self.most_work = float(np.clip(_MOST_SWEEPS * self.sweep_work, *_WORK_LIMITS))
         statistics = model.new_statistics(k)
         target.rows.e_step(model, target.start, False, statistics)
         enough = (2 * model.n_features + 10) / max(statistics[: target.n_clusters, COUNT, 0].min(), 1)

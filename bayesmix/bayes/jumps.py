@@ -10,12 +10,9 @@ from itertools import combinations
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
-from scipy.special import gammaln
 
-from bayesmix.bayes.gibbs import draw_weights
 from bayesmix.bayes.reallocation import Reallocator, draw_categories
 from bayesmix.bayes.target import Target
-from bayesmix.fitting.model import WEIGHT
 from bayesmix.runtime.arrays import Floats, Ints
 from bayesmix.runtime.random import RandomState
 from bayesmix.runtime.threads import check_cancelled
@@ -33,7 +30,7 @@ class Jumps:
 
     def __init__(self, target: Target, groups: list[Floats], sizes: list[float]) -> None:
         self._mover = Reallocator(target)
-        self._mixing, self._k = target.model.mixing, target.n_clusters
+        self._k = target.n_clusters
         marks = np.array([sum(map(self._mover.memberships, group)) / len(group) for group in groups])
         self._marks = (marks + _LEAST_MEMBERSHIP) / (1 + _LEAST_MEMBERSHIP * marks.shape[2])
         self._logs = np.log(self._marks).transpose(1, 0, 2).reshape(marks.shape[1], -1)
@@ -50,6 +47,7 @@ class Jumps:
         contrasts *= np.sqrt(sizes)
         self._choices = contrasts / contrasts.sum(axis=1, keepdims=True)
         self._movers, self._visits = movers, np.divide(sizes, sum(sizes))
+        self.spent = 0.0  # The multiplications in its trials.
         self._centres = np.array([_centre(target, group) for group in groups])
 
     @property
@@ -64,6 +62,7 @@ class Jumps:
         for seed in seeds:
             check_cancelled()
             odds.append(self.propose(states[seed % len(states)], random, np.random.default_rng(seed))[0])
+        self.spent += len(odds) * self.work
         return np.array(odds)
 
     def _variance(self, states: Floats, random: RandomState) -> float:
@@ -82,14 +81,19 @@ class Jumps:
             mover.effort = float(np.clip(self._variance(states, random) / _VARIANCE, 0.3, 30))
         return self
 
-    def succeed(self, states: Floats, random: RandomState) -> bool:
-        """Whether they are accepted often enough to repay another run."""
+    def succeed(self, states: Floats, random: RandomState) -> bool | None:
+        """Whether they are accepted often enough to repay another run.
+
+        False shows that they lead to a mode of little mass. None leaves that open.
+        """
         first = self.trials(states, random, range(_FIRST_TRIALS))
+        if np.exp(first.clip(max=0)).sum() > _LEAST_CHANCE * _TRIALS:
+            return True
         # Too few steps of annealing lower the log odds by half of their variance. More would mend only that.
         if len(first := first[np.isfinite(first)]) > 1 and first.max() + first.var(ddof=1) < _HOPELESS:
             return False
         odds = self.tuned(states, random).trials(states, random, range(_TRIALS))
-        return bool(np.exp(odds.clip(max=0)).mean() > _LEAST_CHANCE)
+        return True if np.exp(odds.clip(max=0)).mean() > _LEAST_CHANCE else None
 
     def _assignment(self, gains: Floats) -> Ints:
         """The best column for each row. Noise stays noise."""
@@ -103,14 +107,6 @@ class Jumps:
         tables = ((components[:, None] == labels) @ self._logs).reshape(len(components), -1, len(components))
         orders = [self._assignment(table) for table in tables.swapaxes(0, 1)]
         return tables[components, np.arange(len(orders))[:, None], orders].sum(axis=1), orders
-
-    def _log_prior(self, labels: Ints) -> float:
-        """Of the labels, with the weights integrated out."""
-        counts = np.bincount(labels, minlength=self._marks.shape[2])
-        own, noise = counts[: self._k] + self._mixing.concentration, gammaln(counts[self._k :] + 1).sum()
-        if self._mixing.equal_weights:
-            return noise + gammaln(own.sum()) - own.sum() * np.log(self._k)
-        return noise + gammaln(own).sum()
 
     def propose(
         self, parameters: Floats, random: RandomState, generator: np.random.Generator
@@ -133,13 +129,9 @@ class Jumps:
         if (orders[b] != paired).any():  # The jump back could not be proposed.
             return -np.inf, parameters
         references = self._centres[a, own], self._centres[b, paired]
-        odds, state = self._mover.log_odds(parameters, old, new, random, references, generator)
+        odds, state = self._mover.proposal(parameters, old, new, random, references, generator)
         odds += np.logaddexp.reduce(before) - np.logaddexp.reduce(after)
-        odds += (
-            np.log(self._choices[b, a] / self._choices[a, b]) + self._log_prior(new) - self._log_prior(old)
-        )
-        state[:, WEIGHT, 0] = parameters[:, WEIGHT, 0]
-        draw_weights(self._mixing, self._mover.counted(new, len(state)), state, random)
+        odds += np.log(self._choices[b, a] / self._choices[a, b])
         return odds, state
 
 

@@ -10,10 +10,12 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from scipy.special import gammaln
 
+from bayesmix.bayes.gibbs import draw_weights
 from bayesmix.bayes.target import Target
 from bayesmix.fitting.e_step import Block
-from bayesmix.fitting.memberships import NO_RESULTS
+from bayesmix.fitting.memberships import NO_RESULTS, PerRow
 from bayesmix.fitting.model import COUNT, WEIGHT, Model
 from bayesmix.runtime.arrays import Floats, Ints
 from bayesmix.runtime.compiled import Interpreted, inner, kernel
@@ -25,7 +27,7 @@ MOST_LABELS = 2_000_000
 # The steps of annealing: so many for each cell that moves, within bounds. A step in NumPy is slow.
 _STEPS_PER_CELL, _LEAST_STEPS, _MOST_STEPS, _MOST_NUMPY_STEPS = 3, 6, 3000, 300
 # In multiplications: the interpreter's part of a move, and in rows: a step of annealing.
-_PYTHON_WORK, _STEP_ROWS = 6e6, 300
+_PYTHON_WORK, _STEP_ROWS = 6e6, 450
 _STAGE_ROWS = 2000  # The interpreter's part of a pass, in rows.
 # The statistics along a path: of the rows that stay, and of the movers under their old and new labels.
 # Each of the latter is followed by the same with no weight, from which any share of it is interpolated.
@@ -99,6 +101,7 @@ class Reallocator:
         self._block, self.has_latents = rows.block, hasattr(self.model, "prepare")
         self.conjugate = self.model.log_marginal(self.model.new_statistics(self._k)) is not None
         self.anneals = not self.conjugate and getattr(self._annealed, "anneals", True)
+        self._size = len(target.start)
         self.effort = 1.0  # A factor on the steps of annealing.
         self._pass_work = len(self.values) * len(target.start) * self.model.pass_cost()
 
@@ -109,12 +112,18 @@ class Reallocator:
             target.model.for_annealing() is not None and target.rows.total * len(target.start) <= MOST_LABELS
         )
 
+    def _per_row(self, parameters: Floats, **wanted: Floats) -> PerRow:
+        out, nothing = NO_RESULTS._replace(**wanted), self.model.new_statistics(0)  # type: ignore[arg-type]
+        self._block(self.values, self._ones).reduce(self.model, parameters, False, NO_RANDOM, nothing, out)
+        return out
+
     def memberships(self, parameters: Floats) -> Floats:
         """(copies, K)."""
-        out = NO_RESULTS._replace(membership=np.empty((len(self.values), len(parameters))))
-        nothing = self.model.new_statistics(0)
-        self._block(self.values, self._ones).reduce(self.model, parameters, False, NO_RANDOM, nothing, out)
-        return out.membership
+        return self._per_row(parameters, membership=np.empty((len(self.values), len(parameters)))).membership
+
+    def log_densities(self, parameters: Floats) -> Floats:
+        """(copies,)."""
+        return self._per_row(parameters, log_density=np.empty(len(self.values))).log_density
 
     def counted(self, labels: Ints, n_components: int) -> Floats:
         """Statistics that hold only the labels' counts, which is all that a draw of the weights reads."""
@@ -172,6 +181,23 @@ class Reallocator:
             first = random_state(generator.integers(2**63)) if generator and self.has_latents else random
             log_ratio = self._by_statistics(blocks, shares, state, (first, random), references)
         return log_ratio, state
+
+    def _log_prior(self, labels: Ints) -> float:
+        """Of the labels, with the weights integrated out."""
+        counts = np.bincount(labels, minlength=self._size)
+        own, noise = counts[: self._k] + self.model.mixing.concentration, gammaln(counts[self._k :] + 1).sum()
+        if self.model.mixing.equal_weights:
+            return noise + gammaln(own.sum()) - own.sum() * np.log(self._k)
+        return noise + gammaln(own).sum()
+
+    def proposal(
+        self, parameters: Floats, old: Ints, new: Ints, random: RandomState, *more: Any
+    ) -> tuple[float, Floats]:
+        """As `log_odds`, with the labels' prior for a fixed number of components, and new weights."""
+        odds, state = self.log_odds(parameters, old, new, random, *more)
+        state[:, WEIGHT, 0] = parameters[:, WEIGHT, 0]
+        draw_weights(self.model.mixing, self.counted(new, len(state)), state, random)
+        return odds + self._log_prior(new) - self._log_prior(old), state
 
     def _path(self, staying: Floats, before: Floats, after: Floats) -> Floats:
         rescaled = self.model.rescaled

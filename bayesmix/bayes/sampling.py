@@ -14,11 +14,11 @@ from bayesmix.bayes.counts import CountingChains, checked_count_prior, roomy_tar
 from bayesmix.bayes.draws import Draws, mixing_of
 from bayesmix.bayes.explorer import Explorer
 from bayesmix.bayes.gibbs import Chains
-from bayesmix.bayes.modes import rival_modes
 from bayesmix.bayes.pointwise import Pointwise
 from bayesmix.bayes.posterior import Posterior
 from bayesmix.bayes.reassignment import reassignment_notes
 from bayesmix.bayes.relabel import Matcher, Matches
+from bayesmix.bayes.rivals import Rivals
 from bayesmix.bayes.target import Target, target_of
 from bayesmix.data.coverage import with_coverage
 from bayesmix.distributions.base import Data
@@ -31,9 +31,7 @@ DRAWS_BYTES = 512 * 2**20
 _LEAST_DRAWS = 25
 _COUNTING_THIN = 10  # The count changes too seldom for fewer sweeps to show whether it has settled.
 _TUNE = {"gibbs": 250, "nuts": 500}
-# Chains that mix badly may run on for this many sweeps in all, within bounds on their multiplications that
-# come to ten seconds and two minutes of one core. NUTS may run for about as long as it takes to compile.
-_GIBBS_SWEEPS, _LEAST_GIBBS_WORK, _MOST_GIBBS_WORK, _NUTS_WORK = 300_000, 1.5e11, 2e12, 2e11
+_NUTS_WORK = 2e11  # NUTS that mixes badly may run on for about as long as it takes to compile.
 
 
 def sample_posterior(
@@ -149,7 +147,11 @@ def sample_posterior(
             explorer = Explorer(
                 target, matcher, gibbs, seed, DRAWS_BYTES // target.start.nbytes - chains * kept
             )
-            found, matches, mixing = run.until_mixed(gibbs, digest, _gibbs_sweeps(gibbs), bar, explorer.learn)
+
+            def affordable() -> float:
+                return max(gibbs.most_work - explorer.work, gibbs.most_work / 2) / gibbs.step_work
+
+            found, matches, mixing = run.until_mixed(gibbs, digest, affordable, bar, explorer.learn)
             rivals = explorer.rivals
         else:
             from bayesmix.bayes.nuts import Runs
@@ -160,7 +162,7 @@ def sample_posterior(
                 return min(_NUTS_WORK / runs.draw_work, DRAWS_BYTES / size)
 
             found, matches, mixing = run.until_mixed(runs, digest, affordable, bar)
-            statistics, rivals = runs.statistics, rival_modes(target, matcher, seed)
+            statistics, rivals = runs.statistics, Rivals(target, matcher)
 
     # By way of the variables, so that a saved posterior comes back to the last digit.
     for chain in found:
@@ -203,8 +205,10 @@ def _with_inferred_count(
 
     with progress("Sampling", run.chains * run.draws * run.thin, "sweeps") as bar:
         _warmed(chains, 2 * tune * run.thin, bar)
-        # Most components are out of use, so a sweep takes about a third of the work that is counted.
-        _, every, mixing = run.until_mixed(chains, digest, lambda: 3 * _gibbs_sweeps(chains)(), bar)
+        # Most components are out of use, so a sweep takes about a quarter of the work that is counted.
+        _, every, mixing = run.until_mixed(
+            chains, digest, lambda: 4 * chains.most_work / chains.step_work, bar
+        )
     counts = every.statistics["n_clusters"]
     notes = convergence.mixing_notes(mixing, run.longer(mixing, False))
     notes += convergence.count_notes(
@@ -227,11 +231,6 @@ def _warmed[C: Chains](chains: C, tune: int, bar: Any) -> C:
     if tune:
         chains.advance(1, tune, bar)
     return chains
-
-
-def _gibbs_sweeps(chains: Chains) -> Callable[[], float]:
-    work = float(np.clip(_GIBBS_SWEEPS * chains.sweep_work, _LEAST_GIBBS_WORK, _MOST_GIBBS_WORK))
-    return lambda: work / chains.step_work
 
 
 def _check_finite(found: Floats) -> None:
@@ -262,11 +261,11 @@ class _Run:
         digest: Callable[[Floats], tuple[R, convergence.Mixing]],
         most_steps: Callable[[], float],
         bar: Any,
-        learn: Callable[[Floats, bool], bool] = lambda draws, mixed: False,
+        learn: Callable[[Floats, bool, int], bool] = lambda draws, mixed, coming: False,
     ) -> tuple[Floats, R, convergence.Mixing]:
         """Draw, further apart each time, until the chains mix or all runs would exceed `most_steps()`.
 
-        `learn` sees each run's draws, and says whether it has given the sampler new moves.
+        `learn` is as `Explorer.learn`, and may give the sampler new moves.
         """
         count, spent, earlier = self.chains * self.draws, 0.0, 0
         # Well clear of the limits, since only some effective sizes are examined. Few draws cannot reach that.
@@ -282,19 +281,24 @@ class _Run:
             last = self.fixed or 2 * self.thin * count > (1 - spent) * most_steps()
             if last and earlier > self.fixed:
                 return found, digested, mixing
-            if not learn(found.reshape(count, *found.shape[2:]), mixed or slow) and (mixed or last):
+            # Runs that grow slowly give new moves more chances to learn.
+            unsettled = grave or (not slow and mixing.ess < convergence.LEAST_ESS / 3)
+            growth = np.clip(1.6 * wanted / mixing.ess, 2, 2.5 if unsettled else 30)
+            coming = 0 if last or mixed else self._next_thin(growth, (1 - spent) * most_steps()) * count
+            if not learn(found.reshape(count, *found.shape[2:]), mixed or slow, coming) and not coming:
                 return found, digested, mixing
-            if not (last or mixed):
-                # Runs that grow slowly give new moves more chances to learn.
-                unsettled = grave or (not slow and mixing.ess < convergence.LEAST_ESS / 3)
-                thin = math.ceil(self.thin * np.clip(1.6 * wanted / mixing.ess, 2, 2.5 if unsettled else 30))
-                left = int((1 - spent) * most_steps() / count)
-                self.thin = max(self.thin, left if 3 * thin > left else thin)  # No later run would fit.
+            if coming:  # New moves may have changed the cost of a step.
+                self.thin = self._next_thin(growth, (1 - spent) * most_steps())
             if not self.fixed:
                 self.thin = max(self.thin, int(sampler.least_sweeps / self.draws))
             bar.total += count * self.thin
             earlier += 1
             del found
+
+    def _next_thin(self, growth: float, steps_left: float) -> int:
+        """The thinning after this growth, or all that is left if no later run would fit."""
+        thin, left = math.ceil(self.thin * growth), int(steps_left / (self.chains * self.draws))
+        return max(self.thin, left if 3 * thin > left else thin)
 
     def longer(self, mixing: convergence.Mixing, capped: bool) -> str:
         """The arguments that should give enough effective draws. `capped` says that memory holds no more."""

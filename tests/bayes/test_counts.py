@@ -106,6 +106,8 @@ def test_chains_from_one_and_from_ten_components_agree(X, inferred):
     np.testing.assert_allclose(inferred.co_clustering(), other.co_clustering(), atol=0.1)
 
 
+# One row has a Pareto k of 0.6 to 0.9, depending on the draws.
+@pytest.mark.filterwarnings("ignore:LOO is unreliable", "ignore:Estimated shape parameter of Pareto")
 def test_a_chosen_count_is_relabelled_and_the_rest_uses_every_draw(X, inferred):
     three = inferred.given(3)
     assert three.mixing.rhat < 1.02

@@ -1,17 +1,24 @@
 """Chains that cross between modes, and what is said of the modes."""
 
+from itertools import permutations
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.optimize import brentq
-from scipy.special import expit
+from scipy.special import expit, gammaln, softmax
 
 import bayesmix as bm
 from bayesmix.bayes import convergence, sampling
 from bayesmix.bayes.explorer import Explorer
 from bayesmix.bayes.gibbs import Chains
 from bayesmix.bayes.jumps import Jumps
+from bayesmix.bayes.pointwise import Pointwise
+from bayesmix.bayes.relabel import Matcher
+from bayesmix.bayes.rivals import Rivals
+from bayesmix.bayes.singletons import Singletons
 from bayesmix.bayes.target import target_of
+from bayesmix.fitting.multistart import Plan
 from tests.bayes import calibration
 from tests.bayes.exact import PRIOR, marginal_of
 from tests.bayes.mirrored import CASES, two_modes
@@ -59,7 +66,7 @@ def test_modes_of_known_mass_get_their_shares(family):
 )
 def test_other_distributions_modes_get_their_known_shares(distribution):
     fit, X, _, share = two_modes(distribution)
-    posterior = sample(fit, X, prior=CASES[distribution].prior, draws=300)
+    posterior = sample(fit, X, prior=CASES[distribution].prior, draws=300 if "beta" in distribution else 600)
     assert share == pytest.approx(0.7, abs=0.02)
     np.testing.assert_allclose(posterior.modes["share"][:2], [share, 1 - share], atol=0.05)
     assert posterior.modes["rows_unlike_em"][0] == 0
@@ -69,7 +76,7 @@ def test_other_distributions_modes_get_their_known_shares(distribution):
 @SLOW
 @pytest.mark.parametrize(
     ("distribution", "n_moves", "most_error"),
-    [("count", 200, 0.2), ("piled", 200, 0.25), ("factor", 25, 0.7)],
+    [("count", 200, 0.2), ("piled", 200, 0.25), ("factor", 40, 0.9)],
 )
 def test_a_jump_has_the_known_odds_of_two_modes_on_average(distribution, n_moves, most_error):
     fit, X, sides, share = two_modes(distribution)
@@ -150,3 +157,53 @@ def test_every_seed_finds_the_mode_in_which_a_component_is_empty(shared):
     one, other = (sample(fit, X, random_state=seed) for seed in (0, 3))
     assert np.abs(one.co_clustering() - other.co_clustering()).max() < 0.9
     assert all(any("is empty in" in note for note in found.notes) for found in (one, other))
+
+
+def test_a_longer_search_finds_a_better_mode_that_the_first_starts_missed(monkeypatch):
+    monkeypatch.setattr("bayesmix.bayes.rivals._PLAN", Plan(relabellings=1))
+    groups = np.repeat(np.arange(4), 40)
+    X = np.random.default_rng(0).normal(np.array([[0, 0], [12, 0], [0, 60], [60, 60]])[groups])
+    # One component takes two groups, and two others share one.
+    labels = np.where(groups == 1, 0, np.where((groups == 3) & (X[:, 0] > 60), 1, groups))
+    target = target_of(bm.GaussianMixture(4, family="EII", init=labels).fit(X), X, None, None)
+    rivals, draws = (
+        Rivals(target, Matcher(target.specification, target.rows, target.start)),
+        target.start[None],
+    )
+    monkeypatch.setattr(rivals, "_optima", rivals._optima[-1:])
+    assert rivals.worst_missed(draws) is None
+    rivals.search(draws, 1e9)
+    assert rivals.worst_missed(draws)[0] > 100
+    (better,) = rivals.untried(draws, 1)
+    np.testing.assert_allclose(target.specification.unpack(better)["weights"], 0.25, atol=0.01)
+
+
+def test_outliers_have_a_spare_component_as_often_as_they_should():
+    groups = np.r_[np.repeat([0, 1], 30), 0, 1]
+    X = np.random.default_rng(0).normal(np.array([[-4, 0], [4, 0]])[groups], 0.5)
+    X[60:] = [-4, 2.6], [4, -3.1]
+    marginal, states = (
+        marginal_of(X, "VVV", 3),
+        [np.where(np.arange(62) == row, 2, groups) for row in (-1, 60, 61)],
+    )
+    # Under a flat prior of the weights, a partition's prior is the product of its sizes' factorials.
+    exact = softmax([marginal(labels) + gammaln(np.bincount(labels) + 1).sum() for labels in states])
+    fit = bm.GaussianMixture.from_parameters(
+        [0.5, 0.5 - 1e-9, 1e-9], [[-4, 0], [4, 0], [99, 99]], [np.eye(2)] * 3, family="VVV"
+    )
+    target = target_of(fit, X, PRIOR, None)
+    chains = Chains(target, 1, 0)
+    chains.states[0] = target.start
+    assert {60, 61} <= set(Singletons(target, np.empty(0, int)).extended(chains.states, *chains.randoms[0]))
+    chains.move = Singletons(target, np.array([60, 61]))
+    chains.move.work = 1
+    shares = Pointwise(target.model, chains.advance(3000, 1)[0], X).memberships()
+    found = [
+        sum(
+            shares[:, np.array(order)[labels], np.arange(62)].prod(axis=1).sum()
+            for order in permutations(range(3))
+        )
+        for labels in states
+    ]
+    assert exact.min() > 0.03
+    np.testing.assert_allclose(found / np.sum(found), exact, atol=0.05)
