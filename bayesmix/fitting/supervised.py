@@ -68,7 +68,9 @@ def search_classes(space: ModelSpace, rows: Rows, known: Known, settings: Settin
     with progress("Fitting") as bar:
         rows = replace(rows, on_pass=bar.update)
         sample, families = _stratified(rows, known, settings.seed), space.families
-        if len(sample.values) < len(rows.values) and len(families) > _FAMILIES_KEPT:
+        if len(sample.values) == len(rows.values):
+            rows, known = sample, known._replace(codes=sample.labels)  # Dask's rows are read only once.
+        elif len(families) > _FAMILIES_KEPT:
             few = replace(sample, weights=sample.weights * min(1, len(sample.values) / sample.total))
             found = _Search(space, few, few, known._replace(codes=few.labels), settings).run(families)
             ranked = sorted(found, key=lambda c: getattr(c.criteria, settings.criterion, np.inf))
@@ -147,7 +149,8 @@ class _Search:
             for candidate in level:
                 paths[candidate.family].append(candidate)
             if self.known.open_ended:
-                growing = [family for family in growing if self.improving(paths[family])]
+                lead = min(self.score(candidate) for path in paths.values() for candidate in path)
+                growing = [name for name in growing if self.may_win(paths[name], lead, max(counts) - k)]
         found = [c for path in paths.values() for c in path if c.n_components in counts]
         finished: set[int] = set()
         while True:
@@ -164,8 +167,15 @@ class _Search:
     def score(self, candidate: Candidate) -> float:
         return getattr(candidate.criteria, self.settings.criterion, np.inf)
 
-    def improving(self, path: list[Classifier]) -> bool:
-        return len(path) - 1 - int(np.argmin([self.score(c) for c in path])) < _PATIENCE
+    def may_win(self, path: list[Classifier], lead: float, more: int) -> bool:
+        """Whether a family still improves, and could reach the `lead` with so many `more` components."""
+        scores = np.array([self.score(candidate) for candidate in path])
+        if len(path) - 1 - scores.argmin() >= _PATIENCE:
+            return False
+        if len(path) <= _PATIENCE or not np.isfinite(scores).all():
+            return True
+        pace = -np.diff(scores[-1 - _PATIENCE :]).min()  # Later components seldom gain more than these did.
+        return bool(scores.min() - more * pace < lead + _MARGIN)
 
     def labelled(self, classes: Sequence[int]) -> Rows:
         return replace(self.rows, labels=allowed_components(classes, self.known.codes))

@@ -70,10 +70,10 @@ def outer(vectors: Floats) -> Floats:
 
 
 def _summed(terms: Floats, cells: Floats) -> Floats:
-    """Σⱼ terms[k, j, ...] cells[j, i] as (K, n, ...), by one matrix product."""
+    """Σⱼ terms[k, j, ...] cells[j, i] as (K, n, ...), by one product. The rows i are adjacent."""
     k, d, *rest = terms.shape
     lines = np.moveaxis(terms, 1, 0).reshape(d, terms.size // d)
-    return np.moveaxis((cells.T @ lines).reshape(cells.shape[1], k, *rest), 0, 1)
+    return np.moveaxis((lines.T @ cells).reshape(k, *rest, cells.shape[1]), -1, 1)
 
 
 def infer(components: Components, cells: Cells) -> tuple[Floats, Factors]:
@@ -82,7 +82,8 @@ def infer(components: Components, cells: Cells) -> tuple[Floats, Factors]:
     precisions, (k, n, q) = 1 / uniquenesses, (len(means), cells.values.shape[1], loadings.shape[2])
     pulls, weighted = loadings * precisions[:, :, None], means * precisions
     levels = means * weighted + np.log(2 * np.pi * uniquenesses)
-    distances, projections = np.zeros((k, n)), np.zeros((k, n, q))
+    # NumPy's inner loops follow the order in memory, and are slow over a few factors.
+    distances, projections = np.zeros((k, n)), np.zeros((k, q, n)).mT
     distances += levels.sum(axis=1)[:, None]
     projections -= means[:, None] @ pulls
     inner = (np.eye(q) + loadings.mT @ pulls)[:, None]
@@ -95,7 +96,7 @@ def infer(components: Components, cells: Cells) -> tuple[Floats, Factors]:
             inner = inner - _summed(pulls[:, at, :, None] * loadings[:, at, None], absent)
     covariances = np.linalg.inv(inner)
     scores = (
-        projections @ covariances[:, 0]
+        (covariances[:, 0] @ projections.mT).mT
         if inner.shape[1] == 1
         else np.einsum("...ab,...b", covariances, projections)
     )
@@ -128,13 +129,13 @@ def drawn(factors: Factors, copies: Floats, random: np.random.Generator) -> Fact
 def add_rows(cells: Cells, factors: Factors, shares: Floats, sums: Sums) -> None:
     """Add rows that have these `shares`, (K, n), in the components."""
     (k, n), q = shares.shape, factors.means.shape[2]
-    design = np.ones((k, n, q + 1))
+    design = np.ones((k, q + 1, n)).mT
     design[:, :, 1:] = factors.means
     weighted, covariances = design * shares[:, :, None], factors.covariances
     sums.moments[:] += weighted.mT @ design
     alike = shares.sum(axis=1, keepdims=True) if covariances.shape[1] == 1 else shares
     sums.moments[:, 1:, 1:] += (alike[:, :, None, None] * covariances).sum(axis=1)
-    lines, each = np.moveaxis(weighted, 1, 0).reshape(n, -1), None
+    lines, each = weighted.mT.reshape(-1, n).T, None
     for at, centred, squares, absent in cells.slabs():
         sums.cross[:, at] += np.moveaxis((centred @ lines).reshape(-1, k, q + 1), 1, 0)
         sums.squares[:, at] += shares @ squares.T

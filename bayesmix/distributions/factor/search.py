@@ -12,6 +12,7 @@ from typing import Any, cast
 import numpy as np
 from scipy.linalg import eigh
 
+from bayesmix.data.parts import in_memory
 from bayesmix.data.sample import Sample
 from bayesmix.data.table import Table
 from bayesmix.data.ties import NO_INTERVALS
@@ -38,6 +39,8 @@ _START_FAMILIES = "EEE", "VVV"
 _PATIENCE = 2
 # Fits get this many passes at first. Those within the margin of the leader's criterion then converge fully.
 _FIRST_PASSES, _MARGIN = 60, 15.0
+# On several times this many rows, those passes are made on a subset, and then only a few on all.
+_SUBSET_ROWS, _LAST_PASSES = 10_000, 3
 # A uniqueness that falls to this share of itself in those passes is tried this many times smaller.
 _FALLING, _LEAP = 0.97, 10.0
 _NOTHING = np.empty((0, 0, 0))
@@ -123,8 +126,11 @@ def walk(space: Space, data: Data, settings: Settings) -> list[Candidate]:
     families = [Family.named(name) for name in space.families]
     ladders = {form: [each for each in families if each.form == form] for form, _ in families}
     with progress("Fitting") as bar:
+        rows = data.rows
+        if data.sample.complete and settings.labels is None and not in_memory(rows.values):
+            rows = Rows(data.sample.values, data.sample.weights)
         table = _Table(
-            space, replace(data.rows, on_pass=bar.update), Rows(sample.values, sample.weights), settings
+            space, replace(rows, on_pass=bar.update), Rows(sample.values, sample.weights), settings
         )
         guesses: dict[str, int] = {}
         latest = distribution.n_strong - _SPARE_AXES
@@ -176,6 +182,10 @@ class _Table:
     def __init__(self, space: Space, rows: Rows, sample: Rows, settings: Settings) -> None:
         self.space, self.rows, self.settings = space, rows, settings
         self.labelled = sample if settings.labels is None else rows
+        self.subset = rows
+        if len(rows.values) > 3 * _SUBSET_ROWS and settings.labels is None:
+            few = rows.subset(_SUBSET_ROWS)
+            self.subset = replace(few, weights=few.weights * (rows.total / few.total))
         self.candidates: dict[tuple[str, int], Candidate] = {}
         self.starts: dict[tuple[str, int], Any] = {}
         # A factor or a component costs about as many parameters as there are features.
@@ -206,12 +216,15 @@ class _Table:
             start = self.labelled.statistics_from_labels(model, labels, size)[None]
             start = model.adopt(model.rescaled(start, self.rows.total / self.labelled.total))
             tried = multistart_em(
-                model, self.rows, start, rules or self.rules, getattr(found, "objective", -np.inf)
+                model, self.subset, start, rules or self.rules, getattr(found, "objective", -np.inf)
             )
             if isinstance(tried, Fit):
                 found, self.starts[cell] = tried, labels
             elif isinstance(found, str):
                 found = tried
+        if self.subset is not self.rows and isinstance(found, Fit):
+            last = rules or self.rules._replace(max_passes=min(self.rules.max_passes, _LAST_PASSES))
+            found = multistart_em(model, self.rows, found.statistics[None].copy(), last)
         self.record(cell, found)
         return self.score(cell)
 
