@@ -57,8 +57,8 @@ def small_searches():
 
 @benchmark
 def searches():
-    for n, d, k, repeats in (2000, 5, 4, 3), (10_000, 8, 5, 3), (5000, 2, 6, 1), (1500, 16, 3, 1):
-        yield _search("", gaussian_clusters(n, d, k, seed=n + d)[0], 10, repeats)
+    for n, d, k, target in (3000, 6, 4, 20), (12_000, 7, 5, 20), (5000, 2, 6, 10), (1500, 16, 3, 10):
+        yield _search("", gaussian_clusters(n, d, k, seed=n + d)[0], target, 1)
 
 
 @benchmark
@@ -127,13 +127,8 @@ def _pass(n, d, k, family, kind, target):
 
 @benchmark
 def passes():
-    for n, d, k, target in (
-        (200_000, 8, 8, 30),
-        (50_000, 32, 8, 15),
-        (20_000, 128, 8, 4),
-        (1_000_000, 2, 4, 50),
-        (70_000, 13, 5, 2),
-    ):
+    shapes = (230_000, 7, 8, 30), (55_000, 30, 8, 15), (20_000, 120, 8, 5), (1_100_000, 2, 4, 50)
+    for n, d, k, target in shapes:
         yield from _pass(n, d, k, "VVV", "full", target)
         yield from _pass(n, d, k, "VVI", "diag", 2)
 
