@@ -15,9 +15,11 @@ from bayesmix.data.kinds import Kinds, known_levels, without_text
 from bayesmix.data.parts import each_part, is_dask, refuse_dask
 from bayesmix.runtime.arrays import Floats
 from bayesmix.runtime.messages import Field, Message
+from bayesmix.runtime.threads import parallel_map
 
 # Squares and their sums must stay inside float64.
 LARGEST_VALUE = 1e140
+_CELLS_AT_ONCE = 500_000
 _X = Field("X")
 NO_ROWS = "X has no rows (0 samples). Check the file or filter that made it."
 ALL_EQUAL = "All rows of X are equal (1 distinct row), so there is nothing to cluster."
@@ -133,7 +135,7 @@ def as_table(X: Any, allow_missing: bool = False, kinds: Kinds | None = None) ->
     values = values.reshape(len(values), -1)
     if kinds and len(kinds) == values.shape[1]:
         values = known_levels(values, kinds, columns)
-    if np.einsum("ij,ij->", values, values) < LARGEST_VALUE**2:  # One reading clears most tables.
+    if _sum_of_squares(values) < LARGEST_VALUE**2:  # One reading clears most tables.
         return Table(values, columns, index, complete=True, kinds=kinds)
     low, high = values.min(initial=0.0), values.max(initial=0.0)
     table = Table(values, columns, index, complete=not np.isnan(low), kinds=kinds)
@@ -153,6 +155,12 @@ def as_table(X: Any, allow_missing: bool = False, kinds: Kinds | None = None) ->
         )
         raise ValueError(Message(_X, f" has {what} at {table.place(row, column)}. {remedy}"))
     return table
+
+
+def _sum_of_squares(values: Floats) -> float:
+    step = max(1, _CELLS_AT_ONCE // max(values.shape[1], 1))
+    parts = [values[start : start + step] for start in range(0, len(values), step)]
+    return sum(parallel_map(lambda part: float(np.einsum("ij,ij->", part, part)), parts))
 
 
 def _as_floats(X: Any, columns: tuple[Any, ...] | None, index: Any) -> Floats:

@@ -289,6 +289,8 @@ class Distribution:
 
     def check(self, table: Table) -> None:
         """Refuse rows in memory that hold a value outside the support."""
+        if type(self).in_support is Distribution.in_support:  # A table's values are finite already.
+            return
         with np.errstate(invalid="ignore"):
             outside = np.argwhere(~(self.in_support(table.values) | np.isnan(table.values)))
         if len(outside):

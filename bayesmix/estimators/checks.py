@@ -148,8 +148,8 @@ def matching_rows(estimator: Any, X: Any, allow_dask: bool = False) -> Table:
     check_is_fitted(estimator)
     if X is None:
         raise ValueError("X is needed here, because a fitted estimator keeps no copy of its data.")
-    X = as_frame(X)
-    fitted, given, kinds = estimator.training_.columns, column_names(X), estimator.training_.kinds
+    X, training = as_frame(X), estimator.training_
+    fitted, given, kinds = training.columns, column_names(X), training.kinds
     if fitted is not None and given is not None and given != fitted:
         if needless := [fitted[j] for j in left_out(kinds) if fitted[j] not in given]:
             X = X.copy() if is_dask(X) else as_pandas(X).copy(deep=False)
@@ -163,12 +163,12 @@ def matching_rows(estimator: Any, X: Any, allow_dask: bool = False) -> Table:
             )
         X = X[list(fitted)]
     table = (any_table if allow_dask else as_table)(X, get_tags(estimator).input_tags.allow_nan, kinds)
-    if table.values.shape[1] != estimator.n_features_in_:
+    if table.values.shape[1] != training.n_columns:
         raise ValueError(
             Message(
                 Field("X"),
                 f" has {table.values.shape[1]} features, but {type(estimator).__name__} is expecting "
-                f"{estimator.n_features_in_} features as input. Reshape your data to rows x features; "
+                f"{training.n_columns} features as input. Reshape your data to rows x features; "
                 "one row is X.reshape(1, -1).",
             )
         )

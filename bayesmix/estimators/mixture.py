@@ -23,6 +23,7 @@ from bayesmix.estimators.mixture_summary import membership_frame, summarize
 from bayesmix.estimators.result import SELECTION_COLUMNS, Evaluation, FitResult, Memberships
 from bayesmix.estimators.selection import Request, select
 from bayesmix.estimators.summary import Summary
+from bayesmix.estimators.training import Training
 from bayesmix.estimators.transformed import select_transformed
 from bayesmix.fitting.candidates import Settings
 from bayesmix.fitting.criteria import Criteria
@@ -346,6 +347,11 @@ class Mixture(DensityMixin, BaseEstimator):
             labels,
             noise=bool(self.noise),
         )
+
+    @property
+    def training_(self) -> Training:
+        """The fitted table's columns and rows."""
+        return self.result_.training
 
     @property
     def parameters_(self) -> "xr.Dataset":

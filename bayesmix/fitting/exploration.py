@@ -77,7 +77,7 @@ def explore(task: Task) -> Grid:
         grid.together(cells, lambda cell: grid.try_starts(cell, [stacks[cell.n_components]]))
     for turn in range(budget.sweeps):
         sweep(grid, cells, budget.insertions, {} if turn else stacks, down=turn % 2 == 1)
-    deepen(grid)
+    deepen(grid, task.first_sample.complete)
     return grid
 
 
@@ -86,13 +86,15 @@ def affordable_hops(grid: Grid, cell: Cell) -> int:
     return int(grid.budget.hop_work / grid.task.rows.work(grid.model(cell), cell.n_components))
 
 
-def deepen(grid: Grid) -> None:
+def deepen(grid: Grid, complete: bool) -> None:
     """Look for better optima of the contenders by basin hopping, and pass them on to their neighbours.
 
     If one candidate gains much, others may too, so the margin for contenders widens by that gain.
     Walks are short, and a candidate walks again if it has gained much since its last one began.
+    Optima that differ by a few rows are sought only if the grid's rows are `complete`, and no mere sample.
     """
-    task, budget = grid.task, grid.budget
+    task, thorough = grid.task, complete and grid.task.settings.thorough
+    budget = grid.budget if thorough else replace(grid.budget, small_hops=())
     slack = budget.margin_tolerances * grid.rules.tolerance
     begun = {cell: np.inf for cell in grid.fits if cell.n_components == 1}  # Objectives before the walks.
     while behind := _next_walks(grid, slack, begun):
@@ -102,7 +104,7 @@ def deepen(grid: Grid) -> None:
         near = {cell.n_components + more for cell in behind for more in (-1, 0, 1)}
         cells = dict.fromkeys([*task.cells, *behind])
         sweep(grid, [cell for cell in cells if cell.n_components in near], budget.insertions)
-    if grid.rugged and task.settings.thorough:
+    if grid.rugged and thorough:
         closing = replace(budget, small_hops=budget.closing_hops, many_optima=0, hop_depth=0.0)
         last = [cell.plus(more) for cell in grid.contenders()[:1] for more in (0, -1)]
         last = [cell for cell in last if cell in task.cells and cell.n_components > 1]

@@ -66,5 +66,5 @@ def _from_sample(task: Task) -> Grid:
     whole = scale_up([grid], task.rows if in_memory(task.rows.values) else task.read(task.sample), task.cells)
     hops = min((affordable_hops(whole, cell) for cell in whole.contenders()), default=0)
     if grid.rugged and task.settings.thorough and hops >= task.budget.rugged_hops:
-        deepen(whole)
+        deepen(whole, True)
     return whole
