@@ -5,18 +5,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesmix.bayes.posterior import Posterior
 from bayesmix.data.parts import refuse_dask
 from bayesmix.data.table import Table, as_weights
 from bayesmix.estimators.hierarchy import ModelHierarchy
 from bayesmix.estimators.lazy import has_row_results
 from bayesmix.runtime.arrays import Floats, Ints
+from bayesmix.runtime.imports import is_instance
 from bayesmix.runtime.notices import warn
+
+
+def _is_posterior(fit: Any) -> bool:
+    return is_instance(fit, "bayesmix.bayes.posterior", "Posterior")
 
 
 def fitted_samples(fit: Any, sample_weight: Any) -> tuple[Floats, Floats]:
     """The memberships, (n, K), which are 0 or 1 for hard clusters, and the given weights or the fit's own."""
-    if isinstance(fit, Posterior):
+    if _is_posterior(fit):
         given = fit.required_data().rows.weights if sample_weight is None else sample_weight
         return fit.membership, as_weights(given, fit.features())
     if not hasattr(fit, "row_names_"):
@@ -39,7 +43,7 @@ def fitted_samples(fit: Any, sample_weight: Any) -> tuple[Floats, Floats]:
 
 def match_samples(fit: Any, table: Any, what: str) -> tuple[Ints, pd.DataFrame]:
     """`match_names` for the rows of a fit."""
-    labels = fit.labels if isinstance(fit, Posterior) else fit.labels_
+    labels = fit.labels if _is_posterior(fit) else fit.labels_
     return match_names(fit.row_names_, len(labels), table, what)
 
 

@@ -6,20 +6,24 @@ from collections.abc import Callable
 from typing import Any, cast
 
 import numpy as np
-from sklearn.pipeline import Pipeline
 
 from bayesmix.data.table import Table
+from bayesmix.runtime.imports import is_instance
 
 
-def split_pipeline(fit: Any) -> tuple[Any, tuple[Pipeline, ...]]:
+def _is_pipeline(fit: Any) -> bool:
+    return is_instance(fit, "sklearn.pipeline", "Pipeline")
+
+
+def split_pipeline(fit: Any) -> tuple[Any, tuple[Any, ...]]:
     """The last estimator, and the steps that prepare its rows. Anything but a pipeline has none."""
-    steps: tuple[Pipeline, ...] = ()
-    while isinstance(fit, Pipeline):
+    steps: tuple[Any, ...] = ()
+    while _is_pipeline(fit):
         fit, steps = fit[-1], steps + (fit[:-1],) * (len(fit) > 1)
     return fit, steps
 
 
-def prepared_rows(steps: tuple[Pipeline, ...], X: Any) -> Any:
+def prepared_rows(steps: tuple[Any, ...], X: Any) -> Any:
     """`X` after the steps, under its own row names. A `Table` is past them already."""
     if not steps or X is None or isinstance(X, Table):
         return X
@@ -38,7 +42,7 @@ def takes_pipeline[F: Callable[..., Any]](function: F) -> F:
 
     @functools.wraps(function)
     def unwrapped(*arguments: Any, **options: Any) -> Any:
-        if not isinstance(arguments[0] if arguments else options.get(first), Pipeline):
+        if not _is_pipeline(arguments[0] if arguments else options.get(first)):
             return function(*arguments, **options)
         given = signature.bind(*arguments, **options).arguments
         given[first], steps = split_pipeline(given[first])
