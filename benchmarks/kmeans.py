@@ -51,14 +51,14 @@ def _same_start(work, X, k, max_iter, target):
 
 @benchmark
 def kmeans_narrow():
-    X = gaussian_clusters(1_000_000, 3, 16, seed=1)[0]
+    X = gaussian_clusters(900_000, 4, 16, seed=1)[0]
     yield _same_start("k-means, 20 steps", X, 16, 20, 4)
     yield _same_start("k-means to convergence", X, 16, 1000, 4)
 
 
 @benchmark
 def kmeans_wide():
-    yield _same_start("k-means to convergence", gaussian_clusters(200_000, 32, 64, seed=2)[0], 64, 1000, 2)
+    yield _same_start("k-means to convergence", gaussian_clusters(150_000, 28, 64, seed=2)[0], 64, 1000, 2)
 
 
 @benchmark

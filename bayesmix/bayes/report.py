@@ -125,8 +125,8 @@ def summary(posterior: "Posterior", prob: float) -> Summary:
             else {}
         ),
     }
-    tables = {"Rows whose certainty EM overstates most": most.round(3)} | {
-        name.capitalize(): part.droplevel(0)
+    tables = {"Rows whose certainty EM overstates most": most.round(3) + 0} | {
+        name.capitalize().replace("_", " "): part.droplevel(0)
         for name, part in estimates(posterior, prob).groupby(level=0, sort=False)
     }
     if len(posterior.modes) > 1:
@@ -138,6 +138,12 @@ def summary(posterior: "Posterior", prob: float) -> Summary:
         )
         tables = {"Number of clusters": counts[counts > 0].round(3).to_frame()} | tables
     tables["Weights"] = tables["Weights"].droplevel(1)
+    fitted = posterior.fit.result_
+    shown = fitted.specification.distribution.tables(fitted.variables, list(posterior.columns_))
+    if "Probabilities of levels" in shown and "Means" in tables:  # A mean of categories' codes says nothing.
+        means = tables["Means"]
+        tables["Means"] = means[means.index.isin(shown.get("Means", [()])[0], level="feature")]
+        tables = {title: table for title, table in tables.items() if len(table)}
     return Summary(
         f"Posterior of {subject(posterior)}",
         facts,

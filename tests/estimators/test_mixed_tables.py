@@ -151,3 +151,12 @@ def test_a_power_transform_leaves_the_other_kinds_as_they_are():
     fit = fitted(X, transform="power")
     assert [fit.columns_[j] for j in fit.result_.transform.changed] == ["income"]
     assert adjusted_rand_score(GROUPS, fit.labels_) > 0.85
+
+
+@pytest.mark.filterwarnings("ignore:The (chains|draws)")
+def test_a_posterior_summary_gives_no_mean_of_categories():
+    random, labels = np.random.default_rng(0), np.arange(200) % 2
+    colour = np.where(random.random(200) < 0.2 + 0.6 * labels, "red", "blue")
+    table = pd.DataFrame({"size": random.normal(6 * labels), "colour": colour})
+    posterior = bm.sample_posterior(bm.Mixture(2).fit(table), table, draws=200)
+    assert posterior.summary().tables["Means"].index.unique("feature").tolist() == ["size"]
