@@ -23,8 +23,9 @@ from bayesmix.runtime.arrays import Bools, Floats, Ints
 from bayesmix.runtime.progress import progress
 
 # On more rows than this, the families are compared on a sample, and only the best few see the rest.
+# So it is with the starts of each.
 _SAMPLE_ROWS = 20_000
-_FAMILIES_KEPT = 2
+_FAMILIES_KEPT = _STARTS_KEPT = 2
 # A start gives each class these shares of all rows' spread, without which a few labels span too little.
 _BLENDS = 0.0, 0.02, 0.2
 # A family stops growing after this many components that do not improve it.
@@ -202,7 +203,7 @@ class _Search:
     def raced(self, candidate: Classifier, starts: Starts, rules: Rules) -> Classifier:
         """The candidate with the best fit from these starts, if that beats its own."""
         model = self.space.model(candidate.family, candidate.n_components)
-        for classes, start in starts:
+        for classes, start in self.promising(model, starts, rules):
             lead = candidate.fit.objective + 1e-9 * self.rows.total if candidate.fit else -np.inf
             found = multistart_em(model, self.labelled(classes), model.adopt(np.array([start])), rules, lead)
             if isinstance(found, Fit) and not self.is_supported(classes, found):
@@ -210,6 +211,19 @@ class _Search:
             candidate = self.with_fit(candidate, classes, found)
         self.rows.on_pass()
         return candidate
+
+    def promising(self, model: Any, starts: Starts, rules: Rules) -> Starts:
+        """The starts that do best on the sample, as EM leaves them there. Without a sample, all of them."""
+        if len(self.sample.values) == len(self.rows.values) or len(starts) <= _STARTS_KEPT:
+            return starts
+        fits = []
+        for classes, start in starts:
+            rows = replace(self.sample, labels=allowed_components(classes, self.sample.labels))
+            found = multistart_em(model, rows, model.adopt(np.array([start])), rules)
+            if isinstance(found, Fit) and self.is_supported(classes, found):
+                fits.append((classes, found))
+        fits.sort(key=lambda pair: -pair[1].objective)
+        return [(classes, fit.statistics) for classes, fit in fits[:_STARTS_KEPT]] or starts
 
     def grown(self, family: str, k: int, path: list[Classifier]) -> Classifier:
         obstacle = self.space.obstacle(family, k)
