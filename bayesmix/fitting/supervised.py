@@ -196,7 +196,8 @@ class _Search:
             return True
         found = self.survey(fit, len(classes))
         large = found.sizes >= min(2 * (fit.model.n_features + 1), _MOST_NEEDED)
-        labelled = found.labels[range(len(classes)), classes] >= _LEAST_LABELS
+        own = np.equal.outer(classes, range(self.known.n_classes))  # A new class has no labels.
+        labelled = (found.labels * own).sum(axis=1) >= _LEAST_LABELS
         labelled[found.main_components(np.array(classes))] = True
         return bool((large & (labelled | found.stands_out(1 - found.shared.diagonal())))[divided].all())
 

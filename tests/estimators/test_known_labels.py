@@ -89,6 +89,14 @@ def test_rows_apart_from_every_label_form_a_new_class(n_components, labels, new,
     assert f"a new class: {new!r}" in fit.result_.notes[-1]
 
 
+def test_a_new_class_is_found_beside_a_divided_one():
+    groups = np.repeat(range(4), 100)
+    rows = np.random.default_rng(0).normal(np.array([[0, 0], [9, 0], [18, 0], [9, 12]])[groups])
+    fit = mixture().fit(rows, known=np.where((np.arange(400) % 5 == 0) & (groups < 3), groups % 2, -1))
+    assert fit.component_classes_.tolist() == [0, 0, 1, 2]
+    assert (fit.labels_[300:] == 2).all()
+
+
 def test_a_species_that_touches_a_known_one_is_found():
     rows, species = load_iris(return_X_y=True)
     fit = bm.GaussianMixture(3).fit(
