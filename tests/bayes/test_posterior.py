@@ -314,4 +314,4 @@ def test_estimates_are_named_as_the_bootstraps_are(distribution, family):
     estimates = posterior.estimates()
     np.testing.assert_allclose(estimates["EM"], bm.bootstrap(fit, X, 19)["estimate"][estimates.index])
     np.testing.assert_allclose(estimates.loc["means", "mean"], posterior.means_.ravel())
-    assert ("Loadings" if distribution == "factor" else "Squared_scales") in posterior.summary().tables
+    assert ("Loadings" if distribution == "factor" else "Squared scales") in posterior.summary().tables
